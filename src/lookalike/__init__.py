@@ -1,0 +1,45 @@
+"""Given this picture or these words, rank my catalogue."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from lookalike.errors import LookalikeError
+
+if TYPE_CHECKING:
+    from lookalike.collection.catalogue import Collection
+    from lookalike.collection.embedding import embed
+    from lookalike.collection.queries import Query
+    from lookalike.encoders.model import Model, load_model
+    from lookalike.results import IndexReport, Info, Match, Results
+
+__all__ = [
+    "Collection",
+    "IndexReport",
+    "Info",
+    "LookalikeError",
+    "Match",
+    "Model",
+    "Query",
+    "Results",
+    "embed",
+    "load_model",
+]
+
+# Each name loads its module on first use, so that `import lookalike` costs nothing.
+_MODULES = {
+    "Collection": "collection.catalogue",
+    "embed": "collection.embedding",
+    "Query": "collection.queries",
+    **dict.fromkeys(["Model", "load_model"], "encoders.model"),
+    **dict.fromkeys(["IndexReport", "Info", "Match", "Results"], "results"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'lookalike' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"lookalike.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

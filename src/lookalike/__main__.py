@@ -1,0 +1,3 @@
+from lookalike.cli import main
+
+main(prog_name="lookalike")

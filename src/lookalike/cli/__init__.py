@@ -1,0 +1,56 @@
+"""The command line: it parses, calls the library and presents. Commands import the library when they run."""
+
+import logging
+import sys
+import warnings
+
+import click
+
+from lookalike.cli import embed, index, info, reindex, relocate, remove, search
+from lookalike.cli.options import remember_collection
+from lookalike.cli.output import Notices, tell
+from lookalike.errors import LookalikeError, UsageError, cause
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> object:
+        try:
+            return super().invoke(context)
+        except LookalikeError as error:
+            tell(f"Error: {error}")
+            context.exit(2 if isinstance(error, UsageError) else 1)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (OSError, MemoryError) as error:
+            tell(f"Error: {getattr(error, 'filename', None) or context.invoked_subcommand}: {cause(error)}")
+            context.exit(1)
+        except KeyboardInterrupt:
+            resumes = context.invoked_subcommand in ("index", "reindex")
+            tell(
+                "Stopped. The work so far is kept: run the command again to go on." if resumes else "Stopped."
+            )
+            context.exit(130)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(package_name="lookalike", prog_name="lookalike")
+@remember_collection
+def main() -> None:
+    """Index your pictures, then search them by picture or by text.
+
+    \b
+      lookalike index photos/
+      lookalike search "red running shoes" -k 9
+      lookalike search photo.jpg
+    """
+    logging.getLogger("lookalike").handlers = [Notices()]
+    logging.getLogger("PIL").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", module="PIL")  # damaged pictures are reported by name instead
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+for module in (index, search, embed, info, remove, reindex, relocate):
+    main.add_command(module.command)

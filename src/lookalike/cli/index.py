@@ -1,0 +1,37 @@
+import time
+from typing import Any
+
+import click
+
+from lookalike.cli import options
+from lookalike.cli.output import print_report, tell
+from lookalike.progress import count
+
+
+@click.command("index")
+@click.argument("sources", nargs=-1, metavar="[SOURCE]...")
+@options.remember_collection
+@click.option("--name", help="Name the source, so that a table under another file name updates it.")
+@click.option("--append", is_flag=True, help="Add and update only: the source is a delta.")
+@click.option("--allow-removals", is_flag=True, help="Remove what is gone even if that is much of a source.")
+@click.option("--recheck-urls/--no-recheck-urls", default=True, help="Ask whether known URLs have changed.")
+@options.model_options
+@options.table_options
+@options.output_options
+def command(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+    """Add folders, pictures or tables, or bring them up to date.
+
+    Only new and changed pictures are embedded. With no SOURCE, refresh all that the collection knows.
+    """
+    started = time.monotonic()
+    report = options.open_collection().index(*sources, **arguments)
+    summary = (
+        f"{report.added:,} added, {report.updated:,} updated, {report.removed:,} removed, "
+        f"{report.unchanged:,} unchanged, {len(report.skipped):,} skipped "
+        f"({count(report.embedded, 'picture')} embedded, {time.monotonic() - started:.1f} s)"
+    )
+    print_report(report, summary, as_json)
+    for failure in report.failed:
+        tell(f"Error: {failure}")
+    if report.failed:
+        raise SystemExit(1)

@@ -1,0 +1,32 @@
+import click
+
+from lookalike.cli import options
+from lookalike.cli.output import print_json, print_table
+from lookalike.encoders.choices import ModelChoice
+from lookalike.progress import count
+
+
+@click.command("info")
+@options.remember_collection
+@options.output_options
+def command(as_json: bool) -> None:
+    """Show the collection's model, sources and columns."""
+    info = options.open_collection().info()
+    if as_json:
+        return print_json(info.as_dict())
+    model = ModelChoice(info.model, info.speed, info.input_size, info.resize)
+    rows = [
+        ("Collection", f"{info.folder} ({info.bytes / 1e6:,.1f} MB)"),
+        (
+            "Items",
+            f"{info.items:,}" + (f" of {count(info.ids, 'product')}" if info.ids != info.items else ""),
+        ),
+        ("Model", f"{model} ({info.dimensions} dimensions)"),
+    ]
+    if info.unfinished_reindex:
+        rows.append(("Unfinished", f"reindex --model {info.unfinished_reindex}"))
+    for source in info.sources:
+        place = f" at {source.location}" if source.location not in (None, source.name) else ""
+        rows.append(("Source", f"{source.name} ({source.kind}{place}, {count(source.items, 'item')})"))
+    rows += [("Column", f"{name} ({kind})") for name, kind in info.columns.items()]
+    return print_table(rows)

@@ -1,0 +1,87 @@
+"""Options that several commands share. Their names are the library's keyword arguments."""
+
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from lookalike.datasets.options import DATE_ORDERS, DECIMALS
+from lookalike.encoders.choices import HUB_NAMES, RESIZES, SPEEDS
+
+if TYPE_CHECKING:
+    from lookalike.collection.catalogue import Collection
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _remember(context: click.Context, _: click.Parameter, folder: str | None) -> None:
+    if folder is not None:
+        context.meta["collection"] = folder
+
+
+def _be_quiet(_: click.Context, __: click.Parameter, quiet: bool) -> None:
+    logging.getLogger("lookalike").setLevel(logging.ERROR if quiet else logging.NOTSET)
+
+
+def open_collection() -> "Collection":
+    from lookalike.collection.catalogue import Collection
+
+    context = click.get_current_context()
+    return context.with_resource(Collection(context.meta.get("collection")))
+
+
+remember_collection = click.option(
+    "-c",
+    "--collection",
+    metavar="FOLDER",
+    expose_value=False,
+    callback=_remember,
+    help="The collection. Default: LOOKALIKE_COLLECTION, else .lookalike in the current folder.",
+)
+
+output_options = _together(
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
+    click.option(
+        "-q",
+        "--quiet",
+        is_flag=True,
+        expose_value=False,
+        callback=_be_quiet,
+        help="No progress and no notices.",
+    ),
+)
+
+model_options = _together(
+    click.option("--model", help=f"{', '.join(HUB_NAMES)}, a hub name or a folder. Default: siglip2."),
+    click.option(
+        "--speed",
+        type=click.Choice(SPEEDS),
+        help="exact: fp32. balanced (the default): int8. fast: a smaller input too, and less recall.",
+    ),
+    click.option("--input-size", metavar="HxW", help="The model's input, such as 320x160 for tall pictures."),
+    click.option("--resize", type=click.Choice(RESIZES), help="How a picture is fitted to that input."),
+)
+
+table_options = _together(
+    click.option("--path-column", multiple=True, metavar="COLUMN", help="A column of pictures. May repeat."),
+    click.option("--path-template", metavar="TEXT", help="Build the path from columns: 'images/{id}.jpg'."),
+    click.option("--root", metavar="FOLDER", help="Where relative paths start. Default: the table's folder."),
+    click.option("--id-column", metavar="COLUMN", help="The product's key. Default: id."),
+    click.option("--label-column", metavar="COLUMN", help="The class. Default: label."),
+    click.option("--text-column", metavar="COLUMN", help="The caption. Default: text."),
+    click.option("--list-column", multiple=True, metavar="COLUMN", help="Split at , ; and |. May repeat."),
+    click.option("--encoding", metavar="NAME", help="The table's text encoding. Default: utf-8."),
+    click.option("--sheet", metavar="NAME", help="The workbook's sheet."),
+    click.option("--decimal", type=click.Choice(DECIMALS), help="Settles numbers such as 1,234."),
+    click.option("--date-order", type=click.Choice(DATE_ORDERS), help="Settles dates such as 01/02/2024."),
+)

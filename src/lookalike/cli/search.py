@@ -1,0 +1,119 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lookalike.cli import options
+from lookalike.cli.output import print_json, print_table, tell, width
+from lookalike.errors import UsageError
+from lookalike.progress import log
+
+if TYPE_CHECKING:
+    from lookalike.results import Results
+
+_CELL = 40  # characters of a value that the table shows
+
+
+@click.command("search")
+@click.argument("terms", nargs=-1, metavar="QUERY...")
+@options.remember_collection
+@click.option("-k", default=10, type=click.IntRange(1), metavar="N", help="How many results. Default: 10.")
+@click.option("--not", "unlike", multiple=True, metavar="QUERY", help="Less like this. May repeat.")
+@click.option("--text", "texts", multiple=True, help="Words, even if they look like a file name or a weight.")
+@click.option("--box", metavar="X1,Y1,X2,Y2", help="Use only this part of the query's picture, in pixels.")
+@click.option(
+    "--where",
+    multiple=True,
+    metavar="FILTER",
+    help="colour=Black, 'price<100', 'size in S,M', 'taken>=2024-06', 'path under photos/trip'. May repeat.",
+)
+@click.option("--group-by", metavar="COLUMN", help="One result for each value. Default: id.")
+@click.option("--min-score", type=float, help="Leave out results with a lower cosine.")
+@click.option("--paths", is_flag=True, help="Print bare paths, one a line.")
+@click.option("-0", "--null", is_flag=True, help="Print bare paths that end in NUL, for xargs -0.")
+@click.option("--show", is_flag=True, help="Open the results as a contact sheet in the browser.")
+@options.output_options
+def command(
+    terms: tuple[str, ...],
+    texts: tuple[str, ...],
+    unlike: tuple[str, ...],
+    paths: bool,
+    null: bool,
+    show: bool,
+    as_json: bool,
+    **arguments: Any,
+) -> None:
+    """Rank the collection by words or by a picture.
+
+    A QUERY is text, a picture's path or URL, or - for a picture on standard input. Several are combined,
+    and ^ gives one a weight:
+
+    \b
+      lookalike search shoe.jpg "red^2" --not sandals
+    """
+    from lookalike.cli.terms import parse_term
+    from lookalike.collection.queries import Query
+
+    if as_json and (paths or null):
+        raise UsageError("give --json or --paths, not both")
+    queries = [*map(parse_term, terms), *map(Query, texts)]
+    if len(terms) > 1 and all(term.isalpha() and not os.path.isfile(term) for term in terms):
+        log.warning('Each word is a query of its own. For one phrase, quote it: "%s"', " ".join(terms))
+    results = options.open_collection().search(queries, unlike=list(map(parse_term, unlike)), **arguments)
+
+    if as_json:
+        print_json(results.as_dict())
+    elif paths or null:
+        sys.stdout.buffer.writelines(
+            os.fsencode(match.path) + (b"\0" if null else b"\n") for match in results
+        )
+        sys.stdout.buffer.flush()
+    elif results:
+        _print_results(results)
+    else:
+        tell("No results")
+    if show:
+        _show(results, " + ".join(terms + texts) + "".join(f" − {term}" for term in unlike))
+
+
+def _print_results(results: "Results") -> None:
+    """Score and path always, then as many other columns as the terminal has room for."""
+    columns = [["score", *(f"{match.score:.3f}" for match in results)]]
+    if any(match.id != match.path for match in results):
+        columns.append(["id", *(_short(match.id) for match in results)])
+    columns.append(["path", *(_short(match.path) for match in results)])
+    if any(match.box for match in results):
+        columns.append(["box", *(str(match.box or "") for match in results)])
+    room = shutil.get_terminal_size((160, 24)).columns - sum(
+        max(map(width, column)) + 2 for column in columns
+    )
+    for name in dict.fromkeys(name for match in results for name in match.metadata):
+        column = [_cell(name), *(_cell(match.metadata.get(name, "")) for match in results)]
+        if (needed := max(map(width, column)) + 2) <= room:
+            columns.append(column)
+            room -= needed
+    print_table(list(zip(*columns, strict=True)))
+
+
+def _short(path: str) -> str:
+    return path.removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def _cell(value: Any) -> str:
+    text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+    return text if len(text) <= _CELL else text[: _CELL - 1] + "…"
+
+
+def _show(results: "Results", title: str) -> None:
+    import tempfile
+    import webbrowser
+
+    with tempfile.NamedTemporaryFile(
+        "w", encoding="utf-8", prefix="lookalike-", suffix=".html", delete=False
+    ) as page:
+        page.write(results.contact_sheet(title))
+    tell(f"Contact sheet: {page.name}")
+    webbrowser.open(Path(page.name).as_uri())

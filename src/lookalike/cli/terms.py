@@ -1,0 +1,80 @@
+"""Whether a word on the command line is text or a picture, and its weight."""
+
+import os
+import re
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import IO
+
+from lookalike.collection.queries import Query, Subject
+from lookalike.errors import PictureError, UsageError
+from lookalike.images.decoding import read_picture
+from lookalike.images.formats import extension, is_picture_name, is_url
+
+MAX_STREAM_BYTES = 256 * 1024**2
+_WEIGHTED = re.compile(r"(.+)\^(-?(?:\d{1,9}(?:\.\d{1,9})?|\.\d{1,9}))", re.DOTALL)
+
+
+def parse_term(term: str) -> Query:
+    """`red shoes^2` and `photo.jpg^0.5` carry a weight, unless a file has that very name."""
+    weighted = None if os.path.lexists(term) else _WEIGHTED.fullmatch(term)
+    return Query(_subject(weighted[1]), float(weighted[2])) if weighted else Query(_subject(term))
+
+
+def _subject(term: str) -> Subject:
+    if term == "-":
+        return _read_stream("standard input", sys.stdin.buffer)
+    if is_url(term):
+        return _download(term)
+    path = os.path.expanduser(term)
+    if is_picture_name(term):
+        if not os.path.lexists(path):
+            raise PictureError(f"{term}: not found. To search for these very words, give them to --text")
+        return Path(path)
+    if not os.path.exists(path):
+        return term
+    is_a_word = os.path.basename(term) == term and not extension(term)
+    if os.path.isdir(path):
+        if is_a_word:
+            return term
+        raise UsageError(f"{term} is a folder. To search within it, add --where 'path under {term}'")
+    if is_a_word and not _is_picture(path):
+        return term  # "cats" stays text beside a file called cats
+    if os.path.isfile(path):
+        return Path(path)
+    with open(path, "rb") as pipe:  # such as the shell's <(command)
+        return _read_stream(term, pipe)
+
+
+def _is_picture(path: str) -> bool:
+    try:
+        read_picture(path, side=32)
+    except PictureError:
+        return False
+    return True
+
+
+def _read_stream(name: str, stream: IO[bytes]) -> bytes:
+    data = bytearray()
+    while chunk := stream.read(1024**2):
+        data += chunk
+        if len(data) > MAX_STREAM_BYTES:
+            raise PictureError(f"{name}: over the limit of {MAX_STREAM_BYTES // 1024**2} MB")
+    if not data:
+        raise PictureError(f"{name} is empty: pipe a picture in")
+    return bytes(data)
+
+
+def _download(url: str) -> bytes:
+    from lookalike.datasets.urls import Fetcher
+
+    try:
+        with closing(Fetcher()) as fetcher:
+            content = fetcher.start(url).result()
+    except PictureError as error:
+        raise PictureError(f"{url}: {error}") from None
+    assert content is not None  # the request had no condition
+    with content.file:
+        content.file.seek(0)
+        return content.file.read()

@@ -1,0 +1,122 @@
+"""Short writes: removing items, and following a source to its new place."""
+
+import os
+from collections.abc import Sequence
+
+from lookalike.datasets.folders import is_under
+from lookalike.errors import CollectionError, SourceError
+from lookalike.images.formats import is_url
+from lookalike.store import items
+from lookalike.store.database import Database, range_under, to_blob, to_text
+from lookalike.store.sources import find_source, read_sources, save_source
+
+_SAMPLE = 200  # of the pictures, to check that a new place is the right one
+
+
+def remove(db: Database, targets: Sequence[str], source_name: str | None) -> int:
+    """All or nothing: a target that matches no item is an error."""
+    with db.writing():
+        source = find_source(db, source_name) if source_name else None
+        scope = f"AND source = {source.id}" if source else ""
+        conditions = [_condition(db, target, scope) for target in targets]
+        removed = sum(items.remove_items(db, *condition) for condition in conditions)
+        places = {place for target in targets for place in _places(target)}
+        for whole in read_sources(db):
+            is_meant = whole.kind == "folder" and whole.location in places and not source
+            if is_meant or (whole == source and not targets):
+                removed += items.remove_items(db, "source = ?", (whole.id,))
+                db.execute("DELETE FROM sources WHERE id = ?", (whole.id,))
+        return removed
+
+
+def _places(target: str) -> list[str]:
+    if is_url(target) or not target or "\0" in target:
+        return [target]
+    path = os.path.abspath(os.path.expanduser(target))
+    beside_links = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+    return [path, beside_links, *([os.path.realpath(path)] if os.path.isdir(path) else [])]
+
+
+def _condition(db: Database, target: str, scope: str) -> tuple[str, Sequence[bytes]]:
+    """An id comes first, then a picture's path, then a folder."""
+    places = _places(target)
+    options: list[tuple[str, Sequence[bytes]]] = [("id = ?", [to_blob(name)]) for name in (target, *places)]
+    options += [("location = ?", [to_blob(place)]) for place in places]
+    options += [("location BETWEEN ? AND ?", range_under(place)) for place in places if place]
+    for condition, values in options:
+        if db.one(f"SELECT 1 FROM items WHERE {condition} {scope}", values):
+            return f"{condition} {scope}", values
+    raise CollectionError(f"no item has the id or path {target!r}, so nothing was removed")
+
+
+def relocate(db: Database, old: str, new: str) -> int:
+    """Rewrite every location at or under `old`, which may also be a source's name."""
+    with db.writing():
+        sources = read_sources(db)
+        named = next((source for source in sources if source.name == old and source.location), None)
+        old = named.location or "" if named else _place(old)
+        new = _place(new)
+        if not is_url(new) and not os.path.exists(new):
+            raise SourceError(f"{new} does not exist")
+        for table in (source for source in sources if source.kind == "table" and source.location == old):
+            table_file = os.path.join(new, os.path.basename(old)) if os.path.isdir(new) else new
+            table.name = table_file if table.name == old else table.name
+            table.location = table_file
+            save_source(db, table)
+            old, new = os.path.dirname(old), os.path.dirname(table_file)
+            if table.options.get("root") or old == new:
+                return 0
+            return _move_items(db, old, new, f"AND source = {table.id}")
+
+        def moved(path: str) -> str:
+            return new + path[len(old) :] if is_under(path, old) else path
+
+        affected = [source for source in sources if moved(source.location or "") != (source.location or "")]
+        for source in affected:
+            place = moved(source.location or "")
+            if any(other.location == place and other not in affected for other in sources):
+                raise CollectionError(
+                    f"{place} is a source already. Drop one with `lookalike remove --source`"
+                )
+            source.name, source.location = moved(source.name), place
+        for source in sources:
+            source.drives = [drive for drive in source.drives if moved(drive) == drive]
+            for option in ("root", "path_template"):
+                if source.options.get(option):
+                    source.options[option] = moved(source.options[option])
+            save_source(db, source)
+        number = _move_items(db, old, new, "")
+        if not number and not affected:
+            raise CollectionError(
+                f"nothing in the collection is under {old}; `lookalike info` lists its sources"
+            )
+        return number
+
+
+def _place(place: str) -> str:
+    return place.rstrip("/") if is_url(place) else os.path.realpath(os.path.expanduser(place))
+
+
+def _move_items(db: Database, old: str, new: str, scope: str) -> int:
+    bounds, prefix = range_under(old), range_under(new)[0]
+    sample = db.execute(
+        f"SELECT location FROM items WHERE location BETWEEN ? AND ? {scope} ORDER BY digest LIMIT {_SAMPLE}",
+        bounds,
+    )
+    paths = [to_text(prefix + location[len(bounds[0]) :]) for (location,) in sample]
+    if paths and not is_url(new) and not any(map(os.path.exists, paths)):
+        raise SourceError(
+            f"{new} does not hold the pictures of {old}: there is no {paths[0]}. Nothing was changed"
+        )
+
+    def rewritten(column: str) -> str:
+        return (
+            f"iif({column} BETWEEN ?1 AND ?2, CAST(?3 || substr({column}, length(?1) + 1) AS BLOB), {column})"
+        )
+
+    # An item that is at the new place already stays, and the old one is left for the next `index` to remove.
+    return db.execute(
+        f"""UPDATE OR IGNORE items SET id = {rewritten("id")}, location = {rewritten("location")}
+        {", stamp = ''" if is_url(old) != is_url(new) else ""} WHERE location BETWEEN ?1 AND ?2 {scope}""",
+        (*bounds, prefix),
+    ).rowcount

@@ -1,0 +1,179 @@
+"""The one table reader: rows to entries with typed metadata.
+
+A column's type is known only after its last value, and records can be read only once. So rows go to a
+temporary file first, and memory stays flat.
+"""
+
+import functools
+import itertools
+import os
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import IO, Any
+
+from lookalike.datasets.entries import Entry, Findings
+from lookalike.datasets.grids import Grid, Keep, Row
+from lookalike.datasets.layouts import Layout, plain
+from lookalike.datasets.locations import Locator, fill_template, split_pictures
+from lookalike.datasets.options import TableOptions
+from lookalike.datasets.values import READINGS, Cell, Survey, as_text, converter
+from lookalike.errors import SourceError, UsageError
+from lookalike.filters import Column
+from lookalike.images.boxes import Box
+from lookalike.progress import count, log
+from lookalike.results import Skipped
+
+_CHUNK = 2_000
+
+
+def read_table(
+    table: str | Iterable[Any],
+    options: TableOptions,
+    findings: Findings,
+    keep: Keep,
+    earlier: Mapping[str, Column],
+    is_delta: bool = False,
+) -> Iterator[Entry]:
+    """Entries from a file's path or from records. A fault in the file is raised before the first entry.
+
+    `earlier` are the columns that the source had: their spelling stays, and a delta must fit their types.
+    """
+    grid = Grid(table if isinstance(table, str) else "records", options, keep)
+    root = options.root or (os.path.dirname(table) if isinstance(table, str) else os.getcwd())
+    with tempfile.TemporaryFile() as spool:
+        rows = grid.read_file() if isinstance(table, str) else grid.read_records(table)
+        filled = (row for row in rows if row[1].count("") < len(row[1]))
+        while chunk := list(itertools.islice(filled, _CHUNK)):
+            pickle.dump(chunk, spool)
+        if not grid.header:
+            return
+        layout = Layout.of(grid.name, grid.header, options)
+        spelling = {plain(name): name for name in earlier}
+        names = {
+            place: spelling.get(plain(grid.header[place]), grid.header[place]) for place in layout.metadata
+        }
+        types = _settle_types(
+            grid, layout, spool, options, {n: earlier.get(name) for n, name in names.items()}
+        )
+        for place, name in names.items():
+            findings.columns[name] = _fit(grid.name, name, types[place], earlier.get(name), is_delta)
+        readers = [
+            (place, name, functools.lru_cache(4096)(converter(findings.columns[name])))
+            for place, name in names.items()
+        ]
+        yield from _entries(grid, layout, spool, readers, Locator(root), findings)
+
+
+def _chunks(spool: IO[bytes], width: int) -> Iterator[list[Row]]:
+    """The rows again, short ones padded."""
+    end = spool.seek(0, os.SEEK_END)
+    spool.seek(0)
+    while spool.tell() < end:
+        chunk: list[Row] = pickle.load(spool)
+        yield [
+            (n, cells if len(cells) >= width else [*cells, *[""] * (width - len(cells))])
+            for n, cells in chunk
+        ]
+
+
+def _is_too_long(cells: Sequence[Cell], width: int) -> bool:
+    return len(cells) > width and any(cell != "" for cell in cells[width:])
+
+
+def _settle_types(
+    grid: Grid, layout: Layout, spool: IO[bytes], options: TableOptions, earlier: Mapping[int, Column | None]
+) -> dict[int, tuple[Column, Survey]]:
+    surveys = {place: Survey(() if place in layout.always_text else READINGS) for place in layout.metadata}
+    width = len(grid.header)
+    for chunk in _chunks(spool, width):
+        whole = [cells for _, cells in chunk if not _is_too_long(cells, width)]
+        for place, survey in surveys.items():
+            survey.see(cells[place] for cells in whole)
+
+    # A table is written in one locale, so a column with no doubt speaks for the others.
+    certain = {survey.readings[0] for survey in surveys.values() if len(survey.readings) == 1}
+    types = {}
+    for place, survey in surveys.items():
+        agreed = certain.intersection(survey.readings)
+        before = earlier[place]
+        plain_point = grid.delimiter != ";" and "," not in str(survey.ambiguous)
+        hints = [
+            options.decimal,
+            options.date_order,
+            agreed.pop() if len(agreed) == 1 else None,
+            before.reading if before else None,
+            "point" if plain_point and survey.ambiguous else None,
+        ]
+        types[place] = Column("list") if place in layout.lists else survey.settle(hints), survey
+    return types
+
+
+def _fit(
+    table: str, name: str, found: tuple[Column, Survey], before: Column | None, is_delta: bool
+) -> Column:
+    """The column's type, given what the source's other rows already hold."""
+    column, survey = found
+    if column.why_text and survey.readings:
+        log.warning("%s: %s is kept as text, since %s", table, name, column.why_text)
+    if before and is_delta and before.type in ("text", "list") and column.type != "list":
+        return before
+    if before and before.type != "text" and survey.readings and not (survey.has_values or survey.has_lists):
+        return before  # no values today
+    if before and is_delta and column.type not in (before.type, "list"):
+        reason = column.why_text or f"this table's values are {column.type}"
+        raise SourceError(f"{table}: {name} is a {before.type} column in this source, but {reason}")
+    return column
+
+
+def _entries(
+    grid: Grid,
+    layout: Layout,
+    spool: IO[bytes],
+    readers: Sequence[tuple[int, str, Callable[[Cell], Any]]],
+    locate: Locator,
+    findings: Findings,
+) -> Iterator[Entry]:
+    width = len(grid.header)
+    nameless = [place for place, name in enumerate(grid.header) if not name]
+    rows_with_nameless_values, first_of_them = 0, 0
+    for row, cells in itertools.chain.from_iterable(_chunks(spool, width)):
+        if layout.template:
+            written = fill_template(layout.template, cells)
+        else:
+            written = [one for place in layout.pictures for one in split_pictures(cells[place])]
+        locations = list(map(locate, written))
+        product = "" if layout.id is None else as_text(cells[layout.id])
+        try:
+            if _is_too_long(cells, width):
+                raise UsageError(f"{len(cells)} cells under {width} headers: a value may lack its quotes")
+            if not locations:
+                raise UsageError("no picture is named")
+            box = _box([cells[place] for place in layout.box]) if layout.box else ""
+        except UsageError as error:
+            findings.skipped.append(Skipped(locations[0] if locations else "", str(error), grid.name, row))
+            findings.skipped_ids.update([product] if product else locations[:1])
+            continue
+        if nameless and any(cells[place] != "" for place in nameless):
+            rows_with_nameless_values += 1
+            first_of_them = first_of_them or row
+
+        values = ((name, read(cells[place])) for place, name, read in readers if cells[place] != "")
+        metadata = {name: value for name, value in values if value is not None}
+        text = "" if layout.text is None else cells[layout.text]
+        captions = (
+            tuple(map(as_text, text)) if isinstance(text, tuple) else (str(text),) if text != "" else ()
+        )
+        for location in locations:
+            yield Entry(product or locations[0], location, metadata, box, captions, row)
+    if rows_with_nameless_values:
+        rows = count(rows_with_nameless_values, "row")
+        log.warning(
+            "%s: values under no header were left out in %s, from row %d", grid.name, rows, first_of_them
+        )
+
+
+def _box(corners: list[Cell]) -> str:
+    if all(corner == "" for corner in corners):
+        return ""
+    return str(Box.of([str(corner).replace(",", ".") for corner in corners]))

@@ -1,0 +1,87 @@
+"""How a user names a model. Light to import, since `--help` needs it."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+
+from lookalike.errors import UsageError
+
+HUB_NAMES = {
+    "siglip2": "google/siglip2-base-patch16-224",
+    "siglip": "google/siglip-base-patch16-224",
+    "dinov2": "facebook/dinov2-small",
+    "dinov2-base": "facebook/dinov2-base",
+    "clip": "laion/CLIP-ViT-B-32-laion2B-s34B-b79K",
+}
+TEXT_MODELS = ("siglip2", "siglip", "clip")
+SPEEDS = ("exact", "balanced", "fast")
+RESIZES = ("crop", "pad", "squash")
+INPUT_SIDES = range(32, 1025)
+
+ModelName = str | os.PathLike[str]
+InputSize = str | int | tuple[int, int]
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """All that it takes to load the same model again. A collection stores one for each space."""
+
+    name: str = "siglip2"  # a short name, a hub name or an absolute folder
+    speed: str = "balanced"
+    input_size: tuple[int, int] | None = None  # height, width
+    resize: str | None = None
+    revision: str | None = None  # the hub's commit, so that a publisher's update changes nothing
+
+    def changed(
+        self,
+        model: ModelName | None = None,
+        speed: str | None = None,
+        input_size: InputSize | None = None,
+        resize: str | None = None,
+    ) -> "ModelChoice":
+        """This choice with what the user gave. Another model starts from its own defaults."""
+        name = self.name if model is None else _canonical(model)
+        choice = self if name == self.name else ModelChoice(name)
+        for option, value, allowed in (("speed", speed, SPEEDS), ("resize", resize, RESIZES)):
+            if value is not None and value not in allowed:
+                raise UsageError(f"{option} is one of {', '.join(allowed)}, not {value!r}")
+        return replace(
+            choice,
+            speed=speed or choice.speed,
+            input_size=choice.input_size if input_size is None else _height_and_width(input_size),
+            resize=resize or choice.resize,
+        )
+
+    def __str__(self) -> str:
+        """The model as the command line spells it."""
+        words = [self.name]
+        if self.speed != "balanced":
+            words += ["--speed", self.speed]
+        if self.input_size:
+            words += ["--input-size", "{}x{}".format(*self.input_size)]
+        if self.resize:
+            words += ["--resize", self.resize]
+        return " ".join(words)
+
+
+def _canonical(model: ModelName) -> str:
+    name = os.fspath(model)
+    if isinstance(model, str):
+        for short, hub_name in HUB_NAMES.items():
+            if name.lower() in (short, hub_name.lower()):
+                return short
+    folder = os.path.expanduser(name)
+    return os.path.realpath(folder) if os.path.exists(folder) or not isinstance(model, str) else name
+
+
+def _height_and_width(size: InputSize) -> tuple[int, int]:
+    text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
+    match = re.fullmatch(r"(\d{1,5})(?:[x×](\d{1,5}))?", text.strip().lower())
+    if match:
+        height, width = int(match[1]), int(match[2] or match[1])
+        if height in INPUT_SIDES and width in INPUT_SIDES:
+            return height, width
+    raise UsageError(
+        f"the input size is HEIGHTxWIDTH, such as 320x160, with sides from {INPUT_SIDES[0]} "
+        f"to {INPUT_SIDES[-1]}, not {text!r}"
+    )

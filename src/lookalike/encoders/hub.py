@@ -1,0 +1,65 @@
+"""Getting a publisher's files from Hugging Face, or from the mirror in HF_ENDPOINT."""
+
+import logging
+from pathlib import Path
+
+import huggingface_hub
+from huggingface_hub import constants
+from huggingface_hub.errors import RepositoryNotFoundError
+from huggingface_hub.utils.tqdm import disable_progress_bars
+
+from lookalike.encoders.architectures import FAMILIES, read_config
+from lookalike.encoders.texts import TOKENIZER_FILES
+from lookalike.errors import ModelError, cause
+from lookalike.progress import log
+
+_WEIGHTS = ["model.safetensors", "model-*-of-*.safetensors"]
+_FILES = ["config.json", "*processor_config.json", "tokenizer_config.json", *TOKENIZER_FILES, *_WEIGHTS]
+
+
+def snapshot(name: str, revision: str | None) -> Path:
+    """The model's folder in the hub's own cache. The network is used only if files are missing there."""
+    try:
+        config = huggingface_hub.try_to_load_from_cache(name, "config.json", revision=revision)
+        if isinstance(config, str) and _is_complete(Path(config).parent):
+            return Path(config).parent
+        return _download(name, revision)
+    except ModelError:
+        raise
+    except RepositoryNotFoundError:
+        raise ModelError(
+            f"{name} is neither a folder here nor a model at {constants.ENDPOINT} "
+            "(a private one needs HF_TOKEN)"
+        ) from None
+    except Exception as error:  # the hub's client passes on the errors of whichever transport it uses
+        raise ModelError(
+            f"cannot download {name} from {constants.ENDPOINT}: {cause(error).rstrip('.')}. "
+            "Run the command again, set HF_ENDPOINT to a mirror, or give --model a folder"
+        ) from None
+
+
+def _is_complete(folder: Path) -> bool:
+    has_text = FAMILIES[read_config(folder)["model_type"]].text is not None
+    return (
+        (folder / "model.safetensors").exists()
+        and any(folder.glob("*processor_config.json"))
+        and (not has_text or any((folder / name).exists() for name in TOKENIZER_FILES))
+    )
+
+
+def _download(name: str, revision: str | None) -> Path:
+    with disable_progress_bars():
+        config = huggingface_hub.hf_hub_download(name, "config.json", revision=revision)
+        read_config(Path(config).parent)  # refuses another architecture before its gigabytes
+        files = huggingface_hub.snapshot_download(
+            name, revision=revision, allow_patterns=_FILES, dry_run=True
+        )
+    missing = sorted((file for file in files if file.will_download), key=lambda file: file.file_size or 0)
+    if missing:
+        megabytes = sum(file.file_size or 0 for file in missing) / 1e6
+        log.warning("Downloading %s (%s MB), once, to %s", name, f"{megabytes:,.0f}", constants.HF_HUB_CACHE)
+    if not log.isEnabledFor(logging.WARNING):
+        disable_progress_bars()
+    for file in missing:  # the weights come last, so their presence means that the rest is there
+        huggingface_hub.hf_hub_download(name, file.filename, revision=file.commit_hash)
+    return Path(config).parent

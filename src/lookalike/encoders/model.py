@@ -1,0 +1,180 @@
+"""A pretrained model on the CPU."""
+
+import hashlib
+import itertools
+import json
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lookalike.encoders.architectures import Architecture, Tower
+from lookalike.encoders.checkpoints import find_checkpoint
+from lookalike.encoders.choices import TEXT_MODELS, InputSize, ModelChoice, ModelName
+from lookalike.encoders.preprocessing import Preprocessing
+from lookalike.encoders.protocol import Pixels, Vectors
+from lookalike.encoders.runtime import open_session
+from lookalike.encoders.texts import Tokenizer
+from lookalike.encoders.weights import Weights
+from lookalike.errors import ModelError
+from lookalike.images.decoding import PictureLike, read_picture
+from lookalike.parallel import as_finished, cores
+from lookalike.progress import log
+
+Input = TypeVar("Input")
+_FEW = 4  # up to this many inputs are a query, and more are a bulk job
+
+
+def load_model(
+    model: ModelName | None = None,
+    *,
+    speed: str | None = None,
+    input_size: InputSize | None = None,
+    resize: str | None = None,
+) -> "Model":
+    """Load a model by its short name, hub name or folder. The default is `siglip2`, at `balanced`."""
+    return Model(ModelChoice().changed(model, speed, input_size, resize))
+
+
+class Model:
+    """An `Encoder` on ONNX Runtime. Each tower is loaded when it is first used."""
+
+    def __init__(self, choice: ModelChoice) -> None:
+        self._checkpoint = find_checkpoint(choice.name, choice.revision)
+        self._architecture = Architecture.read(self._checkpoint.folder)
+        self._sessions: dict[tuple[str, bool], Any] = {}
+        self._loading = threading.Lock()
+        self.choice = replace(choice, revision=self._checkpoint.revision)
+        self.dimensions = self._architecture.dimensions
+        self.preprocessor = Preprocessing.read(self._checkpoint.folder, self._architecture, choice)
+        self.fingerprint = _digest(
+            self._checkpoint.digest, self._architecture.vision, asdict(self.preprocessor)
+        )
+
+    def __repr__(self) -> str:
+        return f"<Model {self.choice}, {self.dimensions} dimensions>"
+
+    @property
+    def takes_text(self) -> bool:
+        return bool(self._architecture.text)
+
+    def embed_images(self, pictures: Iterable[PictureLike] | PictureLike) -> Vectors:
+        """Paths, files' bytes or PIL images to (pictures, dimensions), each row of unit length."""
+        return self._embed_pictures("pictures", pictures).reshape(-1, self.dimensions)
+
+    def embed_patches(self, pictures: Iterable[PictureLike] | PictureLike) -> Vectors:
+        """The last layer's patch tokens, of unit length: (pictures, rows, columns, width)."""
+        vision = self._architecture.vision
+        grid = (side // vision["patch_size"] for side in (self.preprocessor.height, self.preprocessor.width))
+        return self._embed_pictures("patches", pictures).reshape(-1, *grid, vision["hidden_size"])
+
+    def embed_pixels(self, pixels: Pixels) -> Vectors:
+        """Preprocessed pictures to (pictures, dimensions), on the calling thread alone."""
+        return np.concatenate([self._run("pictures", True, pixels=picture) for picture in pixels])
+
+    def embed_texts(self, texts: Iterable[str] | str) -> Vectors:
+        """Texts to (texts, dimensions), each row of unit length. Over-long text is cut, with a notice."""
+        tower = self._text_tower
+        with ThreadPoolExecutor(1) as loader:  # neither holds the interpreter's lock for long
+            tokenizer = loader.submit(lambda: self._tokenizer)
+            inputs = [texts] if isinstance(texts, str) else list(texts)
+            self._session("texts", bulk=len(inputs) > _FEW)
+        tokenize, table = tokenizer.result(), self._token_table
+
+        def embed(text: str, bulk: bool) -> Vectors:
+            ids, end = tokenize(text)
+            words = np.concatenate([table[token : token + 1] for token in ids]).astype(np.float32)
+            place = end if tower.pooling == "end token" else len(ids) - 1
+            return self._run("texts", bulk, words=words[None], end=np.array([place], np.int64))
+
+        return _each(embed, inputs).reshape(-1, self.dimensions)
+
+    def tokenize(self, text: str) -> list[int]:
+        """The padded token ids that the text tower is given."""
+        return self._tokenizer(text)[0]
+
+    @property
+    def _text_tower(self) -> Tower:
+        if self._architecture.family.text is None:
+            raise ModelError(
+                f"{self.choice.name} takes only pictures. The models that take text are "
+                f"{', '.join(TEXT_MODELS)}. To switch: `lookalike reindex --model {TEXT_MODELS[0]}`"
+            )
+        return self._architecture.family.text
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        settings = self._text_tower.defaults | self._architecture.text
+        return Tokenizer(self._checkpoint.folder, settings["max_position_embeddings"])
+
+    @cached_property
+    def _token_table(self) -> Any:
+        """SigLIP 2's is 786 MB, of which a query reads a few rows."""
+        return self._weights(self._text_tower).rows("embeddings.token_embedding.weight")
+
+    def _weights(self, tower: Tower) -> Weights:
+        return Weights(self._checkpoint.folder, tower.prefix, self._architecture.family.names)
+
+    def _embed_pictures(self, kind: str, pictures: Iterable[PictureLike] | PictureLike) -> Vectors:
+        def embed(picture: PictureLike, bulk: bool) -> Vectors:
+            image = read_picture(picture, self.preprocessor.decode_side)
+            return self._run(kind, bulk, pixels=self.preprocessor(image))
+
+        many = isinstance(pictures, Iterable) and not isinstance(pictures, str | bytes)
+        return _each(embed, pictures if many else [pictures])  # type: ignore[arg-type]
+
+    def _run(self, kind: str, bulk: bool, **inputs: Any) -> Vectors:
+        vectors: Vectors = self._session(kind, bulk).run(None, inputs)[0][0]
+        lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+        if not (np.isfinite(lengths) & (lengths > 0)).all():
+            raise ModelError(f"{self.choice.name} gave a vector that is zero or NaN: its weights are damaged")
+        return vectors / lengths  # type: ignore[no-any-return]
+
+    def _session(self, kind: str, bulk: bool) -> Any:
+        with self._loading:
+            if (kind, bulk) not in self._sessions:
+                precision = "fp32" if self.choice.speed == "exact" else "int8"
+                text_key = _digest(self._checkpoint.digest, self._architecture.text)
+                name = f"{text_key if kind == 'texts' else self.fingerprint}-{kind}-{precision}"
+                self._sessions[kind, bulk] = open_session(name, lambda path: self._write(kind, path), bulk)
+            return self._sessions[kind, bulk]
+
+    def _write(self, kind: str, path: Path) -> None:
+        from lookalike.encoders.transformer import Transformer
+
+        log.warning("Preparing %s for %s, once", self.choice, kind)
+        architecture, int8 = self._architecture, self.choice.speed != "exact"
+        try:
+            if kind == "texts":
+                tower = self._text_tower
+                Transformer(path, tower, architecture.text, self._weights(tower), int8).write_text()
+            else:
+                tower = architecture.family.vision
+                transformer = Transformer(path, tower, architecture.vision, self._weights(tower), int8)
+                transformer.write_vision(self.preprocessor, patches=kind == "patches")
+        except ValueError as error:
+            raise ModelError(
+                f"{self._checkpoint.folder}: the weights do not fit config.json ({error})"
+            ) from None
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _each(embed: Callable[[Input, bool], Vectors], inputs: Iterable[Input]) -> Vectors:
+    """Embed a few inputs one after the other, and more of them side by side."""
+    rest = iter(inputs)
+    first = list(itertools.islice(rest, _FEW + 1))
+    if len(first) <= _FEW:
+        return np.array([embed(one, False) for one in first], np.float32)
+    with ThreadPoolExecutor(cores()) as pool:
+        jobs = enumerate(itertools.chain(first, rest))
+        finished = as_finished(lambda job: pool.submit(embed, job[1], True), jobs, 2 * cores())
+        vectors = {number: future.result() for (number, _), future in finished}
+    return np.array([vectors[number] for number in range(len(vectors))])

@@ -1,0 +1,92 @@
+"""Fitting a picture to a model's input, in the publisher's way unless the user chose another."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from lookalike.encoders.architectures import Architecture, read_settings
+from lookalike.encoders.choices import ModelChoice
+from lookalike.encoders.protocol import Pixels
+
+FAST_SCALE = 0.77  # of each side: 224 pixels become 176 with patches of 16, and 168 with patches of 14
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    height: int
+    width: int
+    resize: str
+    zoom: float  # how much larger than the input the picture is made before its centre is cut out
+    resample: int
+    mean: tuple[float, ...]  # the graph applies these two
+    std: tuple[float, ...]
+
+    @classmethod
+    def read(cls, folder: Path, architecture: Architecture, choice: ModelChoice) -> "Preprocessing":
+        native = architecture.vision.get("image_size")
+        settings: dict[str, Any] = {
+            "size": native,
+            "crop_size": native,
+            "do_center_crop": True,
+            "resample": 3,
+        }
+        settings |= architecture.family.processor
+        settings |= read_settings(folder / "processor_config.json").get("image_processor", {})
+        settings |= read_settings(folder / "preprocessor_config.json")
+
+        crops = settings["do_center_crop"]
+        size = _sides(settings["crop_size" if crops else "size"])
+        zoom = max(1.0, min(_sides(settings["size"])) / min(size))
+        resize = choice.resize or ("crop" if crops else "squash")
+        if choice.input_size or choice.speed == "fast":
+            patch = architecture.vision["patch_size"]
+            scale = FAST_SCALE if choice.speed == "fast" else 1
+            height, width = (
+                max(1, round(side * scale / patch)) * patch for side in choice.input_size or size
+            )
+            size = height, width
+        normalises = settings.get("do_normalize", True)
+        return cls(
+            *size,
+            resize,
+            zoom if resize == "crop" else 1.0,
+            int(settings["resample"]),
+            tuple(np.broadcast_to(settings["image_mean"] if normalises else 0.0, 3).tolist()),
+            tuple(np.broadcast_to(settings["image_std"] if normalises else 1.0, 3).tolist()),
+        )
+
+    @property
+    def decode_side(self) -> int:
+        """Twice what the resampling filter needs, which leaves vectors as they are from a full decode."""
+        return round(2 * self.zoom * max(self.height, self.width))
+
+    def __call__(self, image: Image.Image) -> Pixels:
+        size = (self.width, self.height)
+        if self.resize == "squash":
+            return np.asarray(image.resize(size, self.resample))
+        if self.resize == "crop":
+            # Resampling only the part that stays keeps a 1000x1 strip from growing to gigabytes.
+            return np.asarray(image.resize(size, self.resample, self._centre(*image.size)))
+        scale = min(self.width / image.width, self.height / image.height)
+        width, height = (max(1, round(side * scale)) for side in image.size)
+        page = Image.new("RGB", size, "white")
+        corner = ((self.width - width) // 2, (self.height - height) // 2)
+        page.paste(image.resize((width, height), self.resample), corner)
+        return np.asarray(page)
+
+    def _centre(self, width: int, height: int) -> tuple[float, float, float, float]:
+        """The part that resizing to whole pixels and then cutting out the centre would keep."""
+        scale = self.zoom * max(self.width / width, self.height / height)
+        across, down = int(width * scale + 1e-6), int(height * scale + 1e-6)
+        left, top = (across - self.width) // 2, (down - self.height) // 2
+        right, bottom = left + self.width, top + self.height
+        return left * width / across, top * height / down, right * width / across, bottom * height / down
+
+
+def _sides(size: Any) -> tuple[int, int]:
+    if isinstance(size, int):
+        return size, size
+    return size.get("height") or size["shortest_edge"], size.get("width") or size["shortest_edge"]

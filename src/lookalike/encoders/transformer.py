@@ -1,0 +1,185 @@
+"""The one transformer graph that runs every tower of every family.
+
+A graph takes one picture or one text. That keeps activations in the core's cache, and makes a vector
+independent of whatever else is being embedded.
+"""
+
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from onnx import TensorProto
+
+from lookalike.encoders.architectures import ACTIVATIONS, Tower
+from lookalike.encoders.graphs import Graph
+from lookalike.encoders.preprocessing import Preprocessing
+from lookalike.encoders.quantising import condition, mixer, quantise
+from lookalike.encoders.weights import Block, Floats, Linear, Norm, Weights
+
+_GELU_FLOOR = 0.171  # no kind of GELU goes below minus this
+_GELU_ZERO = 32  # so its output needs few levels below zero, and gets the rest above
+
+
+class Bytes(NamedTuple):
+    """Tokens as bytes, each token with a step of its own."""
+
+    values: str  # (1, tokens, width)
+    steps: str  # (1, tokens, 1)
+    zero: int
+
+
+class Transformer:
+    def __init__(
+        self, path: Path, tower: Tower, settings: dict[str, Any], weights: Weights, int8: bool
+    ) -> None:
+        self.graph = Graph(path)
+        self.tower, self.settings, self.weights, self.int8 = tower, settings, weights, int8
+        self.width: int = settings["hidden_size"]
+        self.heads: int = settings["num_attention_heads"]
+
+    def write_vision(self, preprocessing: Preprocessing, patches: bool) -> None:
+        """From `pixels` (height, width, 3) to the picture's vector, or to a vector for each patch."""
+        g = self.graph
+        x, tokens = self._embed_patches(preprocessing)
+        if "first norm/weight" in self.weights:
+            x = self._norm(x, self.weights.norm("first norm"))
+        has_class_token = self.tower.pooling == "class token"
+        if patches:
+            x = self._encode(x, tokens, keep=None)
+            return g.save(g("Slice", x, [int(has_class_token)], [tokens], [1]))
+        x = self._encode(x, tokens, keep=[0] if has_class_token else None)
+        return g.save(self._project(x if has_class_token else self._pool_by_attention(x)))
+
+    def write_text(self) -> None:
+        """From `words`, the tokens' embeddings, to the vector read at the place `end`."""
+        g, tokens = self.graph, self.settings["max_position_embeddings"]
+        x = g("Add", g.input("words", np.float32, [1, tokens, self.width]), self.weights["positions"])
+        causal = self.tower.pooling == "end token"
+        g.save(self._project(self._encode(x, tokens, g.input("end", np.int64, [1]), causal)))
+
+    def _embed_patches(self, preprocessing: Preprocessing) -> tuple[str, int]:
+        g, patch = self.graph, self.settings["patch_size"]
+        rows, columns = preprocessing.height // patch, preprocessing.width // patch
+        x = g.input("pixels", np.uint8, [preprocessing.height, preprocessing.width, 3])
+        x = g("Slice", x, [0, 0], [rows * patch, columns * patch])
+        x = g("Transpose", g("Reshape", x, [rows, patch, columns, patch * 3]), perm=[0, 2, 1, 3])
+        x = g("Cast", g("Reshape", x, [1, rows * columns, -1]), to=TensorProto.FLOAT)
+        x = g("Sub", x, np.tile(preprocessing.mean, patch * patch) * 255)
+
+        kernel, bias = self.weights.linear("patches")
+        kernel = kernel.reshape(3, patch * patch, -1) / (255 * np.array(preprocessing.std))[:, None, None]
+        x = self._apply(x, Linear(kernel.transpose(1, 0, 2).reshape(-1, self.width), bias))
+
+        positions = self.weights["positions"].reshape(-1, self.width)
+        if self.tower.pooling != "class token":
+            return g("Add", x, _resize_grid(positions, rows, columns)), rows * columns
+        x = g("Add", x, _resize_grid(positions[1:], rows, columns))
+        class_token = self.weights["class token"].reshape(1, 1, -1) + positions[0]
+        return g("Concat", class_token, x, axis=1), rows * columns + 1
+
+    def _encode(self, x: str, tokens: int, keep: str | list[int] | None, causal: bool = False) -> str:
+        """All blocks and the last norm. Given `keep`, the last block computes only that token."""
+        depth = self.settings["num_hidden_layers"]
+        mask = np.triu(np.full((1, 1, tokens, tokens), -1e30), 1) if causal else None
+        for number in range(depth):
+            block = self.weights.block(number)
+            block = condition(block, self.heads) if self.int8 else block
+            x = self._block(x, block, tokens, keep if number == depth - 1 else None, mask)
+        return self._norm(x, self.weights.norm("last norm"))
+
+    def _block(self, x: str, block: Block, tokens: int, keep: str | list[int] | None, mask: Any) -> str:
+        g = self.graph
+        normed = self._block_norm(x, block.attention_norm)
+        asking = context = self._operand(normed, tokens)
+        if keep is not None:
+            x, tokens = g("Gather", x, keep, axis=1), 1
+            asking = self._operand(g("Gather", normed, keep, axis=1), 1)
+            mask = None if mask is None else g("Gather", mask, keep, axis=2)
+        # The key's bias adds the same to all of a query's scores. The value's passes through their mean.
+        attended = g(
+            "MultiHeadAttention",
+            self._apply(asking, block.query),
+            self._multiply(context, block.key.weight),
+            self._multiply(context, block.value.weight),
+            *([] if mask is None else ["", "", mask]),
+            num_heads=self.heads,
+        )
+        output = Linear(block.output.weight, block.output.bias + block.value.bias @ block.output.weight)
+        x = g("Add", x, self._apply(self._operand(attended, tokens), output))
+        widening = self._operand(self._block_norm(x, block.mlp_norm), tokens)
+        hidden = self._activate(self._apply(widening, block.up))
+        return g("Add", x, self._apply(self._operand(hidden, tokens, after_gelu=True), block.down))
+
+    def _pool_by_attention(self, x: str) -> str:
+        """SigLIP's head. Its query is constant, so tokens are averaged first and projected once a head."""
+        g, weights, heads = self.graph, self.weights, self.heads
+        query, key, value = weights["head.attention.in_proj_weight"].reshape(3, heads, -1, self.width)
+        query_bias, _, value_bias = weights["head.attention.in_proj_bias"].reshape(3, heads, -1)
+        probe = query @ weights["head.probe"].ravel() + query_bias  # (heads, head width)
+        scorer = np.einsum("hd,hdw->wh", probe, key) / math.sqrt(probe.shape[1])
+        shares = g("Softmax", g("Transpose", g("MatMul", x, scorer), perm=[0, 2, 1]))  # (1, heads, tokens)
+        means = g("Reshape", g("MatMul", shares, x), [heads, 1, self.width])
+        x = g(
+            "Add", g("Reshape", g("MatMul", means, value.transpose(0, 2, 1)), [1, 1, -1]), value_bias.ravel()
+        )
+        x = self._apply(x, weights.linear("head.attention.out_proj"))
+        hidden = self._apply(self._norm(x, weights.norm("head.layernorm")), weights.linear("head.mlp.fc1"))
+        return g("Add", x, self._apply(self._activate(hidden), weights.linear("head.mlp.fc2")))
+
+    def _project(self, x: str) -> str:
+        return (
+            self._apply(x, self.weights.linear(f"/{self.tower.projection}")) if self.tower.projection else x
+        )
+
+    def _norm(self, x: str, norm: Norm) -> str:
+        return self.graph("LayerNormalization", x, *norm, epsilon=self.settings["layer_norm_eps"])
+
+    def _block_norm(self, x: str, norm: Norm) -> str:
+        g, x, mix = self.graph, self._norm(x, norm), mixer(self.width)
+        if not self.int8:
+            return x
+        return g("Reshape", g("MatMul", g("Reshape", x, [-1, len(mix)]), mix), [1, -1, self.width])
+
+    def _activate(self, x: str) -> str:
+        return self.graph(ACTIVATIONS[self.settings["hidden_act"]], x)
+
+    def _operand(self, x: str, tokens: int, after_gelu: bool = False) -> str | Bytes:
+        """Make `x` ready to be multiplied. One step for all tokens would leave most with a few levels."""
+        if not self.int8:
+            return x
+        g = self.graph
+        zero, floor = (_GELU_ZERO, _GELU_FLOOR) if after_gelu else (128, 1e-12)
+        largest = g("ReduceMax", x if after_gelu else g("Abs", x), [-1])
+        steps = g("Max", g("Mul", largest, 1 / (255 - zero)), floor / zero)
+        values = g("QuantizeLinear", x, g("Reshape", steps, [-1]), np.full(tokens, zero, np.uint8), axis=1)
+        return Bytes(values, steps, zero)
+
+    def _multiply(self, x: str | Bytes, weight: Floats) -> str:
+        g = self.graph
+        if isinstance(x, str):
+            return g("MatMul", x, weight)
+        levels, steps = quantise(weight)
+        return g("Mul", g("MatMulIntegerToFloat", x.values, levels, 1.0, steps, np.uint8(x.zero)), x.steps)
+
+    def _apply(self, x: str | Bytes, linear: Linear) -> str:
+        return self.graph("Add", self._multiply(x, linear.weight), linear.bias)
+
+
+def _resize_grid(positions: Floats, rows: int, columns: int) -> Floats:
+    """Position embeddings of a square grid for another grid, by PyTorch's bicubic interpolation."""
+    side = math.isqrt(len(positions))
+
+    def resampler(size: int) -> Floats:
+        centres = (np.arange(size) + 0.5) * side / size - 0.5
+        taps = np.floor(centres)[:, None] + np.arange(-1, 3)
+        far = np.abs(centres[:, None] - taps)
+        cubic = np.where(
+            far <= 1, (1.25 * far - 2.25) * far**2 + 1, -0.75 * (((far - 5) * far + 8) * far - 4)
+        )
+        matrix = np.zeros((size, side))
+        np.add.at(matrix, (np.arange(size)[:, None], taps.clip(0, side - 1).astype(int)), cubic)
+        return matrix
+
+    grid = (resampler(rows) @ positions.reshape(side, -1)).reshape(rows, side, -1)
+    return (resampler(columns) @ grid).reshape(rows * columns, -1)

@@ -1,0 +1,104 @@
+"""Reading a tower's tensors from safetensors, under names that are the same for every family."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+
+from lookalike.encoders.checkpoints import weight_files
+from lookalike.errors import ModelError, cause
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+
+
+class Linear(NamedTuple):
+    weight: Floats  # (inputs, outputs)
+    bias: Floats
+
+    def scaled(self, factor: Floats | float) -> "Linear":
+        return Linear(self.weight * factor, self.bias * factor)
+
+
+class Norm(NamedTuple):
+    gain: Floats
+    bias: Floats
+
+
+@dataclass(frozen=True)
+class Block:
+    attention_norm: Norm
+    query: Linear
+    key: Linear
+    value: Linear
+    output: Linear
+    mlp_norm: Norm
+    up: Linear
+    down: Linear
+
+
+class Weights:
+    def __init__(self, folder: Path, prefix: str, names: dict[str, str]) -> None:
+        self._folder, self._prefix, self._names = folder, prefix, names
+        self._files: dict[str, Any] = {}
+        for path in weight_files(folder):
+            try:
+                file: Any = safe_open(path, framework="numpy")
+            except (OSError, SafetensorError) as error:
+                raise ModelError(
+                    f"{path.resolve()} is damaged ({cause(error)}): delete it and get it again"
+                ) from None
+            self._files |= dict.fromkeys(file.keys(), file)
+
+    def _key(self, name: str) -> str | None:
+        """Resolve a name such as `block/3/query/weight`. A leading slash leaves out the tower's prefix."""
+        keys = ["" if name.startswith("/") else self._prefix]
+        for part in name.lstrip("/").split("/"):
+            keys = [f"{key}{option}." for key in keys for option in self._names.get(part, part).split("|")]
+        return next((key[:-1] for key in keys if key[:-1] in self._files), None)
+
+    def __contains__(self, name: str) -> bool:
+        return self._key(name) is not None
+
+    def rows(self, name: str) -> Any:
+        """The tensor left on disk, to slice a few rows from."""
+        key = self._key(name)
+        if key is None:
+            raise ModelError(f"{self._folder}: the weights do not fit config.json (no {self._prefix}{name})")
+        rows = self._files[key].get_slice(key)
+        if rows.get_dtype() == "BF16":
+            import ml_dtypes  # noqa: F401  (teaches numpy the type)
+        return rows
+
+    def __getitem__(self, name: str) -> Floats:
+        return np.asarray(self.rows(name)[:], np.float32)
+
+    def linear(self, name: str) -> Linear:
+        weight = self[f"{name}/weight"]
+        bias = self[f"{name}/bias"] if f"{name}/bias" in self else np.zeros(len(weight), np.float32)
+        return Linear(weight.reshape(len(weight), -1).T, bias)
+
+    def norm(self, name: str) -> Norm:
+        return Norm(self[f"{name}/weight"], self[f"{name}/bias"])
+
+    def block(self, number: int) -> Block:
+        at = f"block/{number}"
+        block = Block(
+            attention_norm=self.norm(f"{at}/attention norm"),
+            query=self.linear(f"{at}/query"),
+            key=self.linear(f"{at}/key"),
+            value=self.linear(f"{at}/value"),
+            output=self.linear(f"{at}/output"),
+            mlp_norm=self.norm(f"{at}/mlp norm"),
+            up=self.linear(f"{at}/mlp.fc1"),
+            down=self.linear(f"{at}/mlp.fc2"),
+        )
+        if f"{at}/layer_scale1.lambda1" not in self:
+            return block
+        return replace(
+            block,
+            output=block.output.scaled(self[f"{at}/layer_scale1.lambda1"]),
+            down=block.down.scaled(self[f"{at}/layer_scale2.lambda1"]),
+        )

@@ -1,0 +1,1 @@
+"""Picture files: which they are, how they decode, and what they say of themselves."""

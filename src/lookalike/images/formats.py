@@ -1,0 +1,31 @@
+"""Which files are pictures, going by their names."""
+
+import functools
+import importlib.util
+import os
+
+EXTENSIONS = frozenset(
+    ".jpg .jpeg .jpe .jfif .png .webp .heic .heif .hif .avif .tif .tiff .gif .bmp".split()  # noqa: SIM905
+)
+RAW_EXTENSIONS = frozenset(
+    ".arw .cr2 .cr3 .dng .nef .nrw .orf .pef .raf .rw2 .srw".split()  # noqa: SIM905
+)
+RAW_ADVICE = "RAW files need the extra `raw`: pip install rawpy"
+
+
+def extension(name: str) -> str:
+    return os.path.splitext(name)[1].lower()
+
+
+@functools.cache
+def readable_extensions() -> frozenset[str]:
+    """The extensions that this installation decodes."""
+    return EXTENSIONS | RAW_EXTENSIONS if importlib.util.find_spec("rawpy") else EXTENSIONS
+
+
+def is_picture_name(name: str) -> bool:
+    return extension(name) in EXTENSIONS or extension(name) in RAW_EXTENSIONS
+
+
+def is_url(location: str) -> bool:
+    return location[:8].lower().startswith(("http://", "https://"))

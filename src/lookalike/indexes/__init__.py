@@ -1,0 +1,1 @@
+"""Nearest neighbours. Every index is derived from the store."""

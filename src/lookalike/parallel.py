@@ -1,0 +1,40 @@
+"""Running many jobs side by side in bounded memory."""
+
+import os
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import TypeVar
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def cores() -> int:
+    """How many threads to keep busy: LOOKALIKE_THREADS, else the cores that this process may use."""
+    asked = os.environ.get("LOOKALIKE_THREADS", "")
+    if asked.isdecimal() and int(asked):
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def as_finished(
+    start: Callable[[Job], Future[Result]], jobs: Iterable[Job], window: int
+) -> Generator[tuple[Job, Future[Result]], None, None]:
+    """Keep up to `window` jobs started, and yield each when it is done. `jobs` is read lazily."""
+    running: dict[Future[Result], Job] = {}
+
+    def next_finished() -> tuple[Job, Future[Result]]:
+        done = wait(running, return_when=FIRST_COMPLETED).done
+        oldest = next(future for future in running if future in done)
+        return running.pop(oldest), oldest
+
+    try:
+        for job in jobs:
+            running[start(job)] = job
+            if len(running) >= window:
+                yield next_finished()
+        while running:
+            yield next_finished()
+    finally:
+        for future in running:
+            future.cancel()

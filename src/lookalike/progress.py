@@ -1,0 +1,33 @@
+"""Progress and notices, both on standard error and both ruled by the `lookalike` logger's level."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+log = logging.getLogger("lookalike")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@contextmanager
+def progress(title: str, total: int) -> Iterator[Callable[[], object]]:
+    """Yield a function to call after each picture. Quick jobs show nothing, and log files get few lines."""
+    if not total or not log.isEnabledFor(logging.WARNING):
+        yield lambda: None
+        return
+    from tqdm import tqdm
+
+    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    with tqdm(
+        desc=title,
+        total=total,
+        unit=" pictures",
+        delay=1,
+        mininterval=0.2 if watched else 10,
+        smoothing=0.05,
+        bar_format="{desc} {percentage:3.0f}%|{bar}| {n:,}/{total:,}, {rate_noinv_fmt}, {remaining} left",
+    ) as bar:
+        yield bar.update

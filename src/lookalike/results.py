@@ -1,0 +1,117 @@
+"""What the library returns. `as_dict` gives what the command line prints with --json."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from lookalike import sheets
+from lookalike.images.boxes import Box
+
+_NOTEBOOK_CARDS = 100
+
+
+@dataclass(frozen=True)
+class Match:
+    id: str
+    path: str  # absolute, or a URL
+    score: float  # the cosine: higher is closer
+    metadata: dict[str, Any]
+    box: Box | None
+    key: int  # the item's own number, which survives a move and is never reused
+
+
+class Results(list[Match]):
+    """Matches, best first. A notebook shows them as thumbnails."""
+
+    def __init__(self, matches: Iterable[Match], thumbnail: Callable[[Match], bytes | None]) -> None:
+        super().__init__(matches)
+        self._thumbnail = thumbnail
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)  # the collection behind the thumbnails does not travel
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"results": [asdict(match) for match in self]}
+
+    def contact_sheet(self, title: str = "Results") -> str:
+        """A self-contained HTML page."""
+        return sheets.page(title, map(self._card, self))
+
+    def _repr_html_(self) -> str:
+        more = len(self) - _NOTEBOOK_CARDS
+        return sheets.grid(map(self._card, self[:_NOTEBOOK_CARDS])) + (
+            f"and {more:,} more" if more > 0 else ""
+        )
+
+    def _card(self, match: Match) -> sheets.Card:
+        name = os.path.basename(match.path) if match.id == match.path else match.id
+        texts = [value for value in match.metadata.values() if isinstance(value, str)]
+        details = "; ".join([match.path, *(f"{column}: {value}" for column, value in match.metadata.items())])
+        lines = [name, max(texts, key=len)] if texts else [name]
+        return sheets.Card(self._thumbnail(match), f"{match.score:.3f}", lines, details)
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: str
+    reason: str
+    table: str | None = None
+    row: int | None = None  # as a spreadsheet numbers it
+
+    def __str__(self) -> str:
+        where = f"{os.path.basename(self.table)}, row {self.row}" if self.table else ""
+        return ": ".join(part for part in (where, self.path, self.reason) if part)
+
+
+@dataclass(frozen=True)
+class Held:
+    """Items that were not found, and stay all the same."""
+
+    source: str
+    items: int
+    reason: str
+
+
+@dataclass
+class IndexReport:
+    added: int = 0
+    updated: int = 0  # another picture, other metadata or another place
+    removed: int = 0
+    unchanged: int = 0
+    embedded: int = 0  # how many pictures went through the model
+    skipped: list[Skipped] = field(default_factory=list)
+    passed_over: dict[str, int] = field(default_factory=dict)  # files that are not pictures, by extension
+    held: list[Held] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)  # why tables could not be refreshed
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class SourceInfo:
+    name: str
+    kind: str
+    location: str | None
+    items: int
+
+
+@dataclass(frozen=True)
+class Info:
+    folder: str
+    items: int
+    ids: int
+    model: str
+    speed: str
+    input_size: tuple[int, int] | None  # None where the model's own is used
+    resize: str | None
+    dimensions: int
+    fingerprint: str
+    unfinished_reindex: str | None  # the model of a `reindex` that was stopped
+    sources: list[SourceInfo]
+    columns: dict[str, str]  # name: type
+    bytes: int
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)

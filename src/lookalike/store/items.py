@@ -1,0 +1,123 @@
+"""Reading and removing items, and the pictures and thumbnails that the collection keeps for them."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lookalike.images.formats import is_url
+from lookalike.store.database import Database, to_json, to_text
+from lookalike.store.schema import KEPT_PICTURES
+
+
+class Item(NamedTuple):
+    key: int
+    id: str
+    location: str
+    box: str
+    source: int
+    metadata: dict[str, Any]
+
+
+def read_items(db: Database, keys: Sequence[int]) -> dict[int, Item]:
+    rows = db.execute(
+        """SELECT key, id, location, box, source, metadata FROM catalogue
+        WHERE key IN (SELECT value FROM json_each(?))""",
+        (to_json(keys),),
+    )
+    return {
+        key: Item(key, to_text(name), to_text(location), box, source, json.loads(metadata))
+        for key, name, location, box, source, metadata in rows
+    }
+
+
+def count_items(db: Database) -> int:
+    return int(db.one("SELECT count(*) FROM items"))
+
+
+def count_ids(db: Database) -> int:
+    return int(db.one("SELECT count(DISTINCT id) FROM items"))
+
+
+def count_by_source(db: Database) -> dict[int, int]:
+    return dict(db.execute("SELECT source, count(*) FROM items GROUP BY source"))
+
+
+def reserve_keys(db: Database, how_many: int) -> int:
+    """The first of that many keys that no item ever had."""
+    first = int(db.one("SELECT next_key FROM state"))
+    db.execute("UPDATE state SET next_key = next_key + ?", (how_many,))
+    return first
+
+
+def remove_items(db: Database, condition: str, values: Sequence[Any] = ()) -> int:
+    """Remove the items for which the SQL condition holds."""
+    digests = [
+        digest for (digest,) in db.execute(f"DELETE FROM items WHERE {condition} RETURNING digest", values)
+    ]
+    forget_pictures(db, digests)
+    return len(digests)
+
+
+def forget_pictures(db: Database, digests: Iterable[bytes]) -> None:
+    """Drop the thumbnails and facts of those pictures that no item shows any longer."""
+    db.connection.executemany(
+        "DELETE FROM pictures WHERE digest = ?1 AND NOT EXISTS (SELECT 1 FROM items WHERE digest = ?1)",
+        ((digest,) for digest in digests),
+    )
+
+
+def save_picture(
+    db: Database, digest: bytes, box: str, facts: dict[str, Any], thumbnail: bytes | None
+) -> None:
+    db.execute(
+        """INSERT INTO pictures VALUES (?, ?, ?, ?)
+        ON CONFLICT (digest, box) DO UPDATE SET thumbnail = coalesce(excluded.thumbnail, thumbnail)""",
+        (digest, box, to_json(facts), thumbnail),
+    )
+
+
+def knows_picture(db: Database, digest: bytes, box: str, with_thumbnail: bool) -> bool:
+    statement = "SELECT length(thumbnail) > 0 OR NOT ? FROM pictures WHERE (digest, box) = (?, ?)"
+    return bool(db.one(statement, (with_thumbnail, digest, box)))
+
+
+def stored_thumbnail(db: Database, key: int) -> bytes | None:
+    statement = "SELECT thumbnail FROM items JOIN pictures USING (digest, box) WHERE key = ?"
+    return db.one(statement, (key,))  # type: ignore[no-any-return]
+
+
+def path_of(db: Database, location: str) -> str:
+    """Where to read an item's picture."""
+    return location if is_url(location) else os.path.join(db.folder, location)
+
+
+def keep_picture(db: Database, data: bytes, extension: str) -> str:
+    """Write a picture that has no file into the collection's folder, and give its path."""
+    path = Path(db.folder, KEPT_PICTURES, hashlib.sha256(data).hexdigest() + extension)
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        with path.with_suffix(".partial").open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        path.with_suffix(".partial").replace(path)
+    return str(path)
+
+
+def prune_kept_pictures(db: Database) -> None:
+    """Delete our own copies of pictures whose items are gone. Only under the lock for bulk jobs."""
+    for path in Path(db.folder, KEPT_PICTURES).glob("?" * 64 + "*"):
+        with suppress(ValueError):  # not named by a hash, so not ours
+            if not db.one("SELECT 1 FROM items WHERE digest = ?", (bytes.fromhex(path.stem),)):
+                path.unlink()
+
+
+def share(db: Database, column: str, source: int, others: Sequence[int]) -> bool:
+    """Whether a source has an `id` or a `digest` that one of the others has too."""
+    statement = f"""SELECT 1 FROM items WHERE source = ? AND {column} IN
+        (SELECT {column} FROM items WHERE source IN (SELECT value FROM json_each(?)))"""
+    return bool(db.one(statement, (source, to_json(others))))

@@ -1,0 +1,87 @@
+"""The stored format. A change to it raises FORMAT_VERSION and brings a migration."""
+
+FORMAT_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"Look")
+FILE_NAME = "collection.sqlite"
+KEPT_PICTURES = ".pictures"  # the folder for pictures that were given in memory
+
+_LOG_CHANGE = """
+    INSERT INTO changes SELECT {row}.key, sequence FROM state WHERE true
+    ON CONFLICT (key) DO UPDATE SET sequence = excluded.sequence;
+"""
+
+STATEMENTS = f"""
+CREATE TABLE spaces (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    fingerprint TEXT NOT NULL UNIQUE,
+    model TEXT NOT NULL,            -- JSON: how to load it again
+    dimensions INTEGER NOT NULL
+);
+
+CREATE TABLE state (                -- one row
+    space INTEGER REFERENCES spaces,  -- the active one
+    sequence INTEGER NOT NULL,      -- of the last write
+    next_key INTEGER NOT NULL
+);
+INSERT INTO state VALUES (NULL, 0, 1);
+
+-- Names, ids and locations are UTF-8 that may hold lone surrogates, so any file name fits.
+CREATE TABLE sources (
+    id INTEGER PRIMARY KEY,
+    name BLOB NOT NULL UNIQUE,
+    kind TEXT NOT NULL,             -- folder, files, table or records
+    location BLOB,
+    settings TEXT NOT NULL          -- JSON: table options, columns, drives
+);
+
+CREATE TABLE items (
+    key INTEGER PRIMARY KEY,        -- from state.next_key
+    source INTEGER NOT NULL,
+    id BLOB NOT NULL,
+    location BLOB NOT NULL,         -- an absolute path, a URL, or a path within the collection's folder
+    box TEXT NOT NULL,              -- "x_1,y_1,x_2,y_2", or empty for the whole picture
+    digest BLOB NOT NULL,           -- SHA-256 of the file
+    stamp TEXT NOT NULL,            -- a file's size and times, or a URL's validators
+    metadata TEXT NOT NULL,         -- JSON object
+    captions TEXT NOT NULL          -- JSON array
+);
+CREATE UNIQUE INDEX items_by_id ON items (id, source, location, box);
+CREATE INDEX items_by_digest ON items (digest);
+
+CREATE TABLE pictures (
+    digest BLOB NOT NULL,
+    box TEXT NOT NULL,
+    facts TEXT NOT NULL,            -- JSON: size and EXIF
+    thumbnail BLOB,                 -- JPEG
+    UNIQUE (digest, box)
+);
+
+CREATE TABLE vectors (
+    space INTEGER NOT NULL,
+    digest BLOB NOT NULL,
+    box TEXT NOT NULL,
+    vector BLOB NOT NULL,           -- little-endian float32, of unit length
+    UNIQUE (space, digest, box)
+);
+
+-- The last write to each key, removals included. Indexes catch up from it.
+CREATE TABLE changes (key INTEGER PRIMARY KEY, sequence INTEGER NOT NULL);
+CREATE INDEX changes_by_sequence ON changes (sequence);
+CREATE TRIGGER item_added AFTER INSERT ON items BEGIN {_LOG_CHANGE.format(row="new")} END;
+CREATE TRIGGER item_removed AFTER DELETE ON items BEGIN {_LOG_CHANGE.format(row="old")} END;
+CREATE TRIGGER item_changed AFTER UPDATE ON items
+WHEN (new.source, new.id, new.location, new.digest, new.metadata, new.captions)
+  != (old.source, old.id, old.location, old.digest, old.metadata, old.captions)
+BEGIN {_LOG_CHANGE.format(row="new")} END;
+
+-- Items as users see them. A table has columns of its own, which a picture's facts could clash with.
+CREATE VIEW catalogue AS
+SELECT key, source, items.id, items.location, box, digest, stamp,
+    CASE WHEN kind IN ('folder', 'files') THEN json_patch(metadata, coalesce(
+        (SELECT facts FROM pictures WHERE (pictures.digest, pictures.box) = (items.digest, items.box)), '{{}}'
+    )) ELSE metadata END AS metadata
+FROM items JOIN sources ON sources.id = items.source;
+
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+"""

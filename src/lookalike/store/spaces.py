@@ -1,0 +1,106 @@
+"""Vectors, by space and by the content that they were made from."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from lookalike.encoders.choices import ModelChoice
+from lookalike.encoders.protocol import Vectors
+from lookalike.store.database import Database, to_json
+
+_BATCH = 4096
+
+
+@dataclass(frozen=True)
+class Space:
+    id: int
+    fingerprint: str
+    model: ModelChoice
+    dimensions: int
+
+
+def _space(row: tuple[Any, ...]) -> Space:
+    model = json.loads(row[2])
+    model["input_size"] = model["input_size"] and tuple(model["input_size"])
+    return Space(row[0], row[1], ModelChoice(**model), row[3])
+
+
+def active_space(db: Database) -> Space | None:
+    row = db.execute("SELECT spaces.* FROM spaces JOIN state ON state.space = spaces.id").fetchone()
+    return _space(row) if row else None
+
+
+def required_space(db: Database) -> Space:
+    if space := active_space(db):
+        return space
+    raise db.missing()
+
+
+def filling_space(db: Database) -> Space | None:
+    row = db.execute("SELECT * FROM spaces WHERE id IS NOT (SELECT space FROM state) ORDER BY -id").fetchone()
+    return _space(row) if row else None
+
+
+def save_space(db: Database, fingerprint: str, model: ModelChoice, dimensions: int) -> Space:
+    rows = db.execute(
+        """INSERT INTO spaces (fingerprint, model, dimensions) VALUES (?, ?, ?)
+        ON CONFLICT (fingerprint) DO UPDATE SET model = excluded.model RETURNING *""",
+        (fingerprint, to_json(asdict(model)), dimensions),
+    ).fetchall()
+    return _space(rows[0])
+
+
+def activate(db: Database, space: Space) -> None:
+    """Make it the space that is searched, and drop all others."""
+    db.execute("UPDATE state SET space = ?", (space.id,))
+    db.execute("DELETE FROM vectors WHERE space != ?", (space.id,))
+    db.execute("DELETE FROM spaces WHERE id != ?", (space.id,))
+
+
+def save_vector(db: Database, space: Space, digest: bytes, box: str, vector: Vectors) -> None:
+    blob = vector.astype("<f4").tobytes()
+    db.execute("INSERT OR IGNORE INTO vectors VALUES (?, ?, ?, ?)", (space.id, digest, box, blob))
+
+
+def find_vector(db: Database, space: Space, digest: bytes, box: str) -> Vectors | None:
+    blob = db.one(
+        "SELECT vector FROM vectors WHERE (space, digest, box) = (?, ?, ?)", (space.id, digest, box)
+    )
+    return np.frombuffer(blob, "<f4") if blob else None
+
+
+def last_sequence(db: Database) -> int:
+    return int(db.one("SELECT coalesce(max(sequence), 0) FROM changes"))
+
+
+def changed_keys(db: Database, since: int) -> list[int]:
+    return [key for (key,) in db.execute("SELECT key FROM changes WHERE sequence > ?", (since,))]
+
+
+def read_vectors(db: Database, space: Space, since: int = 0) -> Iterator[tuple[list[int], Vectors]]:
+    """Keys and vectors of the items written after the sequence number `since`, in batches, by key."""
+    recent = "AND key IN (SELECT key FROM changes WHERE sequence > ?2)" if since else "AND ?2 = 0"
+    cursor = db.execute(
+        f"""SELECT key, vector FROM items CROSS JOIN vectors USING (digest, box)
+        WHERE space = ?1 {recent} ORDER BY key""",
+        (space.id, since),
+    )
+    while rows := cursor.fetchmany(_BATCH):
+        vectors = np.frombuffer(b"".join(row[1] for row in rows), "<f4").reshape(len(rows), -1)
+        yield [row[0] for row in rows], vectors
+
+
+def prune_vectors(db: Database, only_if_many: bool) -> None:
+    """Vectors outlive their items, so that a picture that comes back is not embedded again."""
+    if (
+        only_if_many
+        and db.one("SELECT count(*) FROM vectors") <= 2 * db.one("SELECT count(*) FROM items") + 1000
+    ):
+        return
+    db.execute(
+        """DELETE FROM vectors WHERE NOT EXISTS
+        (SELECT 1 FROM items WHERE (items.digest, items.box) = (vectors.digest, vectors.box))"""
+    )
