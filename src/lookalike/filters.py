@@ -19,7 +19,7 @@ Value: TypeAlias = str | int | float
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _SPELLINGS = {"==": "=", "in": "=", "not in": "!="}
 _OPERATORS = ("=", "!=", *_ORDERS, "under")
-_OPERATOR = re.compile(r"==|!=|<=|>=|=|<|>| not in | in | under ", re.IGNORECASE)
+_OPERATOR = re.compile(r"==|!=|<=|>=|=|<|>| (?:not in|in|under)(?= )", re.IGNORECASE)
 _MAX_CHARACTERS = 100_000
 
 

@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 log = logging.getLogger("lookalike")
 
@@ -12,22 +13,27 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def bar_settings() -> dict[str, Any]:
+    """For tqdm. A log file gets few lines."""
+    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    return {"disable": not log.isEnabledFor(logging.WARNING), "mininterval": 0.2 if watched else 10}
+
+
 @contextmanager
 def progress(title: str, total: int) -> Iterator[Callable[[], object]]:
-    """Yield a function to call after each picture. Quick jobs show nothing, and log files get few lines."""
-    if not total or not log.isEnabledFor(logging.WARNING):
+    """Yield a function to call after each picture. Quick jobs show nothing."""
+    if not total:
         yield lambda: None
         return
     from tqdm import tqdm
 
-    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     with tqdm(
         desc=title,
         total=total,
         unit=" pictures",
         delay=1,
-        mininterval=0.2 if watched else 10,
         smoothing=0.05,
         bar_format="{desc} {percentage:3.0f}%|{bar}| {n:,}/{total:,}, {rate_noinv_fmt}, {remaining} left",
+        **bar_settings(),
     ) as bar:
         yield bar.update

@@ -32,7 +32,7 @@ def embed(
 ) -> IndexReport:
     """Write the arrays `ids`, `paths`, `boxes` and `vectors`, in the sources' order.
 
-    `fingerprint` and `model` say which space they are in. The file is replaced only once the new one is whole.
+    `fingerprint` and `model` say which space they are in. An old file stays until the new one is whole.
     """
     target = Path(out).expanduser()
     if not sources or target.suffix.lower() != ".npz":

@@ -1,20 +1,32 @@
 """Getting a publisher's files from Hugging Face, or from the mirror in HF_ENDPOINT."""
 
-import logging
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub
 from huggingface_hub import constants
 from huggingface_hub.errors import RepositoryNotFoundError
 from huggingface_hub.utils.tqdm import disable_progress_bars
+from tqdm import tqdm
 
 from lookalike.encoders.architectures import FAMILIES, read_config
 from lookalike.encoders.texts import TOKENIZER_FILES
 from lookalike.errors import ModelError, cause
-from lookalike.progress import log
+from lookalike.progress import bar_settings, log
 
 _WEIGHTS = ["model.safetensors", "model-*-of-*.safetensors"]
 _FILES = ["config.json", "*processor_config.json", "tokenizer_config.json", *TOKENIZER_FILES, *_WEIGHTS]
+
+
+class _Bar(tqdm):  # type: ignore[type-arg]
+    """Shows a large file's progress by our rules. The hub's own bar is silent in a log file."""
+
+    def __init__(self, **settings: Any) -> None:
+        settings.pop("name", None)
+        is_small = (settings.get("total") or 0) < 100_000
+        settings |= bar_settings()
+        settings["disable"] |= is_small
+        super().__init__(**settings)
 
 
 def snapshot(name: str, revision: str | None) -> Path:
@@ -58,8 +70,6 @@ def _download(name: str, revision: str | None) -> Path:
     if missing:
         megabytes = sum(file.file_size or 0 for file in missing) / 1e6
         log.warning("Downloading %s (%s MB), once, to %s", name, f"{megabytes:,.0f}", constants.HF_HUB_CACHE)
-    if not log.isEnabledFor(logging.WARNING):
-        disable_progress_bars()
     for file in missing:  # the weights come last, so their presence means that the rest is there
-        huggingface_hub.hf_hub_download(name, file.filename, revision=file.commit_hash)
+        huggingface_hub.hf_hub_download(name, file.filename, revision=file.commit_hash, tqdm_class=_Bar)
     return Path(config).parent

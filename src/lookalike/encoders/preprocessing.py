@@ -10,6 +10,7 @@ from PIL import Image
 from lookalike.encoders.architectures import Architecture, read_settings
 from lookalike.encoders.choices import ModelChoice
 from lookalike.encoders.protocol import Pixels
+from lookalike.images.decoding import THUMBNAIL_SIDE
 
 FAST_SCALE = 0.77  # of each side: 224 pixels become 176 with patches of 16, and 168 with patches of 14
 
@@ -61,7 +62,7 @@ class Preprocessing:
     @property
     def decode_side(self) -> int:
         """Twice what the resampling filter needs, which leaves vectors as they are from a full decode."""
-        return round(2 * self.zoom * max(self.height, self.width))
+        return max(THUMBNAIL_SIDE, round(2 * self.zoom * max(self.height, self.width)))
 
     def __call__(self, image: Image.Image) -> Pixels:
         size = (self.width, self.height)

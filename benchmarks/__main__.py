@@ -1,0 +1,30 @@
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import catalogues, indexing, searching
+from benchmarks.measuring import machine
+
+BENCHMARKS = {
+    "indexing": indexing.small_pictures,
+    "camera": indexing.camera_pictures,
+    "searching": searching.new_process,
+    "sync": catalogues.nightly_sync,
+    "urls": catalogues.slow_site,
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks")
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)}. Default: all.")
+parser.add_argument("--data", type=Path, required=True, help="The folder of data sets: see docs/figures.md.")
+parser.add_argument("--work", type=Path, help="Keep prepared inputs here for the next run.")
+arguments = parser.parse_args()
+if unknown := set(arguments.names) - set(BENCHMARKS):
+    parser.error(f"there is no benchmark {unknown.pop()}")
+
+print(machine())
+with tempfile.TemporaryDirectory() as scratch:
+    work = (arguments.work or Path(scratch)).resolve()
+    work.mkdir(exist_ok=True)
+    for name in arguments.names or BENCHMARKS:
+        print(f"\n## {name}", flush=True)
+        BENCHMARKS[name](arguments.data.resolve(), work)

@@ -1,0 +1,88 @@
+"""`lookalike index` as a whole command, with the graph cached and no vector cached."""
+
+import shutil
+import sys
+
+import numpy as np
+from PIL import Image, ImageChops, JpegImagePlugin
+
+import lookalike
+from benchmarks.measuring import LOOKALIKE, fresh_index, measure, peer, report
+
+CAMERA_PICTURES = 200
+BARE = (
+    "import sys, pathlib, lookalike; lookalike.load_model().embed_images(pathlib.Path(sys.argv[1]).iterdir())"
+)
+
+
+def small_pictures(data, work):
+    folder = data / "imagenet"
+    usual, count = _usual(folder, work)
+    runs = {speed: _ours(folder, work, speed, usual, count) for speed in ("balanced", "fast", "exact")}
+    print(f"fast against balanced: {runs['balanced'].seconds / runs['fast'].seconds:.2f}x")
+
+    openvino = [work / "openvino.npz", work / "openvino.xml"]
+    measure(*peer("openvino_index"), _one_picture(folder, work), *openvino)
+    run = measure(*peer("openvino_index"), folder, *openvino)
+    report("OpenVINO", run, usual, count)
+    _print_cosines((np.load(openvino[0])["vectors"] * np.load(work / "usual.npz")["vectors"]).sum(1))
+    print(f"balanced against OpenVINO: {run.seconds / runs['balanced'].seconds:.2f}x")
+
+
+def camera_pictures(data, work):
+    folder = work / "camera"
+    if not folder.exists():
+        _make_distinct(sorted((data / "camera").iterdir()), folder)
+    usual, count = _usual(folder, work)
+    indexed = _ours(folder, work, "balanced", usual, count)
+    _ours(folder, work, "exact", usual, count)
+    bare = measure(sys.executable, "-c", BARE, folder)
+    report("embed_images alone", bare, usual, count)
+    print(f"Hash, metadata, thumbnails and store take {1 - bare.seconds / indexed.seconds:.1%} off the rate")
+
+
+def _make_distinct(originals, folder):
+    """Each is an original rolled by another offset, and saved with its quantisation tables and EXIF."""
+    folder.mkdir()
+    rng = np.random.default_rng(0)
+    for number in range(CAMERA_PICTURES):
+        with Image.open(originals[number % len(originals)]) as original:
+            rolled = ImageChops.offset(original, *(int(rng.integers(side)) for side in original.size))
+            like_original = {
+                "qtables": original.quantization,
+                "subsampling": JpegImagePlugin.get_sampling(original),
+                "exif": original.info.get("exif", b""),
+            }
+            rolled.save(folder / f"{number:03}.jpg", **like_original)
+
+
+def _one_picture(folder, work):
+    """A folder for warm-up runs, which build graphs and bring the programs into the page cache."""
+    shutil.rmtree(work / "one", ignore_errors=True)
+    (work / "one").mkdir()
+    shutil.copyfile(min(folder.iterdir()), work / "one" / "one.jpg")
+    return work / "one"
+
+
+def _usual(folder, work):
+    measure(*LOOKALIKE, "embed", _one_picture(folder, work), "--out", work / "one.npz")  # downloads the model
+    measure(*peer("usual_index"), work / "one", work / "usual.npz")
+    count = len([path.read_bytes()[0] for path in folder.iterdir()])  # into the page cache, for all alike
+    run = measure(*peer("usual_index"), folder, work / "usual.npz")
+    report("The usual script", run, count=count)
+    return run, count
+
+
+def _ours(folder, work, speed, usual, count):
+    fresh_index(work / "one", work / "indexed", "--speed", speed, expect=1)
+    run = fresh_index(folder, work / "indexed", "--speed", speed, expect=count)
+    report(f"lookalike index --speed {speed}", run, usual, count)
+    reference = np.load(work / "usual.npz")
+    with lookalike.Collection(work / "indexed") as collection:
+        pairs = zip(reference["ids"], reference["vectors"], strict=True)
+        _print_cosines([collection.search(vector, where={"id": path})[0].score for path, vector in pairs])
+    return run
+
+
+def _print_cosines(cosines):
+    print(f"    cosine to the usual script: mean {np.mean(cosines):.4f}, lowest {np.min(cosines):.4f}")

@@ -1,0 +1,108 @@
+"""Pictures, models and servers that the tests make for themselves."""
+
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+PHOTOS = Path(str(files("skimage") / "data"))
+COMMAND = [sys.executable, "-m", "lookalike"]
+
+
+def picture(seed, size=(48, 40)):
+    """Smooth colours, different for each seed."""
+    grid = np.random.default_rng(seed).integers(0, 256, (4, 4, 3), np.uint8)
+    return Image.fromarray(grid).resize(size, Image.Resampling.BICUBIC)
+
+
+def draw(path, seed, size=(48, 40), **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    picture(seed, size).save(path, **options)
+    return path
+
+
+def counts(report):
+    return report.added, report.updated, report.removed, report.unchanged
+
+
+def everything(collection, **options):
+    """All matches, by id."""
+    found = collection.search(np.ones(collection.info().dimensions), k=100_000, **options)
+    return {match.id: match for match in found}
+
+
+def run(*arguments, **options):
+    """The command line, in a process of its own."""
+    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, timeout=300, **options)
+    done.out, done.err = (stream.decode(errors="surrogateescape") for stream in (done.stdout, done.stderr))
+    assert "Traceback" not in done.err, done.err
+    return done
+
+
+def save_tiny_clip(folder, seed):
+    import torch
+    import transformers
+    from tokenizers.pre_tokenizers import ByteLevel
+
+    letters = sorted(ByteLevel.alphabet())
+    words = [*letters, *(f"{letter}</w>" for letter in letters), "re", "red</w>"]
+    words += ["<|startoftext|>", "<|endoftext|>"]
+    vocabulary = {word: number for number, word in enumerate(words)}
+    transformers.CLIPTokenizer(vocab=vocabulary, merges=[("r", "e"), ("re", "d</w>")]).save_pretrained(folder)
+    transformers.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=32).save_pretrained(folder)
+
+    tower = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4}
+    special = {"bos_token_id": len(words) - 2, "eos_token_id": len(words) - 1}
+    config = transformers.CLIPConfig(
+        text_config=tower | special | {"vocab_size": len(words)},
+        vision_config=tower | {"image_size": 32, "patch_size": 8},
+        projection_dim=24,
+    )
+    torch.manual_seed(seed)
+    model = transformers.CLIPModel(config)
+    for parameter in model.parameters():  # fresh biases are zero and gains one, which would hide slips
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    model.save_pretrained(folder)
+    return folder
+
+
+@contextmanager
+def serving(answer):
+    """A server on loopback that calls `answer(request)`. Yields its address."""
+
+    class Request(BaseHTTPRequestHandler):
+        def do_GET(self):
+            try:
+                answer(self)
+            except ConnectionError:
+                self.close_connection = True
+
+        do_HEAD = do_GET
+
+        def send(self, status, body=b"", **headers):
+            self.send_response(status)
+            for name, value in ({"Content_Length": len(body)} | headers).items():
+                if value is not None:
+                    self.send_header(name.replace("_", "-"), str(value))
+            self.end_headers()
+            if self.command != "HEAD":
+                self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 128
+
+    with Server(("127.0.0.1", 0), Request) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
