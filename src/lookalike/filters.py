@@ -46,8 +46,8 @@ Filter: TypeAlias = tuple[Condition, ...]  # all must hold
 
 
 def fold(text: str) -> str:
-    """Texts and column names are equal whatever their letter case and Unicode composition."""
-    return unicodedata.normalize("NFC", text).casefold()
+    """Texts and column names are equal whatever their letter case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("\0", " ").split())
 
 
 def parse_filter(where: Where | None, columns: Iterable[str] = ()) -> Filter:

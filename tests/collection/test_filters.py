@@ -28,6 +28,7 @@ def shop(collection, photos):
 def test_each_comparison_on_each_type(shop, photos):
     cases = [
         ("colour=navy blue", "a"),
+        ("colour=navy\u00a0 ｂｌｕｅ", "a"),
         ("Colour = Red, dark", "c"),
         ("colour!=Black", "acd"),
         ("colour=", "d"),

@@ -71,6 +71,8 @@ SAVED_FORMS = {
     "month first": dates("2/1/24", "12/25/24"),
     "dots": dates("01.02.2024", "25.12.2024 00:00"),
     "month names": dates("1-Feb-24", '"December 25, 2024"'),
+    "full-width digits": CLEAN.replace("19.99", "１９．９９"),
+    "units and totals": CLEAN.replace("added\n", "added\n,,,EUR,\n") + "Total,,,many,\n",
     "year first": dates("2024/02/01", "2024-12-25 00:00:00"),
 }
 
@@ -138,6 +140,11 @@ def test_a_column_with_no_doubt_settles_the_others(folder):
 )
 def test_codes_stay_text(code):
     assert entries([{"path": "a.png", "code": code}])[0].metadata == {"code": code}
+
+
+def test_a_spreadsheets_negatives_and_errors_leave_a_column_numeric():
+    found = entries([{"path": "a.png", "x": value} for value in ("(3.50)", "2-", "#DIV/0!")])
+    assert [entry.metadata for entry in found] == [{"x": -3.5}, {"x": -2}, {}]
 
 
 def test_a_feed_may_list_several_pictures_in_one_cell():

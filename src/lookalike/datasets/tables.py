@@ -86,8 +86,13 @@ def _settle_types(
 ) -> dict[int, tuple[Column, Survey]]:
     surveys = {place: Survey(() if place in layout.always_text else READINGS) for place in layout.metadata}
     width = len(grid.header)
+    naming = layout.pictures or [part for part in layout.template if isinstance(part, int)]
     for chunk in _chunks(spool, width):
-        whole = [cells for _, cells in chunk if not _is_too_long(cells, width)]
+        whole = [  # a row of units or of totals names no picture, and has no say
+            cells
+            for _, cells in chunk
+            if any(cells[place] != "" for place in naming) and not _is_too_long(cells, width)
+        ]
         for place, survey in surveys.items():
             survey.see(cells[place] for cells in whole)
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
@@ -12,6 +13,7 @@ from lookalike.filters import Column
 Cell: TypeAlias = str | int | float | tuple[Any, ...]  # the empty text is "no value"
 
 _NO_VALUE = {"", "-", "–", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"}  # in typed columns only
+_NO_VALUE |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:end]: n for n, name in enumerate(_MONTHS.split(), 1) for end in (3, 4, None)}
 _DATE = re.compile(
@@ -34,7 +36,7 @@ def _number_reader(decimal: str, thousands: str) -> Callable[[Cell], int | float
     def read(cell: Cell) -> int | float:
         if isinstance(cell, int | float):
             return cell
-        if not (found := pattern.fullmatch(str(cell))):
+        if not (found := pattern.fullmatch(str(cell)) or pattern.fullmatch(_plain_number(str(cell)))):
             raise ValueError(cell)
         sign, digits, fraction, exponent = found.groups("")
         text = ("-" if sign else "") + (digits if digits.isdecimal() else re.sub(r"\D", "", digits))
@@ -42,6 +44,11 @@ def _number_reader(decimal: str, thousands: str) -> Callable[[Cell], int | float
         return int(number) if number.is_integer() and abs(number) < 1e15 else number
 
     return read
+
+
+def _plain_number(text: str) -> str:
+    """With ASCII for full-width digits, and -5 for accounting's (5) and 5-."""
+    return re.sub(r"^\((.+)\)$|^(.+)-$", r"-\1\2", unicodedata.normalize("NFKC", text))
 
 
 def _date_reader(day_first: bool) -> Callable[[Cell], str]:
