@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import catalogues, indexing, searching
+from benchmarks import catalogues, evaluating, indexing, searching
 from benchmarks.measuring import machine
 
 BENCHMARKS = {
@@ -11,6 +11,8 @@ BENCHMARKS = {
     "searching": searching.new_process,
     "sync": catalogues.nightly_sync,
     "urls": catalogues.slow_site,
+    "metrics": evaluating.ready_vectors,
+    "quality": evaluating.quality,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

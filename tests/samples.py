@@ -106,3 +106,13 @@ def serving(answer):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+def draw_classes(folder, classes=6, noise=0.2, seed=0):
+    """A subfolder for each class, with four blends of its picture and a random one."""
+    for label in range(classes):
+        (folder / str(label)).mkdir(parents=True)
+        for number in range(4):
+            blend = Image.blend(picture([seed, label]), picture([seed, label, number + 1]), noise)
+            blend.save(folder / str(label) / f"{number}.png")
+    return folder

@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from lookalike.collection.embedding import embed
     from lookalike.collection.queries import Query
     from lookalike.encoders.model import Model, load_model
+    from lookalike.evaluation.judging import evaluate
+    from lookalike.evaluation.maps import draw_map
+    from lookalike.evaluation.reports import Report
     from lookalike.results import IndexReport, Info, Match, Results
 
 __all__ = [
@@ -20,8 +23,11 @@ __all__ = [
     "Match",
     "Model",
     "Query",
+    "Report",
     "Results",
+    "draw_map",
     "embed",
+    "evaluate",
     "load_model",
 ]
 
@@ -29,6 +35,9 @@ __all__ = [
 _MODULES = {
     "Collection": "collection.catalogue",
     "embed": "collection.embedding",
+    "evaluate": "evaluation.judging",
+    "draw_map": "evaluation.maps",
+    "Report": "evaluation.reports",
     "Query": "collection.queries",
     **dict.fromkeys(["Model", "load_model"], "encoders.model"),
     **dict.fromkeys(["IndexReport", "Info", "Match", "Results"], "results"),

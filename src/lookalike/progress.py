@@ -20,20 +20,20 @@ def bar_settings() -> dict[str, Any]:
 
 
 @contextmanager
-def progress(title: str, total: int) -> Iterator[Callable[[], object]]:
-    """Yield a function to call after each picture. Quick jobs show nothing."""
+def progress(title: str, total: int, unit: str = "pictures") -> Iterator[Callable[[float], object]]:
+    """Yield a function that is told how much more is done. Quick jobs show nothing."""
     if not total:
-        yield lambda: None
+        yield lambda _: None
         return
     from tqdm import tqdm
 
     with tqdm(
         desc=title,
         total=total,
-        unit=" pictures",
+        unit=f" {unit}",
         delay=1,
         smoothing=0.05,
-        bar_format="{desc} {percentage:3.0f}%|{bar}| {n:,}/{total:,}, {rate_noinv_fmt}, {remaining} left",
+        bar_format="{desc} {percentage:3.0f}%|{bar}| {n:,.0f}/{total:,}, {rate_noinv_fmt}, {remaining} left",
         **bar_settings(),
     ) as bar:
         yield bar.update

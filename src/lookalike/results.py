@@ -17,6 +17,7 @@ class Match:
     path: str  # absolute, or a URL
     score: float  # the cosine: higher is closer
     metadata: dict[str, Any]
+    captions: list[str]
     box: Box | None
     key: int  # the item's own number, which survives a move and is never reused
 
@@ -36,7 +37,7 @@ class Results(list[Match]):
 
     def contact_sheet(self, title: str = "Results") -> str:
         """A self-contained HTML page."""
-        return sheets.page(title, map(self._card, self))
+        return sheets.document(title, sheets.grid(map(self._card, self)))
 
     def _repr_html_(self) -> str:
         more = len(self) - _NOTEBOOK_CARDS

@@ -1,9 +1,16 @@
-"""Contact sheets: pictures with their captions as self-contained HTML."""
+"""Showing users' text and pictures safely: tables for a terminal, and self-contained HTML."""
 
 import base64
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from typing import NamedTuple
+
+# Readable on white and on black. The first two differ also without red and green.
+COLOURS = (
+    *("#2f7ed8", "#e8820c", "#2e9e5b", "#d6403f", "#9467bd", "#a0694b"),
+    *("#e377c2", "#17becf", "#b5b520", "#6a6fd6", "#00857a", "#b0306e"),
+)
 
 
 class Card(NamedTuple):
@@ -11,6 +18,7 @@ class Card(NamedTuple):
     heading: str
     lines: list[str]
     tooltip: str
+    text: str | None = None  # shown where there is no picture
 
 
 def printable(text: str) -> str:
@@ -24,35 +32,64 @@ def printable(text: str) -> str:
     )
 
 
-def grid(cards: Iterable[Card]) -> str:
-    """Styles are inline, so that a notebook's own are left alone."""
-    style = "display:grid;grid-template-columns:repeat(auto-fill,minmax(170px,1fr));gap:16px;font-size:13px"
-    return f'<div style="{style}">{"".join(map(_figure, cards)) or "No results."}</div>'
-
-
-def page(title: str, cards: Iterable[Card]) -> str:
-    return (
-        '<!doctype html><html lang="en"><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">'
-        f'<title>{_text(title)}</title><body style="font-family:system-ui,sans-serif;margin:24px">'
-        f'<h1 dir="auto" style="font-size:20px">{_text(title)}</h1>{grid(cards)}</body></html>'
+def width(text: str) -> int:
+    """In a terminal's cells."""
+    return sum(
+        0 if unicodedata.combining(letter) else 1 + (unicodedata.east_asian_width(letter) in "WF")
+        for letter in text
     )
 
 
-def _text(text: str) -> str:
+def text_table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        yield "  ".join(
+            cell + " " * (room - width(cell)) for cell, room in zip(row, widths, strict=True)
+        ).rstrip()
+
+
+def as_html(text: str) -> str:
     return escape(printable(text))
 
 
-def _figure(card: Card) -> str:
+def data_url(jpeg: bytes) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+
+
+def document(title: str, body: str, style: str = "") -> str:
+    return (
+        '<!doctype html><html lang="en"><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">'
+        f"<title>{as_html(title)}</title>"
+        f"<style>body {{ font-family: system-ui, sans-serif; margin: 24px }} h1 {{ font-size: 22px }}{style}</style>"
+        f'<body><h1 dir="auto">{as_html(title)}</h1>{body}</body></html>'
+    )
+
+
+def framed(page: str) -> str:
+    """A whole page within a notebook's."""
+    return f'<iframe srcdoc="{escape(page)}" sandbox="allow-scripts" style="width:100%;height:720px;border:0"></iframe>'
+
+
+def grid(cards: Iterable[Card]) -> str:
+    """Styles are inline, so that a notebook's own are left alone."""
+    style = "display:grid;grid-template-columns:repeat(auto-fill,minmax(170px,1fr));gap:16px;font-size:13px"
+    return f'<div style="{style}">{"".join(map(figure, cards)) or "No results."}</div>'
+
+
+def figure(card: Card) -> str:
     frame = "width:100%;aspect-ratio:1;border-radius:6px;background:#8882"
     if card.thumbnail:
-        source = f"data:image/jpeg;base64,{base64.b64encode(card.thumbnail).decode()}"
-        picture = f'<img src="{source}" alt="" style="{frame};object-fit:contain;display:block">'
+        picture = (
+            f'<img src="{data_url(card.thumbnail)}" alt="" style="{frame};object-fit:contain;display:block">'
+        )
     else:
-        picture = f'<div style="{frame};display:grid;place-items:center">cannot be read now</div>'
+        style = f"{frame};display:grid;place-items:center;box-sizing:border-box;padding:8px;overflow:auto"
+        picture = f'<div dir="auto" style="{style}">{as_html(card.text or "cannot be read now")}</div>'
     line = '<div dir="auto" style="overflow:hidden;text-overflow:ellipsis;white-space:nowrap">{}</div>'
-    lines = "".join(line.format(_text(text)) for text in card.lines)
+    lines = "".join(line.format(as_html(text)) for text in card.lines)
     return (
-        f'<figure title="{_text(card.tooltip)}" style="margin:0;min-width:0">{picture}'
-        f'<figcaption style="margin-top:6px"><b>{_text(card.heading)}</b>{lines}</figcaption></figure>'
+        f'<figure title="{as_html(card.tooltip)}" style="margin:0;min-width:0">{picture}'
+        f'<figcaption style="margin-top:6px"><b>{as_html(card.heading)}</b>{lines}</figcaption></figure>'
     )

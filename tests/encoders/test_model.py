@@ -8,6 +8,7 @@ from samples import draw, picture
 
 import lookalike
 from lookalike.errors import ModelError, PictureError, UsageError
+from lookalike.images.decoding import read_picture
 
 
 def test_a_vector_does_not_depend_on_its_company_or_its_form(tiny, tmp_path):
@@ -35,11 +36,11 @@ def test_each_way_of_fitting_a_tall_picture(tiny, resize, keeps_head, has_margin
     person = Image.new("RGB", (100, 400), "blue")
     person.paste("red", (0, 0, 100, 60))
     preprocessor = pickle.loads(pickle.dumps(lookalike.load_model(tiny, resize=resize).preprocessor))
-    pixels = preprocessor(person)
+    pixels = preprocessor(read_picture(person))
     assert tuple(pixels[0, 16]) == ((255, 0, 0) if keeps_head else (0, 0, 255))
     assert tuple(pixels[16, 0]) == ((255, 255, 255) if has_margin else (0, 0, 255))
     for size in [(1, 1), (1000, 1), (1, 60_000), (33, 47)]:
-        assert preprocessor(Image.new("RGB", size)).shape == (32, 32, 3)
+        assert preprocessor(read_picture(Image.new("RGB", size))).shape == (32, 32, 3)
 
 
 def test_long_text_is_cut_with_a_notice(tiny, caplog):

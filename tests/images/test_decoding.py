@@ -11,8 +11,9 @@ from PIL import ExifTags, Image, ImageCms
 from samples import picture
 
 from lookalike.errors import PictureError
+from lookalike.images import decoding
 from lookalike.images.boxes import Box
-from lookalike.images.decoding import decode, read_picture, thumbnail
+from lookalike.images.decoding import decode, thumbnail
 
 FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "TIFF", "GIF", "BMP"]
 # How a camera that is held in each way stores an upright scene, by the EXIF standard's table.
@@ -26,6 +27,10 @@ STORED = {
     7: lambda scene: np.rot90(scene, 2).transpose(1, 0, 2),
     8: lambda scene: np.rot90(scene, -1),
 }
+
+
+def read_picture(*arguments, **options):
+    return decoding.read_picture(*arguments, **options).image
 
 
 def saved(image, kind, **options):
@@ -94,6 +99,22 @@ def test_a_box_is_in_upright_pixels_at_any_scale(kind, orientation):
 )
 def test_colours_are_those_that_a_viewer_shows(image, kind, options, expected):
     assert read_picture(saved(image, kind, **options)).getpixel((0, 0)) == expected
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+@pytest.mark.parametrize("orientation", STORED)
+@pytest.mark.parametrize("box", [None, Box(13, 21, 400, 333)])
+def test_shrinking_shifts_nothing(kind, orientation, box):
+    """A ramp's mean tells where its edges are. 401 and 337 leave one real pixel in the last shrunk one."""
+    ramps = np.stack(
+        [*np.meshgrid(np.linspace(0, 255, 401), np.linspace(0, 255, 337)), np.zeros((337, 401))], -1
+    )
+    scene = Image.fromarray(ramps.round().astype(np.uint8))
+    decoded = decoding.read_picture(turned(scene, orientation, kind), side=32, box=box)
+    small = decoded.image.resize((16, 16), Image.Resampling.BILINEAR, decoded.region)
+    assert np.mean(small, axis=(0, 1))[:2] == pytest.approx(
+        np.mean(scene.crop(box), axis=(0, 1))[:2], abs=0.8
+    )
 
 
 def test_a_colour_profile_is_applied():

@@ -6,7 +6,7 @@ import warnings
 
 import click
 
-from lookalike.cli import embed, index, info, reindex, relocate, remove, search
+from lookalike.cli import draw_map, embed, evaluate, index, info, reindex, relocate, remove, search
 from lookalike.cli.options import remember_collection
 from lookalike.cli.output import Notices, tell
 from lookalike.errors import LookalikeError, UsageError, cause
@@ -52,5 +52,5 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-for module in (index, search, embed, info, remove, reindex, relocate):
+for module in (index, search, evaluate, draw_map, embed, info, remove, reindex, relocate):
     main.add_command(module.command)

@@ -12,8 +12,8 @@ from lookalike.progress import count
 @click.option(
     "--out", required=True, metavar="FILE.npz", help="Gets the arrays ids, paths, boxes and vectors."
 )
-@options.model_options
-@options.table_options
+@options.model_options()
+@options.table_options()
 @options.output_options
 def command(sources: tuple[str, ...], out: str, as_json: bool, **arguments: Any) -> None:
     """Write pictures' bare vectors to a file, with no collection."""

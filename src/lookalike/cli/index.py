@@ -15,8 +15,8 @@ from lookalike.progress import count
 @click.option("--append", is_flag=True, help="Add and update only: the source is a delta.")
 @click.option("--allow-removals", is_flag=True, help="Remove what is gone even if that is much of a source.")
 @click.option("--recheck-urls/--no-recheck-urls", default=True, help="Ask whether known URLs have changed.")
-@options.model_options
-@options.table_options
+@options.model_options()
+@options.table_options()
 @options.output_options
 def command(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Add folders, pictures or tables, or bring them up to date.

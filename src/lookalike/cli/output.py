@@ -2,15 +2,16 @@
 
 import json
 import logging
-import unicodedata
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from lookalike.images.formats import RAW_ADVICE, RAW_EXTENSIONS
+from lookalike.errors import UsageError
+from lookalike.images.formats import RAW_ADVICE, RAW_EXTENSIONS, extension
 from lookalike.progress import count
-from lookalike.sheets import printable
+from lookalike.sheets import printable, text_table
 
 if TYPE_CHECKING:
     from lookalike.results import IndexReport
@@ -31,20 +32,16 @@ def print_json(result: dict[str, Any]) -> None:
     click.echo(json.dumps(result))
 
 
-def width(text: str) -> int:
-    """In a terminal's cells."""
-    return sum(
-        0 if unicodedata.combining(letter) else 1 + (unicodedata.east_asian_width(letter) in "WF")
-        for letter in text
-    )
+def check_destination(path: str, *extensions: str) -> None:
+    """Before the work, so that none is lost to a mistyped folder, and no dataset to a slip."""
+    if extension(path) not in extensions:
+        raise UsageError(f"cannot write {path}: its name must end in {' or '.join(extensions)}")
+    if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
+        raise UsageError(f"cannot write {path}: it must be a file in a folder that exists")
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = (cell + " " * (room - width(cell)) for cell, room in zip(row, widths, strict=True))
-        click.echo("  ".join(padded).rstrip())
+    click.echo("\n".join(text_table(rows)))
 
 
 def print_report(report: "IndexReport", summary: str, as_json: bool) -> None:

@@ -9,7 +9,7 @@ from lookalike.progress import count
 
 @click.command("reindex")
 @options.remember_collection
-@options.model_options
+@options.model_options()
 @click.option("--allow-removals", is_flag=True, help="Switch even so, dropping pictures that cannot be read.")
 @options.output_options
 def command(as_json: bool, **arguments: Any) -> None:

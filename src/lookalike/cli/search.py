@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lookalike.cli import options
-from lookalike.cli.output import print_json, print_table, tell, width
+from lookalike.cli.output import print_json, print_table, tell
 from lookalike.errors import UsageError
 from lookalike.progress import log
+from lookalike.sheets import width
 
 if TYPE_CHECKING:
     from lookalike.results import Results

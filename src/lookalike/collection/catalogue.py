@@ -8,25 +8,30 @@ import threading
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+import numpy as np
 
 from lookalike.collection import editing
 from lookalike.collection.models import Models
 from lookalike.collection.queries import Queries, parts_of, query_vector
 from lookalike.collection.ranking import rank
-from lookalike.datasets.contents import read_content
+from lookalike.datasets.contents import file_thumbnail
 from lookalike.datasets.options import TableArguments, given_options
 from lookalike.encoders.choices import InputSize, ModelChoice, ModelName
-from lookalike.errors import CollectionError, PictureError, UsageError
+from lookalike.encoders.protocol import Vectors
+from lookalike.errors import CollectionError, UsageError
 from lookalike.filters import Where, parse_filter
-from lookalike.images.decoding import THUMBNAIL_SIDE, decode, thumbnail
 from lookalike.indexes.flat import FlatIndex
 from lookalike.indexes.protocol import Index
 from lookalike.results import IndexReport, Info, Match, Results, SourceInfo
 from lookalike.store import items, spaces
 from lookalike.store.database import Database
-from lookalike.store.selections import filterable_columns
+from lookalike.store.selections import Selector, filterable_columns
 from lookalike.store.sources import merged_columns, read_sources
+
+if TYPE_CHECKING:
+    from lookalike.encoders.model import Model
 
 DEFAULT_FOLDER = ".lookalike"
 
@@ -162,14 +167,27 @@ class Collection:
         with self._db.bulk_job():
             return editing.relocate(self._db, os.fspath(old), os.fspath(new))
 
+    @property
+    def model(self) -> "Model":
+        """The model that the collection's vectors come from."""
+        with self._db.errors():
+            return self._models.of(spaces.required_space(self._db))
+
+    def sample(self, size: int, where: Where | None = None) -> tuple[Results, Vectors, int]:
+        """A seeded sample of the items that pass, with scores of 0; their vectors; and how many pass."""
+        db = self._db
+        with db.reading():
+            keys = np.array(items.all_keys(db), np.int64)
+            keys = keys[Selector(db).keeps(keys, parse_filter(where, filterable_columns(read_sources(db))))]
+            chosen = sorted(np.random.default_rng(0).permutation(keys)[:size].tolist())
+            found = items.read_items(db, chosen)
+            matches = Results((found[key].as_match(0) for key in chosen), self.thumbnail)
+            return matches, spaces.item_vectors(db, spaces.required_space(db), chosen), len(keys)
+
     def thumbnail(self, match: Match) -> bytes | None:
         """A small JPEG: the stored one, else made from the file, else None. It fetches nothing."""
         with self._db.errors():
-            if stored := items.stored_thumbnail(self._db, match.key):
-                return stored
-        with suppress(PictureError), read_content(match.path).file as file:
-            return thumbnail(decode(file, match.path, THUMBNAIL_SIDE, match.box).image)
-        return None
+            return items.item_thumbnail(self._db, match.key) or file_thumbnail(match.path, match.box)
 
     def info(self) -> Info:
         db = self._db

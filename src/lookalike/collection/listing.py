@@ -1,21 +1,16 @@
 """The entries of a scan, whatever its kind, each with the stamp of its file."""
 
-import io
 import os
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-from PIL import Image
-
 from lookalike.collection.scans import Scan
 from lookalike.datasets import folders
+from lookalike.datasets.cells import picture_file
 from lookalike.datasets.contents import stamp_of
 from lookalike.datasets.entries import Entry
 from lookalike.datasets.options import TableOptions
 from lookalike.datasets.tables import read_table
-from lookalike.errors import PictureError
-from lookalike.images.decoding import read_picture
 from lookalike.images.formats import is_url
 from lookalike.store.database import Database, to_text
 from lookalike.store.items import keep_picture
@@ -37,9 +32,11 @@ def _entries(db: Database, scan: Scan) -> Iterator[Entry]:
     source, findings = scan.source, scan.findings
     if source.kind in ("table", "records"):
         options = TableOptions(**source.options)
-        return read_table(
-            scan.target, options, findings, lambda one: _keep(db, one), source.columns, not scan.is_complete
-        )
+
+        def keep(picture: Any) -> str:
+            return keep_picture(db.folder, *picture_file(picture))
+
+        return read_table(scan.target, options, findings, keep, source.columns, not scan.is_complete)
     if isinstance(scan.target, str):
         return folders.walk(scan.target, source.location or "", findings, source.drives, leave_out=db.folder)
     findings.columns |= folders.COLUMNS
@@ -57,17 +54,3 @@ def _files_still_there(db: Database, scan: Scan) -> Iterator[str]:
             yield path
         elif not folders.shows_something(os.path.dirname(path)):
             scan.findings.unsure[os.path.dirname(path)] = "is empty or cannot be read"
-
-
-def _keep(db: Database, picture: Any) -> str:
-    """Bytes stay as they are, and other pictures become PNG. What is unreadable is skipped later, by row."""
-    if not isinstance(picture, bytes):
-        out = io.BytesIO()
-        try:
-            image = Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
-            read_picture(image).save(out, "PNG", compress_level=1, icc_profile=None)
-        except (PictureError, TypeError):
-            return ""
-        picture = out.getvalue()
-    extension = {b"\xff\xd8": ".jpg", b"\x89P": ".png", b"RI": ".webp", b"GI": ".gif"}.get(picture[:2], "")
-    return keep_picture(db, picture, extension)

@@ -62,7 +62,7 @@ class Pipeline:
     ) -> None:
         """Call `write` or `skip` for each task, within the transaction that stores its vector."""
         done: list[tuple[Task, Future[Content | None], Future[_Seen | None]]] = []
-        with self._exit, progress("Indexing", total) as advance:
+        with self._exit, progress("Embedding", total) as advance:
             self._readers = self._exit.enter_context(ThreadPoolExecutor(4))
             self._workers = self._exit.enter_context(ThreadPoolExecutor(cores()))
             reads = self._exit.enter_context(closing(as_finished(self._start_reading, tasks, READS_AT_ONCE)))
@@ -73,7 +73,7 @@ class Pipeline:
                     if (error := look.exception()) and not isinstance(error, PictureError):
                         raise error
                     done.append((task, read, look))
-                    advance()
+                    advance(1)
                     if time.monotonic() - committed > COMMIT_SECONDS:
                         batch, done = done, []
                         self._commit(batch, write, skip)
@@ -139,7 +139,7 @@ def _look(task: Task, content: Content, encoder: Encoder | None, wants_thumbnail
         side = encoder.preprocessor.decode_side if encoder else THUMBNAIL_SIDE
         decoded = decode(content.file, task.location, side, Box.of(task.box) if task.box else None)
         content.check_unchanged()
-    vector = encoder.embed_pixels(encoder.preprocessor(decoded.image)[None])[0] if encoder else None
+    vector = encoder.embed_pixels(encoder.preprocessor(decoded)[None])[0] if encoder else None
     return _Seen(decoded.facts, thumbnail(decoded.image) if wants_thumbnail else None, vector)
 
 

@@ -4,11 +4,10 @@ from collections.abc import Hashable
 
 from lookalike.encoders.protocol import Vectors
 from lookalike.filters import Filter, fold
-from lookalike.images.boxes import Box
 from lookalike.indexes.protocol import Index
 from lookalike.results import Match
 from lookalike.store.database import Database
-from lookalike.store.items import Item, path_of, read_items
+from lookalike.store.items import Item, read_items
 from lookalike.store.selections import find_column
 from lookalike.store.sources import read_sources
 
@@ -32,10 +31,7 @@ def rank(
         for key, score in zip(keys[seen:], scores[seen:], strict=True):
             if len(best) == k or (min_score is not None and score < min_score):
                 return list(best.values())
-            item = items[key]
-            path = path_of(db, item.location)
-            box = Box.of(item.box) if item.box else None
-            best.setdefault(_group(item, column), Match(item.id, path, score, item.metadata, box, key))
+            best.setdefault(_group(items[key], column), items[key].as_match(score))
         if len(best) == k or len(keys) < wanted:
             return list(best.values())
         seen, wanted = wanted, 8 * wanted
@@ -43,8 +39,6 @@ def rank(
 
 def _group(item: Item, column: str) -> Hashable:
     """An item with no value in the column stands with its product alone."""
-    values = {"path": item.location, "source": item.source} | {
-        fold(name): v for name, v in item.metadata.items()
-    }
+    values = {"path": item.path, "source": item.source} | {fold(name): v for name, v in item.metadata.items()}
     value = values.get(column) if column != "id" else None
     return ("id", item.id) if value is None else ("value", fold(str(value)))

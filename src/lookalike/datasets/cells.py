@@ -1,10 +1,12 @@
 """Python's, pandas' and Arrow's values as the few kinds of cell that a table has."""
 
+import io
 import json
 import math
 import numbers
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
@@ -13,6 +15,8 @@ import numpy as np
 from PIL import Image
 
 from lookalike.datasets.values import Cell
+from lookalike.errors import PictureError
+from lookalike.images.decoding import read_picture
 
 
 def is_picture(value: Any) -> bool:
@@ -20,6 +24,22 @@ def is_picture(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return value.dtype == np.uint8 and value.ndim in (2, 3)
     return isinstance(value, Image.Image | bytes)
+
+
+def picture_file(picture: Any) -> tuple[bytes, str]:
+    """A file's content and extension. Bytes stay as they are, and other pictures become PNG.
+
+    One that cannot be read gives an empty file, which is skipped later, by its row.
+    """
+    if not isinstance(picture, bytes):
+        out = io.BytesIO()
+        with suppress(PictureError, TypeError):
+            image = Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
+            read_picture(image).image.save(out, "PNG", compress_level=1, icc_profile=None)
+        picture = out.getvalue()
+    return picture, {b"\xff\xd8": ".jpg", b"\x89P": ".png", b"RI": ".webp", b"GI": ".gif"}.get(
+        picture[:2], ""
+    )
 
 
 def as_cell(value: Any) -> Cell:

@@ -9,7 +9,8 @@ from typing import IO, cast
 
 from lookalike.datasets.folders import IN_THE_CLOUD
 from lookalike.errors import PictureError, cause
-from lookalike.images.decoding import open_file
+from lookalike.images.boxes import Box
+from lookalike.images.decoding import THUMBNAIL_SIDE, decode, open_file, thumbnail
 
 _NOT_HERE_ON_WINDOWS = 0x1000 | 0x40000 | 0x400000  # offline, recall on open, recall on data access
 _NOT_HERE_ON_MACOS = 0x40000000  # dataless
@@ -57,6 +58,12 @@ def read_content(path: str) -> Content:
     except OSError as error:
         file.close()
         raise PictureError(cause(error)) from None
+
+
+def file_thumbnail(path: str, box: Box | None) -> bytes | None:
+    with suppress(PictureError), read_content(path).file as file:
+        return thumbnail(decode(file, path, THUMBNAIL_SIDE, box).image)
+    return None
 
 
 def _stamp(status: os.stat_result) -> str:

@@ -17,7 +17,7 @@ class TableArguments(TypedDict, total=False):
     path_template: str | None
     root: str | os.PathLike[str] | None
     id_column: str | None
-    label_column: str | None
+    label_column: str | Sequence[str] | None  # several only for `evaluate`
     text_column: str | None
     list_column: str | Sequence[str] | None
     encoding: str | None

@@ -22,11 +22,12 @@ from lookalike.encoders.runtime import open_session
 from lookalike.encoders.texts import Tokenizer
 from lookalike.encoders.weights import Weights
 from lookalike.errors import ModelError
-from lookalike.images.decoding import PictureLike, read_picture
+from lookalike.images.decoding import Decoded, PictureLike, read_picture
 from lookalike.parallel import as_finished, cores
 from lookalike.progress import log
 
 Input = TypeVar("Input")
+Pictures = Iterable[PictureLike | Decoded] | PictureLike
 _FEW = 4  # up to this many inputs are a query, and more are a bulk job
 
 
@@ -50,6 +51,7 @@ class Model:
         self._sessions: dict[tuple[str, bool], Any] = {}
         self._loading = threading.Lock()
         self.choice = replace(choice, revision=self._checkpoint.revision)
+        self.precision = "fp32" if choice.speed == "exact" else "int8"
         self.dimensions = self._architecture.dimensions
         self.preprocessor = Preprocessing.read(self._checkpoint.folder, self._architecture, choice)
         self.fingerprint = _digest(
@@ -63,11 +65,11 @@ class Model:
     def takes_text(self) -> bool:
         return bool(self._architecture.text)
 
-    def embed_images(self, pictures: Iterable[PictureLike] | PictureLike) -> Vectors:
+    def embed_images(self, pictures: Pictures) -> Vectors:
         """Paths, files' bytes or PIL images to (pictures, dimensions), each row of unit length."""
         return self._embed_pictures("pictures", pictures).reshape(-1, self.dimensions)
 
-    def embed_patches(self, pictures: Iterable[PictureLike] | PictureLike) -> Vectors:
+    def embed_patches(self, pictures: Pictures) -> Vectors:
         """The last layer's patch tokens, of unit length: (pictures, rows, columns, width)."""
         vision = self._architecture.vision
         grid = (side // vision["patch_size"] for side in (self.preprocessor.height, self.preprocessor.width))
@@ -79,7 +81,7 @@ class Model:
 
     def embed_texts(self, texts: Iterable[str] | str) -> Vectors:
         """Texts to (texts, dimensions), each row of unit length. Over-long text is cut, with a notice."""
-        tower = self._text_tower
+        tower = self.require_text()
         with ThreadPoolExecutor(1) as loader:  # neither holds the interpreter's lock for long
             tokenizer = loader.submit(lambda: self._tokenizer)
             inputs = [texts] if isinstance(texts, str) else list(texts)
@@ -98,8 +100,7 @@ class Model:
         """The padded token ids that the text tower is given."""
         return self._tokenizer(text)[0]
 
-    @property
-    def _text_tower(self) -> Tower:
+    def require_text(self) -> Tower:
         if self._architecture.family.text is None:
             raise ModelError(
                 f"{self.choice.name} takes only pictures. The models that take text are "
@@ -109,21 +110,22 @@ class Model:
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        settings = self._text_tower.defaults | self._architecture.text
+        settings = self.require_text().defaults | self._architecture.text
         return Tokenizer(self._checkpoint.folder, settings["max_position_embeddings"])
 
     @cached_property
     def _token_table(self) -> Any:
         """SigLIP 2's is 786 MB, of which a query reads a few rows."""
-        return self._weights(self._text_tower).rows("embeddings.token_embedding.weight")
+        return self._weights(self.require_text()).rows("embeddings.token_embedding.weight")
 
     def _weights(self, tower: Tower) -> Weights:
         return Weights(self._checkpoint.folder, tower.prefix, self._architecture.family.names)
 
-    def _embed_pictures(self, kind: str, pictures: Iterable[PictureLike] | PictureLike) -> Vectors:
-        def embed(picture: PictureLike, bulk: bool) -> Vectors:
-            image = read_picture(picture, self.preprocessor.decode_side)
-            return self._run(kind, bulk, pixels=self.preprocessor(image))
+    def _embed_pictures(self, kind: str, pictures: Pictures) -> Vectors:
+        def embed(picture: PictureLike | Decoded, bulk: bool) -> Vectors:
+            side = self.preprocessor.decode_side
+            decoded = picture if isinstance(picture, Decoded) else read_picture(picture, side)
+            return self._run(kind, bulk, pixels=self.preprocessor(decoded))
 
         many = isinstance(pictures, Iterable) and not isinstance(pictures, str | bytes)
         return _each(embed, pictures if many else [pictures])  # type: ignore[arg-type]
@@ -138,9 +140,8 @@ class Model:
     def _session(self, kind: str, bulk: bool) -> Any:
         with self._loading:
             if (kind, bulk) not in self._sessions:
-                precision = "fp32" if self.choice.speed == "exact" else "int8"
                 text_key = _digest(self._checkpoint.digest, self._architecture.text)
-                name = f"{text_key if kind == 'texts' else self.fingerprint}-{kind}-{precision}"
+                name = f"{text_key if kind == 'texts' else self.fingerprint}-{kind}-{self.precision}"
                 self._sessions[kind, bulk] = open_session(name, lambda path: self._write(kind, path), bulk)
             return self._sessions[kind, bulk]
 
@@ -148,10 +149,10 @@ class Model:
         from lookalike.encoders.transformer import Transformer
 
         log.warning("Preparing %s for %s, once", self.choice, kind)
-        architecture, int8 = self._architecture, self.choice.speed != "exact"
+        architecture, int8 = self._architecture, self.precision == "int8"
         try:
             if kind == "texts":
-                tower = self._text_tower
+                tower = self.require_text()
                 Transformer(path, tower, architecture.text, self._weights(tower), int8).write_text()
             else:
                 tower = architecture.family.vision

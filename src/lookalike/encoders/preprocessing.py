@@ -10,7 +10,7 @@ from PIL import Image
 from lookalike.encoders.architectures import Architecture, read_settings
 from lookalike.encoders.choices import ModelChoice
 from lookalike.encoders.protocol import Pixels
-from lookalike.images.decoding import THUMBNAIL_SIDE
+from lookalike.images.decoding import THUMBNAIL_SIDE, Decoded, Region
 
 FAST_SCALE = 0.77  # of each side: 224 pixels become 176 with patches of 16, and 168 with patches of 14
 
@@ -64,27 +64,31 @@ class Preprocessing:
         """Twice what the resampling filter needs, which leaves vectors as they are from a full decode."""
         return max(THUMBNAIL_SIDE, round(2 * self.zoom * max(self.height, self.width)))
 
-    def __call__(self, image: Image.Image) -> Pixels:
-        size = (self.width, self.height)
-        if self.resize == "squash":
-            return np.asarray(image.resize(size, self.resample))
-        if self.resize == "crop":
+    def __call__(self, picture: Decoded) -> Pixels:
+        image, region, size = picture.image, picture.region, (self.width, self.height)
+        if self.resize != "pad":
             # Resampling only the part that stays keeps a 1000x1 strip from growing to gigabytes.
-            return np.asarray(image.resize(size, self.resample, self._centre(*image.size)))
+            kept = self._centre(region) if self.resize == "crop" else region
+            return np.asarray(image.resize(size, self.resample, kept))
         scale = min(self.width / image.width, self.height / image.height)
         width, height = (max(1, round(side * scale)) for side in image.size)
         page = Image.new("RGB", size, "white")
         corner = ((self.width - width) // 2, (self.height - height) // 2)
-        page.paste(image.resize((width, height), self.resample), corner)
+        page.paste(image.resize((width, height), self.resample, region), corner)
         return np.asarray(page)
 
-    def _centre(self, width: int, height: int) -> tuple[float, float, float, float]:
+    def _centre(self, region: Region) -> Region:
         """The part that resizing to whole pixels and then cutting out the centre would keep."""
-        scale = self.zoom * max(self.width / width, self.height / height)
-        across, down = int(width * scale + 1e-6), int(height * scale + 1e-6)
-        left, top = (across - self.width) // 2, (down - self.height) // 2
-        right, bottom = left + self.width, top + self.height
-        return left * width / across, top * height / down, right * width / across, bottom * height / down
+        left, top, right, bottom = region
+        scale = self.zoom * max(self.width / (right - left), self.height / (bottom - top))
+
+        def middle(start: float, end: float, kept: int) -> tuple[float, float]:
+            resized = int((end - start) * scale + 1e-6)
+            cut, pixel = (resized - kept) // 2, (end - start) / resized
+            return start + cut * pixel, min(end, start + (cut + kept) * pixel)
+
+        (left, right), (top, bottom) = middle(left, right, self.width), middle(top, bottom, self.height)
+        return left, top, right, bottom
 
 
 def _sides(size: Any) -> tuple[int, int]:

@@ -5,7 +5,8 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+
+from lookalike.images.decoding import Decoded
 
 Pixels: TypeAlias = NDArray[np.uint8]
 Vectors: TypeAlias = NDArray[np.float32]
@@ -18,8 +19,8 @@ class Preprocessor(Protocol):
     def decode_side(self) -> int:
         """A picture may be shrunk to this shorter side while it is decoded."""
 
-    def __call__(self, image: Image.Image) -> Pixels:
-        """An upright RGB picture as the model's input: (height, width, 3)."""
+    def __call__(self, picture: Decoded) -> Pixels:
+        """A picture as the model's input: (height, width, 3)."""
 
 
 class Encoder(Protocol):

@@ -22,11 +22,12 @@ _GELU_ZERO = 32  # so its output needs few levels below zero, and gets the rest 
 
 
 class Bytes(NamedTuple):
-    """Tokens as bytes, each token with a step of its own."""
+    """Tokens as bytes: each stands for (value - zero) * step, times its token's own step if there is one."""
 
     values: str  # (1, tokens, width)
-    steps: str  # (1, tokens, 1)
     zero: int
+    step: str | float
+    token_steps: str | None  # (1, tokens, 1)
 
 
 class Transformer:
@@ -90,26 +91,22 @@ class Transformer:
 
     def _block(self, x: str, block: Block, tokens: int, keep: str | list[int] | None, mask: Any) -> str:
         g = self.graph
-        normed = self._block_norm(x, block.attention_norm)
-        asking = context = self._operand(normed, tokens)
+        asking = context = self._normed(x, block.attention_norm)
         if keep is not None:
             x, tokens = g("Gather", x, keep, axis=1), 1
-            asking = self._operand(g("Gather", normed, keep, axis=1), 1)
+            asking = self._normed(x, block.attention_norm)
             mask = None if mask is None else g("Gather", mask, keep, axis=2)
-        # The key's bias adds the same to all of a query's scores. The value's passes through their mean.
         attended = g(
             "MultiHeadAttention",
             self._apply(asking, block.query),
-            self._multiply(context, block.key.weight),
-            self._multiply(context, block.value.weight),
+            self._apply(context, block.key),
+            self._apply(context, block.value),
             *([] if mask is None else ["", "", mask]),
             num_heads=self.heads,
         )
-        output = Linear(block.output.weight, block.output.bias + block.value.bias @ block.output.weight)
-        x = g("Add", x, self._apply(self._operand(attended, tokens), output))
-        widening = self._operand(self._block_norm(x, block.mlp_norm), tokens)
-        hidden = self._activate(self._apply(widening, block.up))
-        return g("Add", x, self._apply(self._operand(hidden, tokens, after_gelu=True), block.down))
+        x = g("Add", x, self._apply(self._by_token(attended, tokens), block.output))
+        hidden = self._activate(self._apply(self._normed(x, block.mlp_norm), block.up))
+        return g("Add", x, self._apply(self._by_token(hidden, tokens, after_gelu=True), block.down))
 
     def _pool_by_attention(self, x: str) -> str:
         """SigLIP's head. Its query is constant, so tokens are averaged first and projected once a head."""
@@ -135,17 +132,20 @@ class Transformer:
     def _norm(self, x: str, norm: Norm) -> str:
         return self.graph("LayerNormalization", x, *norm, epsilon=self.settings["layer_norm_eps"])
 
-    def _block_norm(self, x: str, norm: Norm) -> str:
-        g, x, mix = self.graph, self._norm(x, norm), mixer(self.width)
-        if not self.int8:
-            return x
-        return g("Reshape", g("MatMul", g("Reshape", x, [-1, len(mix)]), mix), [1, -1, self.width])
-
     def _activate(self, x: str) -> str:
         return self.graph(ACTIVATIONS[self.settings["hidden_act"]], x)
 
-    def _operand(self, x: str, tokens: int, after_gelu: bool = False) -> str | Bytes:
-        """Make `x` ready to be multiplied. One step for all tokens would leave most with a few levels."""
+    def _normed(self, x: str, norm: Norm) -> str | Bytes:
+        """Normed and mixed tokens are alike in range, so one step serves them all."""
+        g, x, mix = self.graph, self._norm(x, norm), mixer(self.width)
+        if not self.int8:
+            return x
+        x = g("Reshape", g("MatMul", g("Reshape", x, [-1, len(mix)]), mix), [1, -1, self.width])
+        step = g("Mul", g("ReduceMax", g("Abs", x), keepdims=0), 1 / 127)
+        return Bytes(g("QuantizeLinear", x, step, np.uint8(128)), 128, step, None)
+
+    def _by_token(self, x: str, tokens: int, after_gelu: bool = False) -> str | Bytes:
+        """Here a few tokens are far larger than the rest, which one step for all would round to nothing."""
         if not self.int8:
             return x
         g = self.graph
@@ -153,17 +153,17 @@ class Transformer:
         largest = g("ReduceMax", x if after_gelu else g("Abs", x), [-1])
         steps = g("Max", g("Mul", largest, 1 / (255 - zero)), floor / zero)
         values = g("QuantizeLinear", x, g("Reshape", steps, [-1]), np.full(tokens, zero, np.uint8), axis=1)
-        return Bytes(values, steps, zero)
-
-    def _multiply(self, x: str | Bytes, weight: Floats) -> str:
-        g = self.graph
-        if isinstance(x, str):
-            return g("MatMul", x, weight)
-        levels, steps = quantise(weight)
-        return g("Mul", g("MatMulIntegerToFloat", x.values, levels, 1.0, steps, np.uint8(x.zero)), x.steps)
+        return Bytes(values, zero, 1.0, steps)
 
     def _apply(self, x: str | Bytes, linear: Linear) -> str:
-        return self.graph("Add", self._multiply(x, linear.weight), linear.bias)
+        g = self.graph
+        if isinstance(x, str):
+            return g("Add", g("MatMul", x, linear.weight), linear.bias)
+        levels, steps = quantise(linear.weight)
+        operands = (x.values, levels, x.step, steps, np.uint8(x.zero))
+        if x.token_steps is None:
+            return g("MatMulIntegerToFloat", *operands, "", linear.bias)
+        return g("Add", g("Mul", g("MatMulIntegerToFloat", *operands), x.token_steps), linear.bias)
 
 
 def _resize_grid(positions: Floats, rows: int, columns: int) -> Floats:

@@ -20,6 +20,7 @@ from lookalike.images.formats import RAW_EXTENSIONS, extension
 from lookalike.images.raw import open_preview
 
 PictureLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image
+Region: TypeAlias = tuple[float, float, float, float]
 
 MAX_PIXELS = 300_000_000
 MAX_FILE_BYTES = 2 * 1024**3
@@ -48,6 +49,7 @@ _UPRIGHT = {
 @dataclass(frozen=True)
 class Decoded:
     image: Image.Image  # upright 8-bit sRGB
+    region: Region  # where the picture is in `image`: shrinking leaves part-filled pixels at the edges
     facts: dict[str, Any]  # the full upright size, and what EXIF says
 
 
@@ -66,18 +68,18 @@ def open_file(path: str | os.PathLike[str]) -> IO[bytes]:
         raise PictureError(cause(error)) from None
 
 
-def read_picture(picture: PictureLike, side: int | None = None, box: Box | None = None) -> Image.Image:
+def read_picture(picture: PictureLike, side: int | None = None, box: Box | None = None) -> Decoded:
     """A path, a file's bytes or a PIL image, as `decode` gives it. Errors name the file."""
     if isinstance(picture, Image.Image):
         with _picture_errors():
-            return _render(picture, None, side, box, may_draft=False).image
+            return _render(picture, None, side, box, may_draft=False)
     if isinstance(picture, bytes):
-        return decode(io.BytesIO(picture), "", side, box).image
+        return decode(io.BytesIO(picture), "", side, box)
     if not isinstance(picture, str | os.PathLike):
         raise UsageError(f"a picture is a path, bytes or a PIL image, not {type(picture).__name__}")
     try:
         with open_file(picture) as file:
-            return decode(file, os.fspath(picture), side, box).image
+            return decode(file, os.fspath(picture), side, box)
     except PictureError as error:
         raise PictureError(f"{os.fspath(picture)}: {error}") from None
 
@@ -91,9 +93,9 @@ def decode(file: IO[bytes], name: str, side: int | None = None, box: Box | None 
         return _render(_open(file), None, side, box, may_draft=True)
 
 
-def thumbnail(image: Image.Image) -> bytes:
+def thumbnail(image: Image.Image, side: int = THUMBNAIL_SIDE) -> bytes:
     """A small JPEG with no EXIF."""
-    scale = min(1, THUMBNAIL_SIDE / max(image.size))
+    scale = min(1, side / max(image.size))
     size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
     small = image.resize(size, Image.Resampling.HAMMING, reducing_gap=1.5)
     small.info.clear()
@@ -160,14 +162,19 @@ def _render(
         if (factor := int(spare * scale)) >= 2:
             image, scale = image.reduce(factor), scale / factor
 
+    left = top = 0.0
     if orientation in _UPRIGHT:
         image = image.transpose(_UPRIGHT[orientation])
         width, height = (height, width) if orientation >= 5 else (width, height)
+        left = max(0, image.width - width * scale) if orientation in (2, 3, 6, 7) else 0
+        top = max(0, image.height - height * scale) if orientation in (3, 4, 7, 8) else 0
+    corners = box.within(width, height) if box else (0, 0, width, height)
+    x_1, y_1, x_2, y_2 = (start + edge * scale for start, edge in zip((left, top) * 2, corners, strict=True))
     if box:
-        left, top, right, bottom = (edge * scale for edge in box.within(width, height))
-        image = image.crop((int(left), int(top), math.ceil(right), math.ceil(bottom)))
+        image = image.crop((int(x_1), int(y_1), math.ceil(x_2), math.ceil(y_2)))
+    region = (x_1 % 1, y_1 % 1, min(x_2 - int(x_1), image.width), min(y_2 - int(y_1), image.height))
     facts = {"width": width, "height": height, **read_facts(exif)}
-    return Decoded(colours.to_srgb(image, profile), facts)
+    return Decoded(colours.to_srgb(image, profile), region, facts)
 
 
 def _exif(image: Image.Image) -> Image.Exif:

@@ -8,7 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lookalike.images.boxes import Box
 from lookalike.images.formats import is_url
+from lookalike.results import Match
 from lookalike.store.database import Database, to_json, to_text
 from lookalike.store.schema import KEPT_PICTURES
 
@@ -16,22 +18,37 @@ from lookalike.store.schema import KEPT_PICTURES
 class Item(NamedTuple):
     key: int
     id: str
-    location: str
-    box: str
+    path: str
+    box: Box | None
     source: int
     metadata: dict[str, Any]
+    captions: list[str]
+
+    def as_match(self, score: float) -> Match:
+        return Match(self.id, self.path, score, self.metadata, self.captions, self.box, self.key)
 
 
 def read_items(db: Database, keys: Sequence[int]) -> dict[int, Item]:
     rows = db.execute(
-        """SELECT key, id, location, box, source, metadata FROM catalogue
+        """SELECT key, id, location, box, source, metadata, captions FROM catalogue
         WHERE key IN (SELECT value FROM json_each(?))""",
         (to_json(keys),),
     )
     return {
-        key: Item(key, to_text(name), to_text(location), box, source, json.loads(metadata))
-        for key, name, location, box, source, metadata in rows
+        key: Item(
+            key,
+            to_text(name),
+            path_of(db, to_text(location)),
+            Box.of(box) if box else None,
+            source,
+            *map(json.loads, texts),
+        )
+        for key, name, location, box, source, *texts in rows
     }
+
+
+def all_keys(db: Database) -> list[int]:
+    return [key for (key,) in db.execute("SELECT key FROM items ORDER BY key")]
 
 
 def count_items(db: Database) -> int:
@@ -85,7 +102,12 @@ def knows_picture(db: Database, digest: bytes, box: str, with_thumbnail: bool) -
     return bool(db.one(statement, (with_thumbnail, digest, box)))
 
 
-def stored_thumbnail(db: Database, key: int) -> bytes | None:
+def stored_thumbnail(db: Database, digest: bytes, box: str) -> bytes | None:
+    statement = "SELECT thumbnail FROM pictures WHERE (digest, box) = (?, ?)"
+    return db.one(statement, (digest, box))  # type: ignore[no-any-return]
+
+
+def item_thumbnail(db: Database, key: int) -> bytes | None:
     statement = "SELECT thumbnail FROM items JOIN pictures USING (digest, box) WHERE key = ?"
     return db.one(statement, (key,))  # type: ignore[no-any-return]
 
@@ -95,9 +117,9 @@ def path_of(db: Database, location: str) -> str:
     return location if is_url(location) else os.path.join(db.folder, location)
 
 
-def keep_picture(db: Database, data: bytes, extension: str) -> str:
-    """Write a picture that has no file into the collection's folder, and give its path."""
-    path = Path(db.folder, KEPT_PICTURES, hashlib.sha256(data).hexdigest() + extension)
+def keep_picture(folder: str, data: bytes, extension: str) -> str:
+    """Write a picture that has no file into a collection's folder, and give its path."""
+    path = Path(folder, KEPT_PICTURES, hashlib.sha256(data).hexdigest() + extension)
     if not path.exists():
         path.parent.mkdir(exist_ok=True)
         with path.with_suffix(".partial").open("wb") as file:

@@ -76,7 +76,7 @@ BEGIN {_LOG_CHANGE.format(row="new")} END;
 
 -- Items as users see them. A table has columns of its own, which a picture's facts could clash with.
 CREATE VIEW catalogue AS
-SELECT key, source, items.id, items.location, box, digest, stamp,
+SELECT key, source, items.id, items.location, box, digest, stamp, captions,
     CASE WHEN kind IN ('folder', 'files') THEN json_patch(metadata, coalesce(
         (SELECT facts FROM pictures WHERE (pictures.digest, pictures.box) = (items.digest, items.box)), '{{}}'
     )) ELSE metadata END AS metadata

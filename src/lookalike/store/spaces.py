@@ -1,7 +1,7 @@
 """Vectors, by space and by the content that they were made from."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -70,6 +70,12 @@ def find_vector(db: Database, space: Space, digest: bytes, box: str) -> Vectors 
         "SELECT vector FROM vectors WHERE (space, digest, box) = (?, ?, ?)", (space.id, digest, box)
     )
     return np.frombuffer(blob, "<f4") if blob else None
+
+
+def item_vectors(db: Database, space: Space, keys: Iterable[int]) -> Vectors:
+    statement = "SELECT vector FROM items CROSS JOIN vectors USING (digest, box) WHERE key = ? AND space = ?"
+    blobs = b"".join(db.one(statement, (key, space.id)) for key in keys)
+    return np.frombuffer(blobs, "<f4").reshape(-1, space.dimensions)
 
 
 def last_sequence(db: Database) -> int:

@@ -1,0 +1,68 @@
+"""Metrics on ready vectors, and the quality of each model on each data set."""
+
+import sys
+
+import numpy as np
+
+import lookalike
+from benchmarks.measuring import LOOKALIKE, measure, peer, report
+
+WIDTH = 384
+OURS = """import json, sys, time
+from lookalike import evaluate
+started = time.perf_counter()
+figures = evaluate(sys.argv[1]).metrics
+print(json.dumps([time.perf_counter() - started, figures["recall@1"], figures["map@r"]]))"""
+MAKE = "import sys; from benchmarks.evaluating import make_vectors; make_vectors(sys.argv[1], *map(int, sys.argv[2:]))"
+
+DATA_SETS = [
+    "cars/cars.csv",
+    "grocery/photo-to-photo.csv",
+    "grocery/photo-to-catalogue.csv",
+    "flickr/captions.csv",
+]
+MODELS = [("siglip2", "exact"), ("siglip2", "balanced"), ("siglip2", "fast"), ("dinov2", "balanced")]
+
+
+def make_vectors(path, size, classes, queries):
+    """Classes within twelve broad kinds, and pictures of varying noise, so that some matches rank very low."""
+    rng = np.random.default_rng(0)
+    labels = rng.permutation(
+        np.concatenate([np.arange(2 * classes) // 2, rng.integers(classes, size=size - 2 * classes)])
+    )
+    centres = rng.standard_normal((12, WIDTH))[rng.integers(12, size=classes)] + rng.standard_normal(
+        (classes, WIDTH)
+    )
+    vectors = rng.standard_normal((size, WIDTH), np.float32) * rng.uniform(1, 3.5, (size, 1)).astype(
+        np.float32
+    )
+    vectors += centres.astype(np.float32)[labels]
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    roles = {"role": np.where(np.arange(size) < queries, "query", "gallery")} if queries else {}
+    np.savez(path, vectors=vectors, labels=labels, **roles)
+
+
+def ready_vectors(data, work):
+    measure(sys.executable, "-c", MAKE, work / "small.npz", 60_000, 11_000, 0)
+    theirs = measure(*peer("accuracy_calculator"), work / "small.npz", repeats=3)
+    ours = measure(sys.executable, "-c", OURS, work / "small.npz", repeats=3)
+    for title, run in (("AccuracyCalculator", theirs), ("lookalike.evaluate", ours)):
+        report(f"{title}, whole process", run, theirs)
+        print("    the call alone {:.2f} s, recall@1 {:.5f}, MAP@R {:.5f}".format(*run.json))
+    print(f"The calls alone: {theirs.json[0] / ours.json[0]:.2f}x")
+
+    measure(sys.executable, "-c", MAKE, work / "large.npz", 606_000, 110_000, 6_000)
+    report("6,000 queries against 600,000", measure(*LOOKALIKE, "evaluate", work / "large.npz"))
+    print(f"    the vectors take {606_000 * WIDTH * 4 / 1e6:.0f} MB")
+
+
+def quality(data, work):
+    """Vectors come from the cache where they can."""
+    for name in DATA_SETS:
+        for model, speed in MODELS:
+            if "captions" not in name or lookalike.load_model(model).takes_text:
+                for run in lookalike.evaluate(data / name, model, speed=speed).runs:
+                    figures = " ".join(
+                        f"{run.metrics[one]:.3f}" for one in ("recall@1", "recall@5", "recall@10", "map@r")
+                    )
+                    print(f"{name:32}{run.task:16}{run.model:26}{figures}  {run.queries} queries", flush=True)

@@ -1,0 +1,35 @@
+from typing import Any
+
+import click
+
+from lookalike.cli import options
+from lookalike.cli.output import check_destination, print_json
+from lookalike.progress import count
+from lookalike.sheets import printable
+
+
+@click.command("map")
+@click.argument("dataset", required=False)
+@options.remember_collection
+@click.option("--out", required=True, metavar="FILE", help="An interactive .html page, or a .png.")
+@click.option("--method", type=click.Choice(["tsne", "pca"]), default="tsne", help="Default: tsne.")
+@click.option("--colour-by", "--color-by", metavar="COLUMN", help="Default: label, if there is one.")
+@click.option("--captions", is_flag=True, help="Draw each picture's caption too, joined to it by a line.")
+@click.option("--split", metavar="NAME", help="Only this split.")
+@click.option(
+    "--limit", type=click.IntRange(1), default=3000, help="A seeded sample of so many. Default: 3000."
+)
+@options.model_options()
+@options.table_options()
+@options.output_options
+def command(dataset: str | None, out: str, as_json: bool, **arguments: Any) -> None:
+    """Draw the collection, or a DATASET, in two dimensions."""
+    from lookalike.evaluation.maps import draw_map
+
+    check_destination(out, ".html", ".htm", ".png")
+    drawn = draw_map(dataset or options.open_collection(), **arguments)
+    drawn.save(out)
+    if as_json:
+        print_json({"out": out, "items": len(drawn.points)})
+    else:
+        click.echo(printable(f"Drew {count(len(drawn.points), 'item')} in {out}"))

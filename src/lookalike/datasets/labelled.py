@@ -1,0 +1,189 @@
+"""A table, a folder or ready vectors as a dataset: pictures with labels, captions, splits and roles."""
+
+import os
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lookalike.datasets import folders
+from lookalike.datasets.cells import as_cell
+from lookalike.datasets.entries import Entry, Findings
+from lookalike.datasets.grids import TABLE_KINDS, Keep, is_table_name
+from lookalike.datasets.layouts import plain
+from lookalike.datasets.options import TableOptions
+from lookalike.datasets.tables import read_table
+from lookalike.datasets.values import as_text
+from lookalike.errors import SourceError, cause, suggestion
+from lookalike.images.formats import extension
+from lookalike.results import Skipped
+
+SPLITS = {
+    **dict.fromkeys(["train", "training", "bounding_box_train"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+_ROLE_FOLDERS = {"query": "query", "gallery": "gallery", "bounding_box_test": "gallery"}
+_PLURALS = {"ids": "id", "paths": "path", "labels": "label", "splits": "split", "roles": "role"}
+_MAX_CAPTION_BYTES = 100_000
+
+Texts = NDArray[np.object_]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Columns of equal length. The empty text is "no value"."""
+
+    name: str
+    ids: Texts
+    locations: Texts  # empty for ready vectors that come without paths
+    boxes: Texts
+    captions: Texts  # of tuples
+    rows: Texts  # of row numbers, or of None
+    columns: dict[str, Texts]
+    skipped: list[Skipped] = field(default_factory=list)
+    vectors: NDArray[np.floating] | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def column(self, name: str) -> Texts | None:
+        own = {plain(spelling): values for spelling, values in self.columns.items()}
+        return ({"id": self.ids} | own).get(plain(name))
+
+    def required(self, name: str) -> Texts:
+        values = self.column(name)
+        if values is None:
+            listed = f" Its columns are {', '.join(self.columns)}." if self.columns else ""
+            raise SourceError(f"{self.name} has no column {name!r}.{listed}{suggestion(name, self.columns)}")
+        return values
+
+    def with_columns(self, **columns: Texts) -> "Dataset":
+        others = {name: values for name, values in self.columns.items() if plain(name) not in columns}
+        return replace(self, columns=others | columns)
+
+    def where(self, row: int) -> str:
+        """How a message names a picture."""
+        return str(self.locations[row] or f"vector {self.ids[row]}")
+
+
+def texts(values: Iterable[Any], size: int) -> Texts:
+    return np.fromiter(values, object, size)
+
+
+def read_dataset(source: Any, options: TableOptions, keep: Keep) -> Dataset:
+    """From a path, from records or a data frame, or from a mapping of arrays that has `vectors`."""
+    if isinstance(source, Mapping):
+        return _from_arrays("the vectors", source)
+    findings = Findings()
+    if not isinstance(source, str | os.PathLike):
+        if not isinstance(source, Iterable) and not hasattr(source, "to_batches"):
+            raise SourceError(
+                f"a dataset is a path, records or a dict of arrays, not {type(source).__name__}"
+            )
+        return _from_entries("records", read_table(source, options, findings, keep, {}), findings)
+    path = os.path.abspath(os.path.expanduser(source))
+    if not os.path.exists(path):
+        raise SourceError(f"{source} does not exist")
+    if os.path.isdir(path):
+        return _from_entries(path, _folder_entries(os.path.realpath(path), findings), findings)
+    if extension(path) == ".npz":
+        try:
+            with np.load(path) as arrays:
+                return _from_arrays(path, dict(arrays))
+        except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+            raise SourceError(f"{path} is not an .npz of plain arrays: {cause(error)}") from None
+    if not is_table_name(path):
+        raise SourceError(f"{source} is not a folder, an .npz or a table. Tables are {TABLE_KINDS}")
+    return _from_entries(path, read_table(path, options, findings, keep, {}), findings)
+
+
+def _folder_entries(root: str, findings: Findings) -> Iterator[Entry]:
+    """The first levels may be a split and a role, and the rest is the label."""
+    for entry in folders.walk(root, root, findings, (), leave_out=""):
+        steps, columns = entry.metadata.get("folder", "").split("/"), dict(entry.metadata)
+        if steps[0].lower() in SPLITS:
+            columns["split"] = steps.pop(0)
+        if steps and steps[0].lower() in _ROLE_FOLDERS:
+            columns["role"] = _ROLE_FOLDERS[steps.pop(0).lower()]
+            columns.setdefault("split", "test")
+        if any(steps):
+            columns["label"] = "/".join(steps)
+        yield entry._replace(metadata=columns, captions=_captions(Path(entry.location), findings))
+
+
+def _captions(picture: Path, findings: Findings) -> tuple[str, ...]:
+    """One a line."""
+    path = picture.with_suffix(".txt")
+    with suppress(OSError):
+        if path.is_file():
+            try:
+                with path.open(encoding="utf-8-sig") as file:
+                    return tuple(filter(None, map(str.strip, file.read(_MAX_CAPTION_BYTES).splitlines())))
+            except UnicodeError:
+                findings.skipped.append(Skipped(str(path), "the caption is not UTF-8 text"))
+    return ()
+
+
+def _from_entries(name: str, entries: Iterable[Entry], findings: Findings) -> Dataset:
+    """Rows that differ only in their caption are one picture."""
+    merged: dict[tuple[Any, ...], Entry] = {}
+    for entry in entries:
+        deciding = (str(value) for column, value in entry.metadata.items() if plain(column) in _DECIDING)
+        key = (entry.id, entry.location, entry.box, *deciding)
+        first = merged.setdefault(key, entry)
+        if first is not entry:
+            merged[key] = first._replace(captions=first.captions + entry.captions)
+    found, size = list(merged.values()), len(merged)
+    if not size:
+        why = f": {findings.skipped[0]}" if findings.skipped else ""
+        raise SourceError(f"{name} has no pictures{why}")
+    names = dict.fromkeys(column for entry in found for column in entry.metadata)
+    columns = {
+        column: texts((as_text(as_cell(entry.metadata.get(column))) for entry in found), size)
+        for column in names
+    }
+    ids, locations, _, boxes, captions, rows = (texts(values, size) for values in zip(*found, strict=True))
+    return Dataset(name, ids, locations, boxes, captions, rows, columns, findings.skipped)
+
+
+_DECIDING = {"label", "split", "role", "is_query", "is_gallery"}
+
+
+def _from_arrays(name: str, arrays: Mapping[str, Any]) -> Dataset:
+    vectors = np.asarray(arrays.get("vectors"))
+    if vectors.ndim != 2 or not vectors.size or vectors.dtype.kind not in "fiu":
+        raise SourceError(f"{name} must have `vectors`: an array of numbers with a row for each item")
+    size, columns = len(vectors), {}
+    for column, values in arrays.items():
+        if column == "vectors" or not np.ndim(values):
+            continue
+        if len(values) != size:
+            raise SourceError(f"{name}: `{column}` has {len(values):,} values for {size:,} vectors")
+        if np.ndim(values) == 1:
+            columns[_PLURALS.get(column, column)] = _as_texts(values)
+    empty = np.full(size, "", object)
+    ids = columns.pop("id") if "id" in columns else np.arange(size).astype(object)
+    locations, boxes = columns.pop("path", empty), columns.pop("boxes", empty)
+    return Dataset(
+        name, ids, locations, boxes, texts([()] * size, size), np.full(size, None), columns, [], vectors
+    )
+
+
+def _as_texts(values: Sequence[Any]) -> Texts:
+    """Equal values share one text."""
+    known: dict[Any, str] = {}
+
+    def text(value: Any) -> str:
+        if value not in known:
+            known[value] = (
+                value.decode(errors="replace") if isinstance(value, bytes) else as_text(as_cell(value))
+            )
+        return known[value]
+
+    return texts(map(text, values.tolist() if hasattr(values, "tolist") else values), len(values))

@@ -1,0 +1,1 @@
+"""Judging retrieval on the user's own data: protocols, reports and maps."""

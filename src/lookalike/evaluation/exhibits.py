@@ -1,0 +1,65 @@
+"""A dataset together with the means to show its rows."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from functools import cached_property
+from typing import Any
+
+from lookalike.datasets.cells import picture_file
+from lookalike.datasets.contents import file_thumbnail
+from lookalike.datasets.labelled import read_dataset
+from lookalike.datasets.options import TableArguments, TableOptions, given_options
+from lookalike.evaluation.vectors import Embedded, VectorCache
+from lookalike.images.boxes import Box
+from lookalike.sheets import Card
+from lookalike.store.items import keep_picture
+
+
+class Exhibits:
+    def __init__(self, source: Any, arguments: TableArguments) -> None:
+        options = given_options(arguments)
+        if isinstance(labels := options.get("label_column"), list | tuple):
+            options["label_column"] = labels[0] if labels else None
+        self._label = options.get("label_column") or "label"
+        self.data = read_dataset(source, TableOptions(**options), self._keep)
+        self._captions: list[str] = []
+        self._stored: tuple[VectorCache, dict[int, bytes]] | None = None
+
+    def use(self, captions: list[str], cache: VectorCache, pictures: Embedded) -> None:
+        """The text side's rows, and where the thumbnails of costly pictures are."""
+        self._captions, self._stored = captions, (cache, pictures.digests)
+
+    def card(self, row: int, is_caption: bool = False) -> Card:
+        if is_caption:
+            return Card(None, "", [], self._captions[row], text=self._captions[row])
+        data = self.data
+        labels, name = data.column(self._label), data.where(row)
+        lines = [
+            *([labels[row]] if labels is not None else []),
+            *data.captions[row][:1],
+            os.path.basename(name),
+        ]
+        tooltip = "; ".join([name, *lines[:-1]])
+        return Card(self.thumbnail(row), "", lines[:2], tooltip, text=None if data.locations[row] else name)
+
+    def thumbnail(self, row: int) -> bytes | None:
+        box = self.data.boxes[row]
+        if (
+            self._stored
+            and row in self._stored[1]
+            and (stored := self._stored[0].thumbnail(self._stored[1][row], box))
+        ):
+            return stored
+        return file_thumbnail(self.data.locations[row], Box.of(box) if box else None)
+
+    @cached_property
+    def _folder(self) -> str:
+        """For pictures that were given in memory. It lasts as long as a report may show them."""
+        folder = tempfile.mkdtemp(prefix="lookalike-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return folder
+
+    def _keep(self, picture: Any) -> str:
+        return keep_picture(self._folder, *picture_file(picture))

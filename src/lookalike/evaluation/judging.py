@@ -1,0 +1,262 @@
+"""`evaluate`: read the data, check it, embed it with each model, and judge each task."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
+from typing import Any, Unpack
+
+import numpy as np
+
+from lookalike import metrics as metric_functions
+from lookalike.datasets.contents import read_content
+from lookalike.datasets.labelled import Dataset
+from lookalike.datasets.options import TableArguments
+from lookalike.encoders.choices import InputSize, ModelChoice, ModelName
+from lookalike.encoders.model import Model
+from lookalike.errors import PictureError, SourceError, UsageError
+from lookalike.evaluation import protocols
+from lookalike.evaluation.advice import advise, compare
+from lookalike.evaluation.exhibits import Exhibits
+from lookalike.evaluation.protocols import Mask, Selection
+from lookalike.evaluation.reports import TASKS, Floor, Report
+from lookalike.evaluation.runs import Judge, Run
+from lookalike.evaluation.scoring import Geometry, check_vectors
+from lookalike.evaluation.tasks import Task, codes
+from lookalike.evaluation.vectors import Embedded, VectorCache
+from lookalike.metrics import Integers
+from lookalike.progress import count
+
+
+def evaluate(
+    dataset: Any,
+    model: ModelName | Sequence[ModelName] | None = None,
+    *,
+    labels: Sequence[Any] | None = None,
+    speed: str | Sequence[str] | None = None,
+    input_size: InputSize | None = None,
+    resize: str | None = None,
+    split: str | None = None,
+    task: str | Sequence[str] | None = None,
+    k: int | Sequence[int] | None = None,
+    by: str | Sequence[str] | None = None,
+    protocol: str | None = None,
+    distance: str = "cosine",
+    count_identical: bool = False,
+    rerank: bool = False,
+    precision: float = 0.9,
+    fail_under: str | Sequence[str] | Mapping[str, float] | None = None,
+    **table_options: Unpack[TableArguments],
+) -> Report:
+    """Measure retrieval on a table, a folder, records, an .npz, or an array of vectors with `labels`.
+
+    `model`, `speed` and `label_column` may be lists, for figures side by side.
+    """
+    if isinstance(fail_under, Mapping):
+        fail_under = [f"{name}={lowest:f}" for name, lowest in fail_under.items()]
+    floors = list(map(Floor.parse, _listed(fail_under)))
+    names = _metric_names(_listed(k), floors, protocol)
+    _check_options(_listed(task), protocol, distance, precision)
+    choices = [
+        ModelChoice().changed(name, pace, input_size, resize)
+        for name, pace in itertools.product(_listed(model) or [None], _listed(speed) or [None])
+    ]
+
+    label_columns = _listed(table_options.get("label_column"))
+    exhibits = Exhibits(dataset if labels is None else {"vectors": dataset, "labels": labels}, table_options)
+    data, notes = exhibits.data, list[str]()
+    if data.vectors is None and distance != "cosine":
+        raise UsageError(
+            "the distance is for ready vectors: a model's have unit length, where both rank alike"
+        )
+    if data.vectors is not None and (_listed(model) or _listed(speed) or rerank):
+        raise UsageError("ready vectors are judged as they are, with no model and no re-ranking")
+    if protocol:
+        data = exhibits.data = protocols.as_reid(data, label_columns[0] if label_columns else "label")
+        label_columns[:1] = ["label"]
+    for column in (*label_columns, *_listed(by)):
+        data.required(column)
+    plan = _Plan(data, protocols.select(data, split, notes), label_columns, _listed(task), bool(protocol))
+    everything = np.ones(len(data), bool)
+    tasks = plan.tasks(
+        everything, None, notes if data.vectors is not None else []
+    )  # fails before any embedding
+    judge = Judge(data, names, _listed(by), precision, notes)
+
+    runs: list[Run] = []
+    skipped, embedded = list(data.skipped), 0
+    if data.vectors is not None:
+        check_vectors(data, plan.chosen.rows, is_euclidean=distance == "euclidean")
+        geometry = Geometry(data.vectors, data.vectors, distance == "euclidean")
+        runs = _judge_all(judge, [(one, geometry, "vectors", None, None) for one in tasks])
+    else:
+        with ExitStack() as stack:
+            models = [Model(choice) for choice in dict.fromkeys(choices)]
+            if all(one.label is None for one in tasks):
+                for one_model in models:
+                    one_model.require_text()
+            caches = [stack.enter_context(closing(VectorCache(one_model))) for one_model in models]
+            pictures = [cache.pictures(data, plan.chosen.rows) for cache in caches]
+            skipped += dict.fromkeys(one for found in pictures for one in found.skipped)
+            usable, content = _contents(data, plan.chosen, pictures)
+            if not usable.any():
+                raise SourceError(f"{data.name}: no picture can be read, such as {skipped[0]}")
+            notes += protocols.copies_notes(data, plan.chosen, content, count_identical)
+            tasks = plan.tasks(usable, None if count_identical else content, notes)
+            runs = _judge_all(judge, _model_jobs(plan, tasks, caches, pictures, rerank, notes))
+            embedded = sum(cache.embedded for cache in caches)
+            exhibits.use(plan.captions, caches[0], pictures[0])
+    if skipped:
+        notes.insert(
+            0, f"Left out {count(len(skipped), 'picture')} that cannot be used: {protocols.some(skipped)}."
+        )
+
+    comparisons = list(compare(runs))
+    advice, failures = list(advise(runs, comparisons)), _failures(runs, floors)
+    notes = list(dict.fromkeys(notes))
+    return Report(
+        data.name,
+        plan.chosen.split,
+        runs,
+        comparisons,
+        notes,
+        advice,
+        skipped,
+        embedded,
+        failures,
+        exhibits.card,
+    )
+
+
+def _listed(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, list | tuple | range) else [value]
+
+
+def _metric_names(ks: Sequence[int], floors: Sequence[Floor], protocol: str | None) -> list[str]:
+    ks = sorted({1, 5, 10, *ks, *([20] if protocol else [])})
+    names = [*(f"recall@{k}" for k in ks), *(f"precision@{k}" for k in ks), "map@r", "map", "mrr"]
+    for name in names:
+        metric_functions.metric(name)
+    return list(dict.fromkeys([*names, *(floor.metric for floor in floors)]))
+
+
+def _check_options(tasks: Sequence[str], protocol: str | None, distance: str, precision: float) -> None:
+    allowed = [("task", one, TASKS) for one in tasks]
+    for option, value, values in (
+        *allowed,
+        ("protocol", protocol or "reid", ["reid"]),
+        ("distance", distance, ["cosine", "euclidean"]),
+    ):
+        if value not in values:
+            raise UsageError(f"the {option} is {' or '.join(values)}, not {value!r}")
+    if not 0 < precision <= 1:
+        raise UsageError(f"the precision is a share above 0, up to 1, not {precision}")
+
+
+class _Plan:
+    """The tasks that the data allows."""
+
+    def __init__(
+        self, data: Dataset, chosen: Selection, labels: list[str], wanted: list[str], reid: bool
+    ) -> None:
+        self.data, self.chosen, self._wanted, self._reid = data, chosen, wanted or TASKS, reid
+        self.captions: list[str] = []
+        self._labels = labels
+        if not labels and data.column("label") is not None:
+            self._labels = ["label"]
+        elif not labels and len(set(data.ids)) < len(data):
+            self._labels = ["id"]  # the pictures of one product match
+
+    def tasks(self, usable: Mask, content: Integers | None, notes: list[str]) -> list[Task]:
+        data, rows = self.data, self.chosen.rows
+        self.captions, by_caption = protocols.caption_tasks(data, rows[usable[rows]])
+        tasks, refusals = [], []
+        for label in self._labels if TASKS[0] in self._wanted else ():
+            try:
+                tasks.append(
+                    protocols.picture_task(data, self.chosen, usable, label, content, self._reid, notes)
+                )
+            except SourceError as error:
+                refusals.append(error)
+        tasks += (task for task in by_caption if task.name in self._wanted)
+        if not tasks:
+            raise (
+                refusals[0]
+                if refusals
+                else SourceError(
+                    f"{data.name} has nothing to judge {' or '.join(self._wanted)} by. It needs labels (a column "
+                    "`label`, --label-column, or subfolders) or captions (`text`, --text-column, or x.txt beside x.jpg)"
+                )
+            )
+        notes += (f"{error}." for error in refusals)
+        return tasks
+
+
+def _contents(data: Dataset, chosen: Selection, pictures: Sequence[Embedded]) -> tuple[Mask, Integers]:
+    """Which rows every model has embedded, and equal numbers for rows with the same bytes and box."""
+    usable = np.zeros(len(data), bool)
+    usable[list(set.intersection(*(set(found.digests) for found in pictures)))] = True
+    digests = {row: digest for row, digest in pictures[0].digests.items() if usable[row]}
+    by_location = {data.locations[row]: digest for row, digest in digests.items()}
+    for row in np.flatnonzero(
+        chosen.is_train
+    ).tolist():  # hashed, to find leaks; not fetched and not embedded
+        with suppress(PictureError):
+            if data.locations[row] not in by_location:
+                content = read_content(data.locations[row])
+                content.file.close()
+                by_location[data.locations[row]] = content.digest
+            digests[row] = by_location[data.locations[row]]
+    return usable, codes(
+        (digests[row], data.boxes[row]) if row in digests else "" for row in range(len(data))
+    )
+
+
+def _model_jobs(
+    plan: _Plan,
+    tasks: list[Task],
+    caches: list[VectorCache],
+    pictures: list[Embedded],
+    rerank: bool,
+    notes: list[str],
+) -> list[Any]:
+    jobs = []
+    for cache, found in zip(caches, pictures, strict=True):
+        name, texts = str(cache.model.choice), None
+        if not cache.model.takes_text and any(task.label is None for task in tasks):
+            notes.append(f"{name} takes no text, so it is not judged on the captions.")
+        for task in tasks:
+            sides = found.vectors, found.vectors
+            if task.label is None:
+                if not cache.model.takes_text:
+                    continue
+                texts = cache.texts(plan.captions) if texts is None else texts
+                sides = (texts, found.vectors) if task.name == "text-to-image" else (found.vectors, texts)
+            jobs.append((task, Geometry(*sides), name, cache.rate, None))
+    return jobs
+
+
+def _judge_all(judge: Judge, jobs: list[Any]) -> list[Run]:
+    """A task that turns out to have no answerable query is a note, unless it is the only one."""
+    runs, refusals = [], []
+    for job in jobs:
+        try:
+            runs.append(judge.run(*job))
+        except SourceError as error:
+            refusals.append(error)
+    if not runs:
+        raise refusals[0]
+    judge.notes.extend(f"{error}." for error in refusals)
+    return runs
+
+
+def _failures(runs: Sequence[Run], floors: Sequence[Floor]) -> list[str]:
+    failures = []
+    for floor in floors:
+        held_to_it = [run for run in runs if floor.task in (None, run.task)]
+        failures += [] if held_to_it else [f"{floor.task} was not judged"]
+        failures += (
+            f"{run.model}, {run.task}: {floor.metric} is {run.metrics[floor.metric]:.4f}, under {floor.lowest:g}"
+            for run in held_to_it
+            if run.metrics[floor.metric] < floor.lowest - 1e-9
+        )
+    return failures

@@ -1,0 +1,119 @@
+"""A dataset's vectors, cached by content, space and precision, so that a second run embeds nothing."""
+
+import hashlib
+import statistics
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from lookalike.collection.pipeline import Pipeline, Read
+from lookalike.datasets.labelled import Dataset
+from lookalike.encoders.cache import cache_folder, exclusively
+from lookalike.encoders.model import Model
+from lookalike.encoders.protocol import Pixels, Vectors
+from lookalike.metrics import Integers
+from lookalike.parallel import cores
+from lookalike.progress import progress
+from lookalike.results import Skipped
+from lookalike.store import items, spaces
+from lookalike.store.database import Database, to_blob
+from lookalike.store.staging import Task
+
+_TEXT = "text"  # in the place of a box
+_TEXTS_A_COMMIT = 128
+_ENOUGH_TO_TIME = 16
+
+
+@dataclass(frozen=True)
+class Embedded:
+    vectors: Vectors  # (the dataset's rows, dimensions), zero where not embedded
+    digests: dict[int, bytes]  # of the rows that were
+    skipped: list[Skipped]
+
+
+class _Timed:
+    """An encoder that notes how long each picture takes."""
+
+    def __init__(self, model: Model) -> None:
+        self.fingerprint, self.dimensions = model.fingerprint, model.dimensions
+        self.preprocessor, self._model = model.preprocessor, model
+        self.seconds: list[float] = []
+
+    def embed_pixels(self, pixels: Pixels) -> Vectors:
+        started = time.perf_counter()
+        vectors = self._model.embed_pixels(pixels)
+        self.seconds.append((time.perf_counter() - started) / len(pixels))
+        return vectors
+
+    def embed_texts(self, texts: Iterable[str]) -> Vectors:
+        return self._model.embed_texts(texts)
+
+
+class VectorCache:
+    """A store like a collection's, with no items. Several processes may use one at once."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.embedded = model, 0
+        folder = cache_folder() / "vectors" / f"{model.fingerprint}-{model.precision}"
+        self._db, self._rate_file = Database(str(folder)), folder / "rate"
+        with exclusively(folder), self._db.bulk_job(create=True), self._db.writing():
+            self._space = spaces.save_space(self._db, model.fingerprint, model.choice, model.dimensions)
+
+    def close(self) -> None:
+        self._db.close()
+
+    @property
+    def rate(self) -> float | None:
+        """Pictures a second through the model on all cores, when it last embedded enough to tell."""
+        with suppress(OSError, ValueError):
+            return float(self._rate_file.read_text())
+        return None
+
+    def pictures(self, data: Dataset, rows: Integers) -> Embedded:
+        db, encoder = self._db, _Timed(self.model)
+        found = Embedded(np.zeros((len(data), self.model.dimensions), np.float32), {}, [])
+
+        def write(read: Read) -> None:
+            found.digests[read.task.number] = read.digest
+
+        def skip(task: Task, reason: str) -> None:
+            found.skipped.append(Skipped(task.location, reason, data.name if task.row else None, task.row))
+
+        tasks = (
+            Task(n, data.locations[n], data.boxes[n], None, None, None, 0, data.rows[n])
+            for n in rows.tolist()
+        )
+        pipeline = Pipeline(db, self._space, lambda: encoder)
+        with db.errors():
+            pipeline.run(tasks, len(rows), write, skip)
+            for row, digest in found.digests.items():
+                found.vectors[row] = spaces.find_vector(db, self._space, digest, data.boxes[row])
+        self.embedded += pipeline.embedded
+        if len(encoder.seconds) >= _ENOUGH_TO_TIME:
+            self._rate_file.write_text(f"{cores() / statistics.median(encoder.seconds):.1f}")
+        return found
+
+    def texts(self, texts: Sequence[str]) -> Vectors:
+        db, space = self._db, self._space
+        digests = [hashlib.sha256(to_blob(text)).digest() for text in texts]
+        with db.errors():
+            new = [
+                n for n, digest in enumerate(digests) if spaces.find_vector(db, space, digest, _TEXT) is None
+            ]
+            with progress("Embedding", len(new), "texts") as advance:
+                for start in range(0, len(new), _TEXTS_A_COMMIT):
+                    batch = new[start : start + _TEXTS_A_COMMIT]
+                    vectors = self.model.embed_texts([texts[n] for n in batch])
+                    with db.writing():
+                        for n, vector in zip(batch, vectors, strict=True):
+                            spaces.save_vector(db, space, digests[n], _TEXT, vector)
+                    advance(len(batch))
+            self.embedded += len(new)
+            return np.array([spaces.find_vector(db, space, digest, _TEXT) for digest in digests])
+
+    def thumbnail(self, digest: bytes, box: str) -> bytes | None:
+        with self._db.errors():
+            return items.stored_thumbnail(self._db, digest, box)
