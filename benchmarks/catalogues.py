@@ -38,8 +38,7 @@ def nightly_sync(data, work):
         report(f"{rows:,} rows, 1% of prices changed", runs[-1], count=rows)
         filtered = ["search", "watch", "--where", "price<50", "--where", "gender=Women"]
         report(
-            f"{rows:,} rows, search with two filters",
-            measure(*LOOKALIKE, *filtered, "-c", work / "synced", repeats=3),
+            f"{rows:,} rows, search with two filters", measure(*LOOKALIKE, *filtered, "-c", work / "synced", repeats=3)
         )
     print(f"Ten times the rows takes {runs[1].seconds / runs[0].seconds:.1f} times as long")
 
@@ -54,9 +53,7 @@ def _write_export(path, products, rows, dearer):
             price = rng.randrange(100, 50_000) / 100 + dearer * (number % 100 == 0)
             added = f"{rng.randrange(2015, 2026)}-{rng.randrange(1, 13):02}-{rng.randrange(1, 29):02}"
             described = [product[column] for column in ("text", "gender", "category", "colour")]
-            table.writerow(
-                [f"SKU-{number}", f"{number}.jpg", *described, f"{price:.2f}", rng.randrange(99), added]
-            )
+            table.writerow([f"SKU-{number}", f"{number}.jpg", *described, f"{price:.2f}", rng.randrange(99), added])
 
 
 class _SlowFiles(SimpleHTTPRequestHandler):

@@ -15,12 +15,7 @@ figures = evaluate(sys.argv[1]).metrics
 print(json.dumps([time.perf_counter() - started, figures["recall@1"], figures["map@r"]]))"""
 MAKE = "import sys; from benchmarks.evaluating import make_vectors; make_vectors(sys.argv[1], *map(int, sys.argv[2:]))"
 
-DATA_SETS = [
-    "cars/cars.csv",
-    "grocery/photo-to-photo.csv",
-    "grocery/photo-to-catalogue.csv",
-    "flickr/captions.csv",
-]
+DATA_SETS = ["cars/cars.csv", "grocery/photo-to-photo.csv", "grocery/photo-to-catalogue.csv", "flickr/captions.csv"]
 MODELS = [("siglip2", "exact"), ("siglip2", "balanced"), ("siglip2", "fast"), ("dinov2", "balanced")]
 
 
@@ -30,12 +25,8 @@ def make_vectors(path, size, classes, queries):
     labels = rng.permutation(
         np.concatenate([np.arange(2 * classes) // 2, rng.integers(classes, size=size - 2 * classes)])
     )
-    centres = rng.standard_normal((12, WIDTH))[rng.integers(12, size=classes)] + rng.standard_normal(
-        (classes, WIDTH)
-    )
-    vectors = rng.standard_normal((size, WIDTH), np.float32) * rng.uniform(1, 3.5, (size, 1)).astype(
-        np.float32
-    )
+    centres = rng.standard_normal((12, WIDTH))[rng.integers(12, size=classes)] + rng.standard_normal((classes, WIDTH))
+    vectors = rng.standard_normal((size, WIDTH), np.float32) * rng.uniform(1, 3.5, (size, 1)).astype(np.float32)
     vectors += centres.astype(np.float32)[labels]
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     roles = {"role": np.where(np.arange(size) < queries, "query", "gallery")} if queries else {}

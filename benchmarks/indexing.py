@@ -10,9 +10,7 @@ import lookalike
 from benchmarks.measuring import LOOKALIKE, fresh_index, measure, peer, report
 
 CAMERA_PICTURES = 200
-BARE = (
-    "import sys, pathlib, lookalike; lookalike.load_model().embed_images(pathlib.Path(sys.argv[1]).iterdir())"
-)
+BARE = "import sys, pathlib, lookalike; lookalike.load_model().embed_images(pathlib.Path(sys.argv[1]).iterdir())"
 
 
 def small_pictures(data, work):

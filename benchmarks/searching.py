@@ -32,11 +32,7 @@ def new_process(data, work):
     with lookalike.Collection(work / "fashion") as collection:
         pictures = sorted((data / "imagenet").iterdir())[:21]
         vectors = list(np.random.default_rng(0).standard_normal((21, 768)))
-        for kind, queries in (
-            ("text", [one.stem for one in pictures]),
-            ("picture", pictures),
-            ("vector", vectors),
-        ):
+        for kind, queries in (("text", [one.stem for one in pictures]), ("picture", pictures), ("vector", vectors)):
             median = np.median([_seconds(collection.search, query) for query in queries])
             print(f"Collection.search in a running process, {kind}: {1000 * median:.1f} ms")
 

@@ -40,6 +40,4 @@ roles = np.where(held_out, "query", "gallery")
 (run,) = lookalike.evaluate({"vectors": vectors, "labels": labels, "role": roles}).runs
 for k in (1, 5, 10):
     ours, (low, high) = run.metrics[f"recall@{k}"], run.intervals[f"recall@{k}"]
-    print(
-        f"recall@{k}: FAISS {correct[:, :k].any(axis=1).mean():.3f}, evaluate {ours:.3f} ({low:.3f} to {high:.3f})"
-    )
+    print(f"recall@{k}: FAISS {correct[:, :k].any(axis=1).mean():.3f}, evaluate {ours:.3f} ({low:.3f} to {high:.3f})")

@@ -9,9 +9,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def python(*arguments, **options):
-    return subprocess.run(
-        [sys.executable, *arguments], stdout=subprocess.PIPE, text=True, check=True, **options
-    ).stdout
+    return subprocess.run([sys.executable, *arguments], stdout=subprocess.PIPE, text=True, check=True, **options).stdout
 
 
 def test_dinov2_with_faiss(tmp_path):
@@ -22,3 +20,13 @@ def test_dinov2_with_faiss(tmp_path):
     assert "find themselves: 1.000" in printed
     figures = re.findall(r"FAISS ([\d.]+), evaluate ([\d.]+)", printed)
     assert [theirs == ours for theirs, ours in figures] == [True] * 3
+
+
+def test_the_python_in_the_docs_runs(tmp_path):
+    rows = [f"{n}.png,{n % 2},Women,{40 * n}" for n in range(4) if draw(tmp_path / f"{n}.png", n)]
+    (tmp_path / "products.csv").write_text("\n".join(["path,label,gender,price", *rows]))
+    draw(tmp_path / "photo.jpg", 9)
+    pages = [(ROOT / name).read_text(encoding="utf-8") for name in ("docs/python.md", "README.md")]
+    code = "".join(re.findall(r"```python\n(.*?)```", "".join(pages), re.DOTALL))
+    assert python("-c", code, cwd=tmp_path).startswith("4 []")
+    assert (tmp_path / "map.html").exists()

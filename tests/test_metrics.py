@@ -5,17 +5,7 @@ import pytest
 
 from lookalike import metrics
 
-NAMES = [
-    "recall@1",
-    "recall@2",
-    "recall@4",
-    "precision@1",
-    "precision@3",
-    "precision@9",
-    "map@r",
-    "map",
-    "mrr",
-]
+NAMES = ["recall@1", "recall@2", "recall@4", "precision@1", "precision@3", "precision@9", "map@r", "map", "mrr"]
 
 
 def obvious(name, hits):
@@ -57,9 +47,7 @@ def test_an_interval_is_as_wide_as_theory_says_whatever_the_order():
     values = np.repeat([[1.0], [0.0]], [1600, 400], axis=0)
     half_width = 1.96 * (0.8 * 0.2 / 2000) ** 0.5
     assert metrics.intervals(values)[0] == pytest.approx([0.8 - half_width, 0.8 + half_width], abs=0.002)
-    assert (
-        metrics.intervals(np.random.default_rng(1).permutation(values)) == metrics.intervals(values)
-    ).all()
+    assert (metrics.intervals(np.random.default_rng(1).permutation(values)) == metrics.intervals(values)).all()
 
 
 def test_the_threshold_is_the_lowest_score_with_the_precision():

@@ -14,8 +14,4 @@ calculator = AccuracyCalculator(
     ("precision_at_1", "mean_average_precision_at_r"), k="max_bin_count", device=torch.device("cpu")
 )
 figures = calculator.get_accuracy(saved["vectors"], saved["labels"])
-print(
-    json.dumps(
-        [time.perf_counter() - started, figures["precision_at_1"], figures["mean_average_precision_at_r"]]
-    )
-)
+print(json.dumps([time.perf_counter() - started, figures["precision_at_1"], figures["mean_average_precision_at_r"]]))

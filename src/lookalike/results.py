@@ -41,9 +41,7 @@ class Results(list[Match]):
 
     def _repr_html_(self) -> str:
         more = len(self) - _NOTEBOOK_CARDS
-        return sheets.grid(map(self._card, self[:_NOTEBOOK_CARDS])) + (
-            f"and {more:,} more" if more > 0 else ""
-        )
+        return sheets.grid(map(self._card, self[:_NOTEBOOK_CARDS])) + (f"and {more:,} more" if more > 0 else "")
 
     def _card(self, match: Match) -> sheets.Card:
         name = os.path.basename(match.path) if match.id == match.path else match.id

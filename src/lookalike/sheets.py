@@ -27,16 +27,14 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(
-        ascii(letter)[1:-1] if any(low <= ord(letter) <= high for low, high in unsafe) else letter
-        for letter in text
+        ascii(letter)[1:-1] if any(low <= ord(letter) <= high for low, high in unsafe) else letter for letter in text
     )
 
 
 def width(text: str) -> int:
     """In a terminal's cells."""
     return sum(
-        0 if unicodedata.combining(letter) else 1 + (unicodedata.east_asian_width(letter) in "WF")
-        for letter in text
+        0 if unicodedata.combining(letter) else 1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text
     )
 
 
@@ -44,9 +42,7 @@ def text_table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        yield "  ".join(
-            cell + " " * (room - width(cell)) for cell, room in zip(row, widths, strict=True)
-        ).rstrip()
+        yield "  ".join(cell + " " * (room - width(cell)) for cell, room in zip(row, widths, strict=True)).rstrip()
 
 
 def as_html(text: str) -> str:
@@ -81,9 +77,7 @@ def grid(cards: Iterable[Card]) -> str:
 def figure(card: Card) -> str:
     frame = "width:100%;aspect-ratio:1;border-radius:6px;background:#8882"
     if card.thumbnail:
-        picture = (
-            f'<img src="{data_url(card.thumbnail)}" alt="" style="{frame};object-fit:contain;display:block">'
-        )
+        picture = f'<img src="{data_url(card.thumbnail)}" alt="" style="{frame};object-fit:contain;display:block">'
     else:
         style = f"{frame};display:grid;place-items:center;box-sizing:border-box;padding:8px;overflow:auto"
         picture = f'<div dir="auto" style="{style}">{as_html(card.text or "cannot be read now")}</div>'

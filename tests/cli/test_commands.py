@@ -36,10 +36,7 @@ def test_json_has_the_documented_shapes(here, photos):
     (photos / "bad.jpg").touch()
     report = json.loads(run("index", "photos", "--json").out)
     assert [report[key] for key in ("added", "updated", "removed", "unchanged")] == [0, 0, 0, 6]
-    assert (
-        report["skipped"][0].items()
-        >= {"path": str(photos / "bad.jpg"), "reason": "the file is empty"}.items()
-    )
+    assert report["skipped"][0].items() >= {"path": str(photos / "bad.jpg"), "reason": "the file is empty"}.items()
     best = results("photos/1.png")[0]
     assert (best["id"], best["path"], best["metadata"]["width"]) == (str(photos / "1.png"),) * 2 + (48,)
     assert json.loads(run("remove", "photos/1.png", "--json").out) == {"removed": 1}
@@ -50,9 +47,7 @@ def test_json_has_the_documented_shapes(here, photos):
 def test_queries_mean_what_they_do_in_python(here, photos):
     expected = lookalike.Collection().search([("red", 2), photos / "1.png"], unlike=[("blue", 0.5)], k=3)
     found = results("red^2", "-", "--not", "blue^.5", "-k", 3, input=(photos / "1.png").read_bytes())
-    assert [(one["path"], pytest.approx(one["score"])) for one in found] == [
-        (m.path, m.score) for m in expected
-    ]
+    assert [(one["path"], pytest.approx(one["score"])) for one in found] == [(m.path, m.score) for m in expected]
     assert results("photos") == results("--text", "photos")
 
 

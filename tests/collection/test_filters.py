@@ -60,12 +60,7 @@ def test_each_comparison_on_each_type(shop, photos):
     ]
     assert [(where, "".join(sorted(everything(shop, where=where)))) for where, _ in cases] == cases
     types = shop.info().columns
-    assert [types[name] for name in ("Colour", "price", "added", "tags")] == [
-        "text",
-        "number",
-        "date",
-        "list",
-    ]
+    assert [types[name] for name in ("Colour", "price", "added", "tags")] == ["text", "number", "date", "list"]
 
 
 def test_a_comparison_that_cannot_be_made_names_the_cause(shop):
@@ -118,16 +113,12 @@ def test_random_filters_agree_with_a_plain_loop(collection, photos):
         prices = {str(number): rng.choice([None, *range(-3, 9)]) for number in range(40)}
         collection.index({"id": name, "path": photos / "0.png", "price": n} for name, n in prices.items())
         for sign, limit in ((rng.choice(list(signs)), rng.randrange(-8, 18) / 2) for _ in range(20)):
-            expected = {
-                name for name, price in prices.items() if price is not None and signs[sign](price, limit)
-            }
+            expected = {name for name, price in prices.items() if price is not None and signs[sign](price, limit)}
             assert set(everything(collection, where=f"price{sign}{limit}")) == expected
 
 
 @settings(derandomize=True, database=None, max_examples=300, deadline=None)
-@given(
-    st.lists(st.sampled_from(["a", " ", "=", "<", "!", " in ", ",", '"', "'", "\n", "\0", "1"])).map("".join)
-)
+@given(st.lists(st.sampled_from(["a", " ", "=", "<", "!", " in ", ",", '"', "'", "\n", "\0", "1"])).map("".join))
 def test_any_text_is_a_condition_or_a_usage_error(text):
     try:
         (condition,) = parse_filter(text)

@@ -51,12 +51,23 @@ def test_a_box_searches_by_a_part(collection, photos):
         ([("red", 1), ("red", -1)], {}, "cancel"),
         ("red", {"box": (0, 0, 9, 9)}, "one picture"),
         (picture(0), {"box": (9, 9, 5, 5)}, "is empty"),
+        ("red", {"rerank": True}, "one picture"),
         (42, {}, "not int"),
     ],
 )
 def test_wrong_queries_are_explained(collection, query, options, message):
     with pytest.raises(UsageError, match=message):
         collection.search(query, **options)
+
+
+def test_reranking_keeps_the_scores_and_outlasts_a_lost_file(collection, photos, caplog):
+    collection.index(photos)
+    plain, reranked = (collection.search(photos / "2.png", rerank=rerank) for rerank in (False, True))
+    assert reranked[0] == plain[0]
+    assert sorted(reranked, key=lambda match: -match.score) == plain
+    (photos / "0.png").unlink()
+    assert collection.search(photos / "2.png", rerank=True) == plain
+    assert "0.png: not found" in caplog.text
 
 
 def test_an_open_collection_sees_other_writers_from_any_thread(collection, photos):

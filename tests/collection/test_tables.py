@@ -31,9 +31,7 @@ def metadata(collection):
 
 
 def test_a_product_is_one_result_shown_by_its_best_picture(collection, export):
-    collection.index(
-        export("id,image,image_2,brand", "007,0.png,1.png,A", "007,2.png,,A", "8,3.png,,a", "9,4.png,,B")
-    )
+    collection.index(export("id,image,image_2,brand", "007,0.png,1.png,A", "007,2.png,,A", "8,3.png,,a", "9,4.png,,B"))
     found = collection.search(picture(1))
     assert sorted(match.id for match in found) == ["007", "8", "9"]
     assert (found[0].id, os.path.basename(found[0].path)) == ("007", "1.png")
@@ -49,9 +47,7 @@ def test_k_products_come_out_when_one_has_most_pictures(collection, export):
 
 
 def test_a_box_is_embedded_alone(collection, export):
-    table = export(
-        "id,path,x_1,y_1,x_2,y_2", "a,0.png,0,0,24,20", "b,0.png,24,20,48,40", "c,0.png,90,90,99,99"
-    )
+    table = export("id,path,x_1,y_1,x_2,y_2", "a,0.png,0,0,24,20", "b,0.png,24,20,48,40", "c,0.png,90,90,99,99")
     report = collection.index(table)
     best = collection.search(picture(0).crop((24, 20, 48, 40)))[0]
     assert (best.id, best.box, best.score) == ("b", (24, 20, 48, 40), pytest.approx(1, abs=1e-3))
@@ -95,9 +91,7 @@ def test_a_delta_changes_only_its_own_rows_and_columns(collection, export):
     assert collection.info().columns == {"price": "number"}
 
 
-@pytest.mark.parametrize(
-    ("rows", "left", "held"), [(300, 239, 61), (300, 240, 0), (100, 49, 51), (100, 50, 0)]
-)
+@pytest.mark.parametrize(("rows", "left", "held"), [(300, 239, 61), (300, 240, 0), (100, 49, 51), (100, 50, 0)])
 def test_a_cut_off_export_does_not_empty_the_shop(collection, export, rows, left, held):
     def table(rows, price):
         return export("id,path,price", *(f"{number},0.png,{price}" for number in range(rows)))

@@ -45,9 +45,7 @@ def test_each_fault_is_retried_or_reported(collection, monkeypatch):
             case "flaky" | "cut" | "fine":
                 request.send(200, png(0), Content_Type="text/plain")
             case "moved" | "loop" | "local":
-                request.send(
-                    302, Location={"moved": "/fine", "loop": "/loop", "local": "file:///a.png"}[name]
-                )
+                request.send(302, Location={"moved": "/fine", "loop": "/loop", "local": "file:///a.png"}[name])
             case "page":
                 request.send(200, b"<html>", Content_Type="image/png")
             case "huge":
@@ -81,9 +79,7 @@ def test_each_fault_is_retried_or_reported(collection, monkeypatch):
     assert (asked["404"], asked["500"]) == (1, 3)
 
 
-@pytest.mark.parametrize(
-    ("told", "asked"), [("ETag", "If-None-Match"), ("Last_Modified", "If-Modified-Since")]
-)
+@pytest.mark.parametrize(("told", "asked"), [("ETag", "If-None-Match"), ("Last_Modified", "If-Modified-Since")])
 def test_known_urls_are_asked_conditionally_and_outlast_the_site(collection, other_tiny, told, asked):
     versions, sent = {"/a": 1, "/b": 2}, []
 

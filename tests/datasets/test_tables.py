@@ -55,9 +55,7 @@ SAVED_FORMS = {
     "CR": CLEAN.replace("\n", "\r"),
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", " , "),
-    "semicolons and decimal commas": CLEAN.replace(",", ";")
-    .replace("1234.5", "1.234,50")
-    .replace(".99", ",99"),
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace("1234.5", "1.234,50").replace(".99", ",99"),
     "thousands": CLEAN.replace("1234.5", '"1,234.50"'),
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "title": "Spring export, final; really,,,,\n\n" + CLEAN,
@@ -135,9 +133,7 @@ def test_a_column_with_no_doubt_settles_the_others(folder):
     assert read(folder / "shop.csv", "path;x;y\na.png;1.234;0,5")[0][2] == {"x": 1234, "y": 0.5}
 
 
-@pytest.mark.parametrize(
-    "code", ["007", "12345678901234567890", "12E4", "1.2.10", "+4930123", "10 20 30", "NA"]
-)
+@pytest.mark.parametrize("code", ["007", "12345678901234567890", "12E4", "1.2.10", "+4930123", "10 20 30", "NA"])
 def test_codes_stay_text(code):
     assert entries([{"path": "a.png", "code": code}])[0].metadata == {"code": code}
 
@@ -188,7 +184,5 @@ def test_a_bad_table_is_explained(folder, name, content, options, message):
 def test_any_text_survives_any_separator(tmp_path_factory, texts, delimiter):
     path, texts = tmp_path_factory.getbasetemp() / "texts.csv", [f"x{text}x" for text in texts]
     with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file, delimiter=delimiter).writerows(
-            [("path", "text"), *(("a.png", one) for one in texts)]
-        )
+        csv.writer(file, delimiter=delimiter).writerows([("path", "text"), *(("a.png", one) for one in texts)])
     assert [entry.captions for entry in entries(str(path))] == [(text,) for text in texts]

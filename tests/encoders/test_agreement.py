@@ -14,8 +14,7 @@ import lookalike
 from lookalike.encoders.choices import HUB_NAMES
 
 PICTURES = [
-    PHOTOS / name
-    for name in ("astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "camera.png")
+    PHOTOS / name for name in ("astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "camera.png")
 ]
 TEXTS = [
     "Red running shoes, size 42!",
@@ -72,9 +71,7 @@ def test_pictures_and_patches_agree(reference):
 def test_another_input_size_agrees(reference):
     model = lookalike.load_model(reference.name, speed="exact", input_size="336x112", resize="squash")
     image = Image.open(PICTURES[0]).resize((112, 336))
-    pixels = reference.processor(
-        image, do_resize=False, do_center_crop=False, return_tensors="pt"
-    ).pixel_values
+    pixels = reference.processor(image, do_resize=False, do_center_crop=False, return_tensors="pt").pixel_values
     expected = picture_outputs(reference.model, pixels, interpolate_pos_encoding=True).pooler_output
     assert cosines(model.embed_images(image), unit(expected)).min() > 0.9999
 

@@ -65,9 +65,7 @@ def test_the_first_use_tells_the_size_and_later_ones_ask_nothing(hub, photos, tm
 
 def test_a_killed_download_and_two_at_once_end_well(hub, photos):
     def start(collection):
-        return subprocess.Popen(
-            [*COMMAND, "index", photos, "-c", collection, "--model", "acme/tiny"], **hub.options
-        )
+        return subprocess.Popen([*COMMAND, "index", photos, "-c", collection, "--model", "acme/tiny"], **hub.options)
 
     hub.stall = True
     killed = start("a")

@@ -29,9 +29,7 @@ def test_the_fingerprint_follows_weights_and_preprocessing_and_not_the_folder(ti
     assert lookalike.load_model(copy, resize="crop", input_size=32).fingerprint == fingerprints[0]
 
 
-@pytest.mark.parametrize(
-    ("resize", "keeps_head", "has_margin"), [("crop", 0, 0), ("pad", 1, 1), ("squash", 1, 0)]
-)
+@pytest.mark.parametrize(("resize", "keeps_head", "has_margin"), [("crop", 0, 0), ("pad", 1, 1), ("squash", 1, 0)])
 def test_each_way_of_fitting_a_tall_picture(tiny, resize, keeps_head, has_margin):
     person = Image.new("RGB", (100, 400), "blue")
     person.paste("red", (0, 0, 100, 60))

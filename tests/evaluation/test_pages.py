@@ -40,13 +40,7 @@ def page(browser):
 def rows(tmp_path):
     paths = sorted(draw_classes(tmp_path / "classes", noise=0.6).rglob("*.png"))
     return [
-        {
-            "path": path,
-            "label": f"{path.parent.name}{HOSTILE}",
-            "text": f"{n} {HOSTILE}",
-            HOSTILE: HOSTILE,
-            "price": n,
-        }
+        {"path": path, "label": f"{path.parent.name}{HOSTILE}", "text": f"{n} {HOSTILE}", HOSTILE: HOSTILE, "price": n}
         for n, path in enumerate(paths)
     ]
 

@@ -39,9 +39,7 @@ def assert_figures(run, scores, correct, ranked):
     judged = correct.any(axis=1)
     ranks = metrics.Ranks.of(np.where(ranked, scores, -np.inf)[judged], correct[judged])
     assert run.queries == judged.sum()
-    assert run.metrics == pytest.approx(
-        {name: metrics.metric(name)(ranks).mean() for name in run.metrics}, abs=1e-5
-    )
+    assert run.metrics == pytest.approx({name: metrics.metric(name)(ranks).mean() for name in run.metrics}, abs=1e-5)
     wrong = np.where(ranked & ~correct, scores, -np.inf)[judged].max(axis=1)
     assert np.sort(run.evidence.best_wrong) == pytest.approx(np.sort(wrong), abs=1e-5)
 
@@ -57,9 +55,7 @@ def test_figures_agree_with_pytorch_metric_learning(any_tiling):
     calculator = AccuracyCalculator(tuple(theirs.values()), knn_func=CustomKNN(CosineSimilarity()))
     expected = calculator.get_accuracy(torch.tensor(vectors), torch.tensor(labels))
     (run,) = lookalike.evaluate(vectors, labels=labels).runs
-    assert [run.metrics[name] for name in theirs] == pytest.approx(
-        [expected[name] for name in theirs.values()]
-    )
+    assert [run.metrics[name] for name in theirs] == pytest.approx([expected[name] for name in theirs.values()])
     assert run.queries_without_match == (np.bincount(labels) == 1).sum() > 0
 
 
@@ -107,16 +103,13 @@ def test_the_market_protocol(any_tiling):
     people -= 1  # -1 is junk, and 0 the distractors
     cameras, asks = rng.integers(1, 4, size=len(people)), (rng.random(len(people)) < 0.3) & (people > 0)
     names = [
-        f"{person:04}_c{camera}s1_{n:06}_00.jpg"
-        for n, (person, camera) in enumerate(zip(people, cameras, strict=True))
+        f"{person:04}_c{camera}s1_{n:06}_00.jpg" for n, (person, camera) in enumerate(zip(people, cameras, strict=True))
     ]
     data = {"vectors": vectors, "role": np.where(asks, "query", "gallery")}
     same = people[:, None] == people
     ranked = asks[:, None] & ~asks & (people != -1) & ~(same & (cameras[:, None] == cameras))
     for columns in ({"paths": names}, {"labels": people, "camera": cameras}):
-        assert_figures(
-            lookalike.evaluate(data | columns, protocol="reid").runs[0], cosines(vectors), same, ranked
-        )
+        assert_figures(lookalike.evaluate(data | columns, protocol="reid").runs[0], cosines(vectors), same, ranked)
 
 
 def test_a_products_own_pictures_are_left_out_only_where_the_class_is_wider():
@@ -131,6 +124,15 @@ def test_a_products_own_pictures_are_left_out_only_where_the_class_is_wider():
         report.runs[0].queries * report.metrics["map"]
     )
     assert lookalike.evaluate({"vectors": vectors, "ids": products}).metrics == report.metrics
+
+
+def test_splits_and_roles_may_have_other_headers():
+    vectors, labels, rng = clusters()
+    splits, roles = rng.choice(["train", "Test"], len(labels)), rng.choice(["Query", "gallery"], len(labels))
+    data = {"vectors": vectors, "labels": labels}
+    renamed = lookalike.evaluate(data | {"part": splits, "use": roles}, split_column="part", role_column="use")
+    assert renamed.metrics == lookalike.evaluate(data | {"split": splits, "role": roles}).metrics
+    assert lookalike.evaluate(data | {"role": splits}, role_column="").metrics == lookalike.evaluate(data).metrics
 
 
 def test_advice_follows_the_figures():

@@ -106,15 +106,11 @@ def test_colours_are_those_that_a_viewer_shows(image, kind, options, expected):
 @pytest.mark.parametrize("box", [None, Box(13, 21, 400, 333)])
 def test_shrinking_shifts_nothing(kind, orientation, box):
     """A ramp's mean tells where its edges are. 401 and 337 leave one real pixel in the last shrunk one."""
-    ramps = np.stack(
-        [*np.meshgrid(np.linspace(0, 255, 401), np.linspace(0, 255, 337)), np.zeros((337, 401))], -1
-    )
+    ramps = np.stack([*np.meshgrid(np.linspace(0, 255, 401), np.linspace(0, 255, 337)), np.zeros((337, 401))], -1)
     scene = Image.fromarray(ramps.round().astype(np.uint8))
     decoded = decoding.read_picture(turned(scene, orientation, kind), side=32, box=box)
     small = decoded.image.resize((16, 16), Image.Resampling.BILINEAR, decoded.region)
-    assert np.mean(small, axis=(0, 1))[:2] == pytest.approx(
-        np.mean(scene.crop(box), axis=(0, 1))[:2], abs=0.8
-    )
+    assert np.mean(small, axis=(0, 1))[:2] == pytest.approx(np.mean(scene.crop(box), axis=(0, 1))[:2], abs=0.8)
 
 
 def test_a_colour_profile_is_applied():
@@ -182,9 +178,7 @@ def test_a_raw_file_is_read_by_its_preview(tmp_path):
     camera = [(50706, "B", 4, (1, 4, 0, 0)), (271, "s", 0, "Acme"), (272, "s", 0, "One"), (274, "H", 1, 6)]
     sensor = [(33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2))]
     with tifffile.TiffWriter(path) as file:
-        file.write(
-            STORED[6](np.asarray(scene)), photometric="rgb", subfiletype=1, subifds=1, extratags=camera
-        )
+        file.write(STORED[6](np.asarray(scene)), photometric="rgb", subfiletype=1, subifds=1, extratags=camera)
         file.write(np.zeros((384, 256), np.uint16), photometric="cfa", subfiletype=0, extratags=sensor)
     with path.open("rb") as file:
         decoded = decode(file, path.name)

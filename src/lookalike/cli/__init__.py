@@ -26,15 +26,11 @@ class _Commands(click.Group):
             context.exit(1)
         except KeyboardInterrupt:
             resumes = context.invoked_subcommand in ("index", "reindex")
-            tell(
-                "Stopped. The work so far is kept: run the command again to go on." if resumes else "Stopped."
-            )
+            tell("Stopped. The work so far is kept: run the command again to go on." if resumes else "Stopped.")
             context.exit(130)
 
 
-@click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
-)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="lookalike", prog_name="lookalike")
 @remember_collection
 def main() -> None:

@@ -16,9 +16,7 @@ from lookalike.sheets import printable
 @click.option("--colour-by", "--color-by", metavar="COLUMN", help="Default: label, if there is one.")
 @click.option("--captions", is_flag=True, help="Draw each picture's caption too, joined to it by a line.")
 @click.option("--split", metavar="NAME", help="Only this split.")
-@click.option(
-    "--limit", type=click.IntRange(1), default=3000, help="A seeded sample of so many. Default: 3000."
-)
+@click.option("--limit", type=click.IntRange(1), default=3000, help="A seeded sample of so many. Default: 3000.")
 @options.model_options()
 @options.table_options()
 @options.output_options

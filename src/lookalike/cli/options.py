@@ -75,34 +75,22 @@ def model_options(several: bool = False) -> Callable[[Command], Command]:
             type=click.Choice(SPEEDS),
             help="exact: fp32. balanced (the default): int8. fast: a smaller input too, and less recall.",
         ),
-        click.option(
-            "--input-size", metavar="HxW", help="The model's input, such as 320x160 for tall pictures."
-        ),
+        click.option("--input-size", metavar="HxW", help="The model's input, such as 320x160 for tall pictures."),
         click.option("--resize", type=click.Choice(RESIZES), help="How a picture is fitted to that input."),
     )
 
 
 def table_options(several: bool = False) -> Callable[[Command], Command]:
     return _together(
-        click.option(
-            "--path-column", multiple=True, metavar="COLUMN", help="A column of pictures. May repeat."
-        ),
-        click.option(
-            "--path-template", metavar="TEXT", help="Build the path from columns: 'images/{id}.jpg'."
-        ),
-        click.option(
-            "--root", metavar="FOLDER", help="Where relative paths start. Default: the table's folder."
-        ),
+        click.option("--path-column", multiple=True, metavar="COLUMN", help="A column of pictures. May repeat."),
+        click.option("--path-template", metavar="TEXT", help="Build the path from columns: 'images/{id}.jpg'."),
+        click.option("--root", metavar="FOLDER", help="Where relative paths start. Default: the table's folder."),
         click.option("--id-column", metavar="COLUMN", help="The product's key. Default: id."),
         click.option("--label-column", multiple=several, metavar="COLUMN", help="The class. Default: label."),
         click.option("--text-column", metavar="COLUMN", help="The caption. Default: text."),
-        click.option(
-            "--list-column", multiple=True, metavar="COLUMN", help="Split at , ; and |. May repeat."
-        ),
+        click.option("--list-column", multiple=True, metavar="COLUMN", help="Split at , ; and |. May repeat."),
         click.option("--encoding", metavar="NAME", help="The table's text encoding. Default: utf-8."),
         click.option("--sheet", metavar="NAME", help="The workbook's sheet."),
         click.option("--decimal", type=click.Choice(DECIMALS), help="Settles numbers such as 1,234."),
-        click.option(
-            "--date-order", type=click.Choice(DATE_ORDERS), help="Settles dates such as 01/02/2024."
-        ),
+        click.option("--date-order", type=click.Choice(DATE_ORDERS), help="Settles dates such as 01/02/2024."),
     )

@@ -33,6 +33,7 @@ _CELL = 40  # characters of a value that the table shows
 )
 @click.option("--group-by", metavar="COLUMN", help="One result for each value. Default: id.")
 @click.option("--min-score", type=float, help="Leave out results with a lower cosine.")
+@click.option("--rerank", is_flag=True, help="Re-order the top 10 by their patches. For one picture; slower.")
 @click.option("--paths", is_flag=True, help="Print bare paths, one a line.")
 @click.option("-0", "--null", is_flag=True, help="Print bare paths that end in NUL, for xargs -0.")
 @click.option("--show", is_flag=True, help="Open the results as a contact sheet in the browser.")
@@ -68,9 +69,7 @@ def command(
     if as_json:
         print_json(results.as_dict())
     elif paths or null:
-        sys.stdout.buffer.writelines(
-            os.fsencode(match.path) + (b"\0" if null else b"\n") for match in results
-        )
+        sys.stdout.buffer.writelines(os.fsencode(match.path) + (b"\0" if null else b"\n") for match in results)
         sys.stdout.buffer.flush()
     elif results:
         _print_results(results)
@@ -88,9 +87,7 @@ def _print_results(results: "Results") -> None:
     columns.append(["path", *(_short(match.path) for match in results)])
     if any(match.box for match in results):
         columns.append(["box", *(str(match.box or "") for match in results)])
-    room = shutil.get_terminal_size((160, 24)).columns - sum(
-        max(map(width, column)) + 2 for column in columns
-    )
+    room = shutil.get_terminal_size((160, 24)).columns - sum(max(map(width, column)) + 2 for column in columns)
     for name in dict.fromkeys(name for match in results for name in match.metadata):
         column = [_cell(name), *(_cell(match.metadata.get(name, "")) for match in results)]
         if (needed := max(map(width, column)) + 2) <= room:
@@ -112,9 +109,7 @@ def _show(results: "Results", title: str) -> None:
     import tempfile
     import webbrowser
 
-    with tempfile.NamedTemporaryFile(
-        "w", encoding="utf-8", prefix="lookalike-", suffix=".html", delete=False
-    ) as page:
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="lookalike-", suffix=".html", delete=False) as page:
         page.write(results.contact_sheet(title))
     tell(f"Contact sheet: {page.name}")
     webbrowser.open(Path(page.name).as_uri())

@@ -14,19 +14,23 @@ import numpy as np
 
 from lookalike.collection import editing
 from lookalike.collection.models import Models
-from lookalike.collection.queries import Queries, parts_of, query_vector
+from lookalike.collection.queries import Queries, Query, parts_of, query_vector
 from lookalike.collection.ranking import rank
+from lookalike.collection.reranking import reorder
 from lookalike.datasets.contents import file_thumbnail
 from lookalike.datasets.options import TableArguments, given_options
 from lookalike.encoders.choices import InputSize, ModelChoice, ModelName
 from lookalike.encoders.protocol import Vectors
 from lookalike.errors import CollectionError, UsageError
-from lookalike.filters import Where, parse_filter
+from lookalike.filters import Filter, Where, parse_filter
+from lookalike.images.decoding import read_picture
 from lookalike.indexes.flat import FlatIndex
 from lookalike.indexes.protocol import Index
+from lookalike.matching.patches import CANDIDATES
 from lookalike.results import IndexReport, Info, Match, Results, SourceInfo
 from lookalike.store import items, spaces
 from lookalike.store.database import Database
+from lookalike.store.schema import KEPT_PICTURES
 from lookalike.store.selections import Selector, filterable_columns
 from lookalike.store.sources import merged_columns, read_sources
 
@@ -34,6 +38,7 @@ if TYPE_CHECKING:
     from lookalike.encoders.model import Model
 
 DEFAULT_FOLDER = ".lookalike"
+_ENOUGH_FOR_A_MEAN = 4000
 
 
 class Collection:
@@ -125,6 +130,7 @@ class Collection:
         group_by: str | None = None,
         min_score: float | None = None,
         box: Sequence[float] | None = None,
+        rerank: bool = False,
     ) -> Results:
         """The k best products, each shown by its best picture.
 
@@ -136,17 +142,22 @@ class Collection:
         if min_score is not None and math.isnan(min_score):
             raise UsageError("the lowest score is a number from -1 to 1")
         db, parts = self._db, parts_of(query, unlike, box)
+        if rerank and (len(parts) > 1 or isinstance(parts[0].subject, str | np.ndarray)):
+            raise UsageError("re-ranking compares pictures, so its query is one picture")
+        wanted = max(int(k), CANDIDATES if rerank else 0)
         with db.errors():
-            conditions = parse_filter(where, filterable_columns(read_sources(db)))
+            conditions = self._filter(where)
             while True:
                 space = spaces.required_space(db)
                 vector = query_vector(db, space, functools.partial(self._models.of, space), parts)
-                with self._searching, db.reading():
-                    if spaces.required_space(db).id == space.id:  # else a reindex ended meanwhile
-                        matches = rank(
-                            db, self._index(space), vector, int(k), conditions, group_by, min_score
-                        )
-                        return Results(matches, self.thumbnail)
+                with db.reading():
+                    if spaces.required_space(db).id != space.id:
+                        continue  # a reindex ended meanwhile
+                    with self._searching:
+                        matches = rank(db, self._index(space), vector, wanted, conditions, group_by, min_score)
+                    if rerank and len(matches) > 1:
+                        matches[:CANDIDATES] = self._reranked(space, parts[0], vector, matches[:CANDIDATES])
+                return Results(matches[:k], self.thumbnail)
 
     def remove(self, *ids: str | os.PathLike[str] | Iterable[str], source: str | None = None) -> int:
         """Remove products by id, pictures by path, all under a folder, or a whole source. Files stay.
@@ -158,8 +169,9 @@ class Collection:
         if not ids and not source:
             raise UsageError("name what to remove: ids, paths or --source")
         removed = editing.remove(self._db, targets, source) if targets or not ids else 0
-        with suppress(CollectionError), self._db.bulk_job():  # beside a bulk job, a later one does it
-            items.prune_kept_pictures(self._db)
+        if (self.folder / KEPT_PICTURES).exists():
+            with suppress(CollectionError), self._db.bulk_job():  # beside a bulk job, a later one does it
+                items.prune_kept_pictures(self._db)
         return removed
 
     def relocate(self, old: str | os.PathLike[str], new: str | os.PathLike[str]) -> int:
@@ -177,12 +189,10 @@ class Collection:
         """A seeded sample of the items that pass, with scores of 0; their vectors; and how many pass."""
         db = self._db
         with db.reading():
-            keys = np.array(items.all_keys(db), np.int64)
-            keys = keys[Selector(db).keeps(keys, parse_filter(where, filterable_columns(read_sources(db))))]
-            chosen = sorted(np.random.default_rng(0).permutation(keys)[:size].tolist())
+            chosen, total = self._sample_keys(size, self._filter(where))
             found = items.read_items(db, chosen)
             matches = Results((found[key].as_match(0) for key in chosen), self.thumbnail)
-            return matches, spaces.item_vectors(db, spaces.required_space(db), chosen), len(keys)
+            return matches, spaces.item_vectors(db, spaces.required_space(db), chosen), total
 
     def thumbnail(self, match: Match) -> bytes | None:
         """A small JPEG: the stored one, else made from the file, else None. It fetches nothing."""
@@ -205,9 +215,7 @@ class Collection:
                 dimensions=space.dimensions,
                 fingerprint=space.fingerprint,
                 unfinished_reindex=str(filling.model) if filling else None,
-                sources=[
-                    SourceInfo(one.name, one.kind, one.location, sizes.get(one.id, 0)) for one in sources
-                ],
+                sources=[SourceInfo(one.name, one.kind, one.location, sizes.get(one.id, 0)) for one in sources],
                 columns={name: column.type for name, column in merged_columns(sources).items()},
                 bytes=db.one("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"),
             )
@@ -218,3 +226,18 @@ class Collection:
         index = self._indexes[space.id]
         index.catch_up()
         return index
+
+    def _filter(self, where: Where | None) -> Filter:
+        return parse_filter(where, filterable_columns(read_sources(self._db)))
+
+    def _sample_keys(self, size: int, where: Filter) -> tuple[list[int], int]:
+        keys = np.array(items.all_keys(self._db), np.int64)
+        keys = keys[Selector(self._db).keeps(keys, where)]
+        return sorted(np.random.default_rng(0).permutation(keys)[:size].tolist()), len(keys)
+
+    def _reranked(self, space: spaces.Space, query: Query, vector: Vectors, top: list[Match]) -> list[Match]:
+        model = self._models.of(space)
+        picture = read_picture(query.subject, model.preprocessor.decode_side, query.region)  # type: ignore[arg-type]
+        vectors = np.vstack([vector, spaces.item_vectors(self._db, space, (match.key for match in top))])
+        centre = spaces.item_vectors(self._db, space, self._sample_keys(_ENOUGH_FOR_A_MEAN, ())[0]).mean(axis=0)
+        return reorder(model, picture, top, vectors, centre, self.thumbnail)

@@ -75,9 +75,7 @@ def relocate(db: Database, old: str, new: str) -> int:
         for source in affected:
             place = moved(source.location or "")
             if any(other.location == place and other not in affected for other in sources):
-                raise CollectionError(
-                    f"{place} is a source already. Drop one with `lookalike remove --source`"
-                )
+                raise CollectionError(f"{place} is a source already. Drop one with `lookalike remove --source`")
             source.name, source.location = moved(source.name), place
         for source in sources:
             source.drives = [drive for drive in source.drives if moved(drive) == drive]
@@ -87,9 +85,7 @@ def relocate(db: Database, old: str, new: str) -> int:
             save_source(db, source)
         number = _move_items(db, old, new, "")
         if not number and not affected:
-            raise CollectionError(
-                f"nothing in the collection is under {old}; `lookalike info` lists its sources"
-            )
+            raise CollectionError(f"nothing in the collection is under {old}; `lookalike info` lists its sources")
         return number
 
 
@@ -100,19 +96,14 @@ def _place(place: str) -> str:
 def _move_items(db: Database, old: str, new: str, scope: str) -> int:
     bounds, prefix = range_under(old), range_under(new)[0]
     sample = db.execute(
-        f"SELECT location FROM items WHERE location BETWEEN ? AND ? {scope} ORDER BY digest LIMIT {_SAMPLE}",
-        bounds,
+        f"SELECT location FROM items WHERE location BETWEEN ? AND ? {scope} ORDER BY digest LIMIT {_SAMPLE}", bounds
     )
     paths = [to_text(prefix + location[len(bounds[0]) :]) for (location,) in sample]
     if paths and not is_url(new) and not any(map(os.path.exists, paths)):
-        raise SourceError(
-            f"{new} does not hold the pictures of {old}: there is no {paths[0]}. Nothing was changed"
-        )
+        raise SourceError(f"{new} does not hold the pictures of {old}: there is no {paths[0]}. Nothing was changed")
 
     def rewritten(column: str) -> str:
-        return (
-            f"iif({column} BETWEEN ?1 AND ?2, CAST(?3 || substr({column}, length(?1) + 1) AS BLOB), {column})"
-        )
+        return f"iif({column} BETWEEN ?1 AND ?2, CAST(?3 || substr({column}, length(?1) + 1) AS BLOB), {column})"
 
     # An item that is at the new place already stays, and the old one is left for the next `index` to remove.
     return db.execute(

@@ -36,9 +36,7 @@ def embed(
     """
     target = Path(out).expanduser()
     if not sources or target.suffix.lower() != ".npz":
-        raise UsageError(
-            f"embed takes at least one source, and writes a file that ends in .npz, not {target}"
-        )
+        raise UsageError(f"embed takes at least one source, and writes a file that ends in .npz, not {target}")
     try:
         with tempfile.TemporaryDirectory(prefix=".lookalike-", dir=target.parent) as folder:
             with Collection(folder) as scratch:
@@ -61,17 +59,13 @@ def _export(db: Database, path: Path) -> None:
     space, rows = spaces.required_space(db), items.count_items(db)
     with zipfile.ZipFile(path, "w") as archive:
 
-        def write(
-            name: str, kind: str, shape: tuple[int, ...], pieces: Iterable[NDArray[Any] | list[str]]
-        ) -> None:
+        def write(name: str, kind: str, shape: tuple[int, ...], pieces: Iterable[NDArray[Any] | list[str]]) -> None:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 npy.write_array_header_1_0(file, {"descr": kind, "fortran_order": False, "shape": shape})
                 for piece in pieces:
                     file.write(np.asarray(piece, kind).tobytes())
 
-        write(
-            "vectors", "<f4", (rows, space.dimensions), (batch for _, batch in spaces.read_vectors(db, space))
-        )
+        write("vectors", "<f4", (rows, space.dimensions), (batch for _, batch in spaces.read_vectors(db, space)))
         for name, column in (("ids", "id"), ("paths", "location"), ("boxes", "CAST(box AS BLOB)")):
             width = db.one(f"SELECT max(length({column}), 1) FROM items ORDER BY 1 DESC LIMIT 1")
             texts = db.execute(f"SELECT {column} FROM items ORDER BY key")

@@ -46,9 +46,7 @@ def _entries(db: Database, scan: Scan) -> Iterator[Entry]:
 
 def _files_still_there(db: Database, scan: Scan) -> Iterator[str]:
     """Of the pictures that were named one by one. One is gone only if its folder shows other things."""
-    for (location,) in db.execute(
-        "SELECT location FROM items WHERE source = ?", (scan.source.id,)
-    ).fetchall():
+    for (location,) in db.execute("SELECT location FROM items WHERE source = ?", (scan.source.id,)).fetchall():
         path = to_text(location)
         if os.path.lexists(path):
             yield path

@@ -54,11 +54,7 @@ class Pipeline:
         self.embedded = 0
 
     def run(
-        self,
-        tasks: Iterable[Task],
-        total: int,
-        write: Callable[[Read], None],
-        skip: Callable[[Task, str], None],
+        self, tasks: Iterable[Task], total: int, write: Callable[[Read], None], skip: Callable[[Task, str], None]
     ) -> None:
         """Call `write` or `skip` for each task, within the transaction that stores its vector."""
         done: list[tuple[Task, Future[Content | None], Future[_Seen | None]]] = []
@@ -122,16 +118,19 @@ class Pipeline:
         with self._db.writing():
             for task, read, look in batch:
                 content = None if read.exception() else read.result()
-                is_first = content and self._uncommitted.pop((content.digest, task.box), None)
+                if content:
+                    self._uncommitted.pop((content.digest, task.box), None)
                 if error := look.exception():
                     skip(task, str(error))
                 elif content:
-                    if is_first and (seen := look.result()):
-                        items.save_picture(self._db, content.digest, task.box, seen.facts, seen.thumbnail)
-                        if seen.vector is not None:
-                            spaces.save_vector(self._db, self._space, content.digest, task.box, seen.vector)
-                            self.embedded += 1
+                    if seen := look.result():
+                        self._save(content.digest, task.box, seen)
                     write(Read(task, content.digest, content.stamp))
+
+    def _save(self, digest: bytes, box: str, seen: _Seen) -> None:
+        items.save_picture(self._db, digest, box, seen.facts, seen.thumbnail)
+        if seen.vector is not None:
+            self.embedded += spaces.save_vector(self._db, self._space, digest, box, seen.vector)
 
 
 def _look(task: Task, content: Content, encoder: Encoder | None, wants_thumbnail: bool) -> _Seen | None:

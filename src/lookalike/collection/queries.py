@@ -40,6 +40,10 @@ class Query:
     weight: float = 1.0
     box: Sequence[float] | None = None  # x_1, y_1, x_2, y_2: use only this part of the picture
 
+    @property
+    def region(self) -> Box | None:
+        return None if self.box is None else Box.of(self.box)
+
 
 Queries: TypeAlias = Subject | Query | Sequence[Subject | Query | tuple[Subject, float]]
 
@@ -55,9 +59,7 @@ def parts_of(like: Queries, unlike: Queries | None, box: Sequence[float] | None)
         parts[pictures[0]] = replace(parts[pictures[0]], box=box)
     for text in (like, unlike):
         if isinstance(text, str) and is_picture_name(text):
-            log.warning(
-                "Searching for the words %r. To search by that picture, pass it as a Path", text[:200]
-            )
+            log.warning("Searching for the words %r. To search by that picture, pass it as a Path", text[:200])
     parts += [replace(part, weight=-UNLIKE_WEIGHT * part.weight) for part in _listed(unlike)]
     if len(parts) > MAX_PARTS:
         raise UsageError(f"a search is over the limit of {MAX_PARTS} queries")
@@ -103,7 +105,7 @@ def _vector(db: Database, space: Space, model: Callable[[], "Model"], part: Quer
         if not subject.strip():
             raise UsageError("the query is empty")
         return model().embed_texts([subject])[0]  # type: ignore[no-any-return]
-    box = None if part.box is None else Box.of(part.box)
+    box = part.region
     if isinstance(subject, bytes | os.PathLike):
         # An indexed picture needs no model. If the file cannot be read, decoding it says why.
         opener: Callable[[Any], IO[bytes]] = io.BytesIO if isinstance(subject, bytes) else open_file
@@ -116,9 +118,7 @@ def _vector(db: Database, space: Space, model: Callable[[], "Model"], part: Quer
 
 def _unit(vector: NDArray[Any], dimensions: int) -> Vectors:
     if vector.shape != (dimensions,) or vector.dtype.kind not in "fiu":
-        raise UsageError(
-            f"a query vector here is {dimensions} numbers, not an array of the shape {vector.shape}"
-        )
+        raise UsageError(f"a query vector here is {dimensions} numbers, not an array of the shape {vector.shape}")
     length = np.linalg.norm(vector.astype(np.float64))
     if not 0 < length < math.inf:
         raise UsageError("the query vector is zero, or holds NaN or infinity")

@@ -13,13 +13,7 @@ from lookalike.store.sources import read_sources
 
 
 def rank(
-    db: Database,
-    index: Index,
-    query: Vectors,
-    k: int,
-    where: Filter,
-    group_by: str | None,
-    min_score: float | None,
+    db: Database, index: Index, query: Vectors, k: int, where: Filter, group_by: str | None, min_score: float | None
 ) -> list[Match]:
     """Ask for more and more neighbours until they hold k groups. Call it within a transaction."""
     column = fold(find_column(read_sources(db), group_by)[0]) if group_by else "id"

@@ -52,8 +52,6 @@ def reindex(db: Database, model: Model, allow_removals: bool) -> IndexReport:
 
 
 def _tasks(db: Database, space: spaces.Space) -> Iterator[Task]:
-    statement = (
-        f"SELECT key, location, box, digest, source FROM items WHERE key > ?1 AND {_LACKING} ORDER BY key"
-    )
+    statement = f"SELECT key, location, box, digest, source FROM items WHERE key > ?1 AND {_LACKING} ORDER BY key"
     for key, location, box, digest, source in pages(db, statement, space.id):
         yield Task(key, to_text(location), box, key, digest, None, source)  # no stamp: the bytes are needed

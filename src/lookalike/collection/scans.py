@@ -38,24 +38,18 @@ def spread(arguments: Sequence[Any]) -> list[Any]:
             spread_out.append(argument)
         elif not (is_picture(argument) or isinstance(argument, Mapping)):
             if not isinstance(argument, Iterable):
-                raise UsageError(
-                    f"a source is a path, a data frame, records or pictures, not {argument!r:.80}"
-                )
+                raise UsageError(f"a source is a path, a data frame, records or pictures, not {argument!r:.80}")
             rest = iter(argument)
             first = list(itertools.islice(rest, 1))
             whole = itertools.chain(first, rest)
-            spread_out += (
-                spread(list(whole)) if first and isinstance(first[0], str | os.PathLike) else [whole]
-            )
+            spread_out += spread(list(whole)) if first and isinstance(first[0], str | os.PathLike) else [whole]
     return [*spread_out, pictures] if pictures else spread_out
 
 
 class Planner:
     """Changes nothing stored. `sources` gains the new ones; `absorbed` has pairs of outer and inner."""
 
-    def __init__(
-        self, sources: list[Source], name: str | None, append: bool, options: dict[str, Any]
-    ) -> None:
+    def __init__(self, sources: list[Source], name: str | None, append: bool, options: dict[str, Any]) -> None:
         self.sources, self._name, self._append, self._options = sources, name, append, options
         self.absorbed: list[tuple[Source, Source]] = []
         self._ids = itertools.count(max((source.id for source in sources), default=0) + 1)
@@ -68,9 +62,7 @@ class Planner:
             if not isinstance(target, str):
                 scans.append(self._records(target))
             elif is_url(target):
-                raise SourceError(
-                    f"{target} is a web address. Download a table first; its pictures may be URLs"
-                )
+                raise SourceError(f"{target} is a web address. Download a table first; its pictures may be URLs")
             elif os.path.isdir(path := os.path.expanduser(target)):
                 found_folders.append(os.path.realpath(path))
             elif not os.path.lexists(path):
@@ -84,9 +76,7 @@ class Planner:
         scans += [self._folder(folder) for folder in sorted(set(found_folders), key=len)]
         scans += self._files(files)
         if self._options and not any(scan.source.kind in ("table", "records") for scan in scans):
-            raise UsageError(
-                f"--{next(iter(self._options)).replace('_', '-')} is for tables, and none was given"
-            )
+            raise UsageError(f"--{next(iter(self._options)).replace('_', '-')} is for tables, and none was given")
         return [scan for scan in scans if scan.source in self.sources]
 
     def plan_refresh(self) -> list[Scan]:
@@ -99,9 +89,7 @@ class Planner:
 
     def _refresh(self, source: Source) -> Iterator[Scan]:
         if source.appended_to and source.appended_to == stamp_of(source.location or ""):
-            log.warning(
-                "%s is left as it is: its table is no newer than the rows appended to it", source.name
-            )
+            log.warning("%s is left as it is: its table is no newer than the rows appended to it", source.name)
         elif source.kind != "records":
             source.options |= self._options if source.kind == "table" else {}
             source.appended_to = None
@@ -130,9 +118,7 @@ class Planner:
             source = Source(next(self._ids), name, kind, location)
             self.sources.append(source)
         elif source.kind != kind and not (self._append and {source.kind, kind} == {"table", "records"}):
-            raise UsageError(
-                f"the source {name!r} is of the kind {source.kind}, not {kind}. Choose another --name"
-            )
+            raise UsageError(f"the source {name!r} is of the kind {source.kind}, not {kind}. Choose another --name")
         source.name = self._name or source.name
         return source
 
@@ -166,16 +152,12 @@ class Planner:
         owner = self._owner(path)
         if owner and owner.location != path:
             if self._name:
-                raise UsageError(
-                    f"{path} is a part of the source {owner.name}, so it cannot have its own name"
-                )
+                raise UsageError(f"{path} is a part of the source {owner.name}, so it cannot have its own name")
             return Scan(owner, path, not self._append)
         source = self._source("folder", path)
         source.location = path
         for inner in list(self.sources):
-            is_inside = (
-                inner.kind == "folder" and inner is not source and folders.covers(path, inner.location or "")
-            )
+            is_inside = inner.kind == "folder" and inner is not source and folders.covers(path, inner.location or "")
             if is_inside and os.path.isdir(inner.location or ""):
                 self.sources.remove(inner)
                 self.absorbed.append((source, inner))

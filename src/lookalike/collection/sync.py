@@ -73,9 +73,7 @@ class Sync:
                 counts = staging.count_outcomes()
         report.added, report.updated = counts.get("added", 0), counts.get("updated", 0)
         report.unchanged, report.embedded = counts["unchanged"], pipeline.embedded
-        report.passed_over = dict(
-            sum((scan.findings.passed_over for scan in self._scans), Counter()).most_common()
-        )
+        report.passed_over = dict(sum((scan.findings.passed_over for scan in self._scans), Counter()).most_common())
         report.skipped += (skipped for scan in self._scans for skipped in scan.findings.skipped)
         report.skipped.sort(key=lambda skipped: (skipped.table or "", skipped.row or 0, skipped.path))
         if report.removed or report.skipped:
@@ -112,9 +110,7 @@ class Sync:
             places = (location, *map(str, PurePath(location).parents))
             if place := next((place for place in places if place in unsure), None):
                 what = "the file" if place == location else place
-                reason = (
-                    f"{what} {unsure[place]}. If they are gone for good, run `lookalike remove` on that path"
-                )
+                reason = f"{what} {unsure[place]}. If they are gone for good, run `lookalike remove` on that path"
                 self._staging.hold(key, reason, may_move=unsure[place] == folders.EMPTY)
 
     def _skip(self, task: Task, reason: str) -> None:
@@ -127,9 +123,7 @@ class Sync:
 
     def _remove_missing(self, source: Source, allow_removals: bool) -> None:
         scans = [scan for scan in self._scans if scan.source is source]
-        self._staging.keep_unreplaced(
-            source.id, (name for scan in scans for name in scan.findings.skipped_ids)
-        )
+        self._staging.keep_unreplaced(source.id, (name for scan in scans for name in scan.findings.skipped_ids))
         missing, size = self._staging.count_missing(source.id), self._sizes[source.id]
         gone = missing.pop(None, 0)
         if gone > max(MAX_REMOVED_ITEMS, MAX_REMOVED_SHARE * size) and not allow_removals:
@@ -141,9 +135,7 @@ class Sync:
             self.report.held.append(Held(source.name, number, reason or ""))
             log.warning("%s: kept %s not found, since %s", source.name, count(number, "item"), reason)
         if not missing and all(scan.is_complete for scan in scans):  # columns that no item has any longer
-            source.columns = {
-                name: column for scan in scans for name, column in scan.findings.columns.items()
-            }
+            source.columns = {name: column for scan in scans for name, column in scan.findings.columns.items()}
             save_source(self._db, source)
 
     def _mention_twins(self) -> None:
@@ -160,7 +152,5 @@ class Sync:
                     "Next time, %s",
                     old.name,
                     "pictures, and is not there now" if old.kind == "folder" else "ids",
-                    "`lookalike relocate` follows a move"
-                    if old.kind == "folder"
-                    else "--name updates a source",
+                    "`lookalike relocate` follows a move" if old.kind == "folder" else "--name updates a source",
                 )

@@ -37,9 +37,7 @@ def picture_file(picture: Any) -> tuple[bytes, str]:
             image = Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
             read_picture(image).image.save(out, "PNG", compress_level=1, icc_profile=None)
         picture = out.getvalue()
-    return picture, {b"\xff\xd8": ".jpg", b"\x89P": ".png", b"RI": ".webp", b"GI": ".gif"}.get(
-        picture[:2], ""
-    )
+    return picture, {b"\xff\xd8": ".jpg", b"\x89P": ".png", b"RI": ".webp", b"GI": ".gif"}.get(picture[:2], "")
 
 
 def as_cell(value: Any) -> Cell:
@@ -55,9 +53,7 @@ def as_cell(value: Any) -> Cell:
         number = float(str(value))  # by its text, so that a 32-bit 19.99 stays 19.99
         return "" if not math.isfinite(number) else as_cell(int(number)) if number.is_integer() else number
     if isinstance(value, date):
-        return (
-            value.isoformat().removesuffix("T00:00:00") if isinstance(value, datetime) else value.isoformat()
-        )
+        return value.isoformat().removesuffix("T00:00:00") if isinstance(value, datetime) else value.isoformat()
     if isinstance(value, list | tuple | set | np.ndarray):
         return tuple(map(as_cell, sorted(value, key=str) if isinstance(value, set) else value))
     if isinstance(value, Mapping):

@@ -70,9 +70,7 @@ class Grid:
             records = records.iter_rows(named=True)
         elif hasattr(records, "to_batches"):
             records = _arrow_records(records.to_batches(256))
-        numbered = (
-            (n, one if isinstance(one, Mapping) else {"path": one}) for n, one in enumerate(records, 1)
-        )
+        numbered = ((n, one if isinstance(one, Mapping) else {"path": one}) for n, one in enumerate(records, 1))
         return self._records(numbered)
 
     @contextmanager
@@ -86,15 +84,7 @@ class Grid:
             ) from None
         except LookalikeError:
             raise
-        except (
-            OSError,
-            EOFError,
-            ValueError,
-            KeyError,
-            SyntaxError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as error:
+        except (OSError, EOFError, ValueError, KeyError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
             raise SourceError(f"{self.name} cannot be read: {cause(error)}") from None
 
     def _lines(self) -> Iterator[str]:
@@ -110,9 +100,7 @@ class Grid:
         top = list(itertools.islice(lines, HEADER_ROWS))
 
         def fitness(delimiter: str) -> tuple[bool, int]:
-            split = [
-                next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True)) for line in top
-            ]
+            split = [next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True)) for line in top]
             return self._find_header(split)[1]
 
         def rows() -> Iterator[Row]:
@@ -145,9 +133,7 @@ class Grid:
             ]
             if not sheets:
                 raise SourceError(f"{self.name} has no sheet {wanted!r}, only {', '.join(book.sheetnames)}")
-            tops = (
-                [cells for _, cells in itertools.islice(_sheet_rows(sheet), HEADER_ROWS)] for sheet in sheets
-            )
+            tops = ([cells for _, cells in itertools.islice(_sheet_rows(sheet), HEADER_ROWS)] for sheet in sheets)
             fitting = [sheet for sheet, top in zip(sheets, tops, strict=True) if self._find_header(top)[1][0]]
             if len(fitting) > 1:
                 titles = " and ".join(sheet.title for sheet in fitting)
@@ -193,9 +179,7 @@ class Grid:
             try:
                 record = json.loads(line)
             except (ValueError, RecursionError) as error:
-                reason = (
-                    "nested too deeply" if isinstance(error, RecursionError) else getattr(error, "msg", error)
-                )
+                reason = "nested too deeply" if isinstance(error, RecursionError) else getattr(error, "msg", error)
                 raise SourceError(f"{self.name}, line {number}: not one JSON object ({reason})") from None
             if not isinstance(record, dict):
                 raise SourceError(f"{self.name}, line {number}: not one JSON object")

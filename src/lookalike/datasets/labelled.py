@@ -83,15 +83,13 @@ def read_dataset(source: Any, options: TableOptions, keep: Keep) -> Dataset:
     findings = Findings()
     if not isinstance(source, str | os.PathLike):
         if not isinstance(source, Iterable) and not hasattr(source, "to_batches"):
-            raise SourceError(
-                f"a dataset is a path, records or a dict of arrays, not {type(source).__name__}"
-            )
-        return _from_entries("records", read_table(source, options, findings, keep, {}), findings)
+            raise SourceError(f"a dataset is a path, records or a dict of arrays, not {type(source).__name__}")
+        return _from_entries("records", read_table(source, options, findings, keep, {}), findings, options)
     path = os.path.abspath(os.path.expanduser(source))
     if not os.path.exists(path):
         raise SourceError(f"{source} does not exist")
     if os.path.isdir(path):
-        return _from_entries(path, _folder_entries(os.path.realpath(path), findings), findings)
+        return _from_entries(path, _folder_entries(os.path.realpath(path), findings), findings, options)
     if extension(path) == ".npz":
         try:
             with np.load(path) as arrays:
@@ -100,7 +98,7 @@ def read_dataset(source: Any, options: TableOptions, keep: Keep) -> Dataset:
             raise SourceError(f"{path} is not an .npz of plain arrays: {cause(error)}") from None
     if not is_table_name(path):
         raise SourceError(f"{source} is not a folder, an .npz or a table. Tables are {TABLE_KINDS}")
-    return _from_entries(path, read_table(path, options, findings, keep, {}), findings)
+    return _from_entries(path, read_table(path, options, findings, keep, {}), findings, options)
 
 
 def _folder_entries(root: str, findings: Findings) -> Iterator[Entry]:
@@ -130,11 +128,12 @@ def _captions(picture: Path, findings: Findings) -> tuple[str, ...]:
     return ()
 
 
-def _from_entries(name: str, entries: Iterable[Entry], findings: Findings) -> Dataset:
+def _from_entries(name: str, entries: Iterable[Entry], findings: Findings, options: TableOptions) -> Dataset:
     """Rows that differ only in their caption are one picture."""
     merged: dict[tuple[Any, ...], Entry] = {}
+    telling = {plain(options.label_column or "label"), "split", "role", "is_query", "is_gallery"}
     for entry in entries:
-        deciding = (str(value) for column, value in entry.metadata.items() if plain(column) in _DECIDING)
+        deciding = (str(value) for column, value in entry.metadata.items() if plain(column) in telling)
         key = (entry.id, entry.location, entry.box, *deciding)
         first = merged.setdefault(key, entry)
         if first is not entry:
@@ -145,14 +144,10 @@ def _from_entries(name: str, entries: Iterable[Entry], findings: Findings) -> Da
         raise SourceError(f"{name} has no pictures{why}")
     names = dict.fromkeys(column for entry in found for column in entry.metadata)
     columns = {
-        column: texts((as_text(as_cell(entry.metadata.get(column))) for entry in found), size)
-        for column in names
+        column: texts((as_text(as_cell(entry.metadata.get(column))) for entry in found), size) for column in names
     }
     ids, locations, _, boxes, captions, rows = (texts(values, size) for values in zip(*found, strict=True))
     return Dataset(name, ids, locations, boxes, captions, rows, columns, findings.skipped)
-
-
-_DECIDING = {"label", "split", "role", "is_query", "is_gallery"}
 
 
 def _from_arrays(name: str, arrays: Mapping[str, Any]) -> Dataset:
@@ -170,9 +165,7 @@ def _from_arrays(name: str, arrays: Mapping[str, Any]) -> Dataset:
     empty = np.full(size, "", object)
     ids = columns.pop("id") if "id" in columns else np.arange(size).astype(object)
     locations, boxes = columns.pop("path", empty), columns.pop("boxes", empty)
-    return Dataset(
-        name, ids, locations, boxes, texts([()] * size, size), np.full(size, None), columns, [], vectors
-    )
+    return Dataset(name, ids, locations, boxes, texts([()] * size, size), np.full(size, None), columns, [], vectors)
 
 
 def _as_texts(values: Sequence[Any]) -> Texts:
@@ -181,9 +174,7 @@ def _as_texts(values: Sequence[Any]) -> Texts:
 
     def text(value: Any) -> str:
         if value not in known:
-            known[value] = (
-                value.decode(errors="replace") if isinstance(value, bytes) else as_text(as_cell(value))
-            )
+            known[value] = value.decode(errors="replace") if isinstance(value, bytes) else as_text(as_cell(value))
         return known[value]
 
     return texts(map(text, values.tolist() if hasattr(values, "tolist") else values), len(values))

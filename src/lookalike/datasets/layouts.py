@@ -24,9 +24,7 @@ def template_parts(template: str) -> list[str]:
     """Fixed text at the even places, and column names at the odd ones."""
     parts = _FIELD.split(template)
     if len(parts) == 1 or any(brace in text for text in parts[::2] for brace in "{}"):
-        raise UsageError(
-            f"the path template {template!r} must name a column in braces, like images/{{id}}.jpg"
-        )
+        raise UsageError(f"the path template {template!r} must name a column in braces, like images/{{id}}.jpg")
     return parts
 
 

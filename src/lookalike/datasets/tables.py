@@ -50,17 +50,12 @@ def read_table(
             return
         layout = Layout.of(grid.name, grid.header, options)
         spelling = {plain(name): name for name in earlier}
-        names = {
-            place: spelling.get(plain(grid.header[place]), grid.header[place]) for place in layout.metadata
-        }
-        types = _settle_types(
-            grid, layout, spool, options, {n: earlier.get(name) for n, name in names.items()}
-        )
+        names = {place: spelling.get(plain(grid.header[place]), grid.header[place]) for place in layout.metadata}
+        types = _settle_types(grid, layout, spool, options, {n: earlier.get(name) for n, name in names.items()})
         for place, name in names.items():
             findings.columns[name] = _fit(grid.name, name, types[place], earlier.get(name), is_delta)
         readers = [
-            (place, name, functools.lru_cache(4096)(converter(findings.columns[name])))
-            for place, name in names.items()
+            (place, name, functools.lru_cache(4096)(converter(findings.columns[name]))) for place, name in names.items()
         ]
         yield from _entries(grid, layout, spool, readers, Locator(root), findings)
 
@@ -71,10 +66,7 @@ def _chunks(spool: IO[bytes], width: int) -> Iterator[list[Row]]:
     spool.seek(0)
     while spool.tell() < end:
         chunk: list[Row] = pickle.load(spool)
-        yield [
-            (n, cells if len(cells) >= width else [*cells, *[""] * (width - len(cells))])
-            for n, cells in chunk
-        ]
+        yield [(n, cells if len(cells) >= width else [*cells, *[""] * (width - len(cells))]) for n, cells in chunk]
 
 
 def _is_too_long(cells: Sequence[Cell], width: int) -> bool:
@@ -114,9 +106,7 @@ def _settle_types(
     return types
 
 
-def _fit(
-    table: str, name: str, found: tuple[Column, Survey], before: Column | None, is_delta: bool
-) -> Column:
+def _fit(table: str, name: str, found: tuple[Column, Survey], before: Column | None, is_delta: bool) -> Column:
     """The column's type, given what the source's other rows already hold."""
     column, survey = found
     if column.why_text and survey.readings:
@@ -128,6 +118,8 @@ def _fit(
     if before and is_delta and column.type not in (before.type, "list"):
         reason = column.why_text or f"this table's values are {column.type}"
         raise SourceError(f"{table}: {name} is a {before.type} column in this source, but {reason}")
+    if before and before.type != "text" and column.why_text and not survey.readings:
+        log.warning("%s: %s was a %s column, and is now text, since %s", table, name, before.type, column.why_text)
     return column
 
 
@@ -166,16 +158,12 @@ def _entries(
         values = ((name, read(cells[place])) for place, name, read in readers if cells[place] != "")
         metadata = {name: value for name, value in values if value is not None}
         text = "" if layout.text is None else cells[layout.text]
-        captions = (
-            tuple(map(as_text, text)) if isinstance(text, tuple) else (str(text),) if text != "" else ()
-        )
+        captions = tuple(map(as_text, text)) if isinstance(text, tuple) else (str(text),) if text != "" else ()
         for location in locations:
             yield Entry(product or locations[0], location, metadata, box, captions, row)
     if rows_with_nameless_values:
         rows = count(rows_with_nameless_values, "row")
-        log.warning(
-            "%s: values under no header were left out in %s, from row %d", grid.name, rows, first_of_them
-        )
+        log.warning("%s: values under no header were left out in %s, from row %d", grid.name, rows, first_of_them)
 
 
 def _box(corners: list[Cell]) -> str:

@@ -73,9 +73,7 @@ class Fetcher:
             try:
                 host = urlsplit(url).netloc
                 if self._unanswered[host] >= GIVE_UP_AFTER:
-                    raise PictureError(
-                        f"not tried: the last {GIVE_UP_AFTER} pictures on its host got no answer"
-                    )
+                    raise PictureError(f"not tried: the last {GIVE_UP_AFTER} pictures on its host got no answer")
                 return await self._attempt(url, host, conditions)
             except _Busy as busy:
                 reason, asked_pause, answered = str(busy), busy.pause, True
@@ -114,7 +112,5 @@ class Fetcher:
                         raise too_large
                 size = file.tell()
                 on_failure.pop_all()
-            stamp = {
-                ask: response.headers[told] for told, ask in _VALIDATORS.items() if told in response.headers
-            }
+            stamp = {ask: response.headers[told] for told, ask in _VALIDATORS.items() if told in response.headers}
             return Content(file, digest_of(file), json.dumps(stamp), size, None)

@@ -54,15 +54,10 @@ FAMILIES = {
         {"do_center_crop": False, "image_mean": [0.5] * 3, "image_std": [0.5] * 3},
     ),
     "clip": Family(
-        Tower(
-            "vision_model.", "class token", "visual_projection", _CLIP | {"patch_size": 32, "image_size": 224}
-        ),
+        Tower("vision_model.", "class token", "visual_projection", _CLIP | {"patch_size": 32, "image_size": 224}),
         Tower("text_model.", "end token", "text_projection", _CLIP_TEXT),
         _TWO_TOWER_NAMES,
-        {
-            "image_mean": [0.48145466, 0.4578275, 0.40821073],
-            "image_std": [0.26862954, 0.26130258, 0.27577711],
-        },
+        {"image_mean": [0.48145466, 0.4578275, 0.40821073], "image_std": [0.26862954, 0.26130258, 0.27577711]},
     ),
     "dinov2": Family(
         Tower("", "class token", None, _BASE | {"hidden_act": "gelu", "patch_size": 14}),
@@ -80,21 +75,11 @@ FAMILIES = {
             "mlp norm": "norm2",
             "last norm": "layernorm",
         },
-        {
-            "size": 256,
-            "crop_size": 224,
-            "image_mean": [0.485, 0.456, 0.406],
-            "image_std": [0.229, 0.224, 0.225],
-        },
+        {"size": 256, "crop_size": 224, "image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]},
     ),
 }
 
-ACTIVATIONS = {
-    "gelu": "Gelu",
-    "gelu_pytorch_tanh": "FastGelu",
-    "gelu_new": "FastGelu",
-    "quick_gelu": "QuickGelu",
-}
+ACTIVATIONS = {"gelu": "Gelu", "gelu_pytorch_tanh": "FastGelu", "gelu_new": "FastGelu", "quick_gelu": "QuickGelu"}
 
 
 def read_settings(path: Path) -> dict[str, Any]:

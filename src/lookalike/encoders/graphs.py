@@ -50,9 +50,7 @@ class Graph:
         if array.nbytes > _INLINE_BYTES:
             with self._weights.open("ab") as file:
                 file.write(bytes(-file.tell() % _ALIGNMENT))
-                onnx.external_data_helper.set_external_data(
-                    tensor, self._weights.name, file.tell(), array.nbytes
-                )
+                onnx.external_data_helper.set_external_data(tensor, self._weights.name, file.tell(), array.nbytes)
                 file.write(tensor.raw_data)
             tensor.ClearField("raw_data")
             tensor = onnx.TensorProto.FromString(tensor.SerializeToString())  # lets go of the cleared bytes

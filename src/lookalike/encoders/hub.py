@@ -40,8 +40,7 @@ def snapshot(name: str, revision: str | None) -> Path:
         raise
     except RepositoryNotFoundError:
         raise ModelError(
-            f"{name} is neither a folder here nor a model at {constants.ENDPOINT} "
-            "(a private one needs HF_TOKEN)"
+            f"{name} is neither a folder here nor a model at {constants.ENDPOINT} (a private one needs HF_TOKEN)"
         ) from None
     except Exception as error:  # the hub's client passes on the errors of whichever transport it uses
         raise ModelError(
@@ -63,9 +62,7 @@ def _download(name: str, revision: str | None) -> Path:
     with disable_progress_bars():
         config = huggingface_hub.hf_hub_download(name, "config.json", revision=revision)
         read_config(Path(config).parent)  # refuses another architecture before its gigabytes
-        files = huggingface_hub.snapshot_download(
-            name, revision=revision, allow_patterns=_FILES, dry_run=True
-        )
+        files = huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=_FILES, dry_run=True)
     missing = sorted((file for file in files if file.will_download), key=lambda file: file.file_size or 0)
     if missing:
         megabytes = sum(file.file_size or 0 for file in missing) / 1e6

@@ -54,9 +54,7 @@ class Model:
         self.precision = "fp32" if choice.speed == "exact" else "int8"
         self.dimensions = self._architecture.dimensions
         self.preprocessor = Preprocessing.read(self._checkpoint.folder, self._architecture, choice)
-        self.fingerprint = _digest(
-            self._checkpoint.digest, self._architecture.vision, asdict(self.preprocessor)
-        )
+        self.fingerprint = _digest(self._checkpoint.digest, self._architecture.vision, asdict(self.preprocessor))
 
     def __repr__(self) -> str:
         return f"<Model {self.choice}, {self.dimensions} dimensions>"
@@ -159,9 +157,7 @@ class Model:
                 transformer = Transformer(path, tower, architecture.vision, self._weights(tower), int8)
                 transformer.write_vision(self.preprocessor, patches=kind == "patches")
         except ValueError as error:
-            raise ModelError(
-                f"{self._checkpoint.folder}: the weights do not fit config.json ({error})"
-            ) from None
+            raise ModelError(f"{self._checkpoint.folder}: the weights do not fit config.json ({error})") from None
 
 
 def _digest(*parts: object) -> str:

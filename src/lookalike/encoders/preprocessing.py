@@ -28,12 +28,7 @@ class Preprocessing:
     @classmethod
     def read(cls, folder: Path, architecture: Architecture, choice: ModelChoice) -> "Preprocessing":
         native = architecture.vision.get("image_size")
-        settings: dict[str, Any] = {
-            "size": native,
-            "crop_size": native,
-            "do_center_crop": True,
-            "resample": 3,
-        }
+        settings: dict[str, Any] = {"size": native, "crop_size": native, "do_center_crop": True, "resample": 3}
         settings |= architecture.family.processor
         settings |= read_settings(folder / "processor_config.json").get("image_processor", {})
         settings |= read_settings(folder / "preprocessor_config.json")
@@ -45,9 +40,7 @@ class Preprocessing:
         if choice.input_size or choice.speed == "fast":
             patch = architecture.vision["patch_size"]
             scale = FAST_SCALE if choice.speed == "fast" else 1
-            height, width = (
-                max(1, round(side * scale / patch)) * patch for side in choice.input_size or size
-            )
+            height, width = (max(1, round(side * scale / patch)) * patch for side in choice.input_size or size)
             size = height, width
         normalises = settings.get("do_normalize", True)
         return cls(

@@ -36,14 +36,7 @@ def condition(block: Block, heads: int) -> Block:
     mlp_norm, (up,) = _balance(block.mlp_norm, block.up)
     value, output = _rotate_heads(value, block.output, heads)
     return replace(
-        block,
-        attention_norm=attention_norm,
-        query=query,
-        key=key,
-        value=value,
-        output=output,
-        mlp_norm=mlp_norm,
-        up=up,
+        block, attention_norm=attention_norm, query=query, key=key, value=value, output=output, mlp_norm=mlp_norm, up=up
     )
 
 

@@ -40,9 +40,7 @@ def open_session(name: str, write: Callable[[Path], None], bulk: bool) -> Any:
     def load() -> Any:
         graph = cached(folder, lambda partial: write(partial / "graph.onnx")) / "graph.onnx"
         try:
-            return onnxruntime.InferenceSession(
-                graph, options, ["CPUExecutionProvider"], enable_fallback=False
-            )
+            return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"], enable_fallback=False)
         except Exception as error:  # the runtime's errors share no base class
             shutil.rmtree(graph.parent, ignore_errors=True)
             raise _UnloadableError(f"ONNX Runtime cannot load {graph}: {cause(error)}") from None

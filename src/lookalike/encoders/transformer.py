@@ -31,9 +31,7 @@ class Bytes(NamedTuple):
 
 
 class Transformer:
-    def __init__(
-        self, path: Path, tower: Tower, settings: dict[str, Any], weights: Weights, int8: bool
-    ) -> None:
+    def __init__(self, path: Path, tower: Tower, settings: dict[str, Any], weights: Weights, int8: bool) -> None:
         self.graph = Graph(path)
         self.tower, self.settings, self.weights, self.int8 = tower, settings, weights, int8
         self.width: int = settings["hidden_size"]
@@ -117,17 +115,13 @@ class Transformer:
         scorer = np.einsum("hd,hdw->wh", probe, key) / math.sqrt(probe.shape[1])
         shares = g("Softmax", g("Transpose", g("MatMul", x, scorer), perm=[0, 2, 1]))  # (1, heads, tokens)
         means = g("Reshape", g("MatMul", shares, x), [heads, 1, self.width])
-        x = g(
-            "Add", g("Reshape", g("MatMul", means, value.transpose(0, 2, 1)), [1, 1, -1]), value_bias.ravel()
-        )
+        x = g("Add", g("Reshape", g("MatMul", means, value.transpose(0, 2, 1)), [1, 1, -1]), value_bias.ravel())
         x = self._apply(x, weights.linear("head.attention.out_proj"))
         hidden = self._apply(self._norm(x, weights.norm("head.layernorm")), weights.linear("head.mlp.fc1"))
         return g("Add", x, self._apply(self._activate(hidden), weights.linear("head.mlp.fc2")))
 
     def _project(self, x: str) -> str:
-        return (
-            self._apply(x, self.weights.linear(f"/{self.tower.projection}")) if self.tower.projection else x
-        )
+        return self._apply(x, self.weights.linear(f"/{self.tower.projection}")) if self.tower.projection else x
 
     def _norm(self, x: str, norm: Norm) -> str:
         return self.graph("LayerNormalization", x, *norm, epsilon=self.settings["layer_norm_eps"])
@@ -174,9 +168,7 @@ def _resize_grid(positions: Floats, rows: int, columns: int) -> Floats:
         centres = (np.arange(size) + 0.5) * side / size - 0.5
         taps = np.floor(centres)[:, None] + np.arange(-1, 3)
         far = np.abs(centres[:, None] - taps)
-        cubic = np.where(
-            far <= 1, (1.25 * far - 2.25) * far**2 + 1, -0.75 * (((far - 5) * far + 8) * far - 4)
-        )
+        cubic = np.where(far <= 1, (1.25 * far - 2.25) * far**2 + 1, -0.75 * (((far - 5) * far + 8) * far - 4))
         matrix = np.zeros((size, side))
         np.add.at(matrix, (np.arange(size)[:, None], taps.clip(0, side - 1).astype(int)), cubic)
         return matrix

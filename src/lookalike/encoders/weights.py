@@ -47,9 +47,7 @@ class Weights:
             try:
                 file: Any = safe_open(path, framework="numpy")
             except (OSError, SafetensorError) as error:
-                raise ModelError(
-                    f"{path.resolve()} is damaged ({cause(error)}): delete it and get it again"
-                ) from None
+                raise ModelError(f"{path.resolve()} is damaged ({cause(error)}): delete it and get it again") from None
             self._files |= dict.fromkeys(file.keys(), file)
 
     def _key(self, name: str) -> str | None:

@@ -51,14 +51,7 @@ def compare(runs: Sequence[Run]) -> Iterator[Comparison]:
                 low, high = intervals(gaps[:, None])[0].tolist()
                 is_clear = (low > 0 or high < 0) and np.count_nonzero(gaps) > 5  # five wins in a row happen
                 yield Comparison(
-                    run.task,
-                    run.label,
-                    name,
-                    best.model,
-                    run.model,
-                    float(gaps.mean()),
-                    (low, high),
-                    bool(is_clear),
+                    run.task, run.label, name, best.model, run.model, float(gaps.mean()), (low, high), bool(is_clear)
                 )
 
 
@@ -76,11 +69,9 @@ def advise(runs: Sequence[Run], comparisons: Sequence[Comparison]) -> Iterator[s
             for one in comparisons
             if one.larger_than_chance and (one.task, one.label) == (best.task, best.label)
         }
-        quickest = max(
-            (run for run in rivals if run.model not in beaten), key=lambda run: run.pictures_per_second or 0
-        )
+        quickest = max((run for run in rivals if run.model not in beaten), key=lambda run: run.pictures_per_second or 0)
         if best.pictures_per_second and (quickest.pictures_per_second or 0) > 1.2 * best.pictures_per_second:
-            yield f"{subject}: {quickest.model} is faster than {best.model}, and these queries do not show it to be worse."
+            yield f"{subject}: {quickest.model} is faster than {best.model}, and not clearly worse."
 
     levels = [best_of(rivals) for rivals in groups if rivals[0].label]
     if len(levels) > 1:
@@ -94,17 +85,15 @@ def advise(runs: Sequence[Run], comparisons: Sequence[Comparison]) -> Iterator[s
 
 def _reading(run: Run) -> str:
     first, tenth = run.metrics["recall@1"], run.metrics["recall@10"]
-    share = f"the first result is right for {first:.0%} of queries"
+    share = f"the first result is right for {first:.1%} of queries"
     if first >= 0.9:
         return f"{share}. There is little left to gain; the worst queries in --report may be wrong labels."
     if run.gallery <= 10:
         return f"{share}. With so small a gallery, recall@10 says nothing."
-    share += f", and one of the first ten for {tenth:.0%}"
+    share += f", and one of the first ten for {tenth:.1%}"
     if tenth >= 0.9 and tenth - first >= 0.15:
         can_rerank = run.label and run.pictures_per_second and not run.before_reranking
         return f"{share}. The space is right and the order noisy: {'try --rerank, or ' if can_rerank else ''}tune."
     if tenth < 0.5:
-        return (
-            f"{share}. The model does not see what makes these alike: check the labels, or try another model."
-        )
+        return f"{share}. The model does not see what makes these alike: check the labels, or try another model."
     return f"{share}. Compare other models, or tune one on this data."

@@ -21,7 +21,8 @@ def recall_curves(curves: Mapping[str, Mapping[int, float]]) -> str:
         colour, points = COLOURS[number % len(COLOURS)], [(x(math.log(k)), y(curve[k])) for k in ks]
         marks.append(f'<polyline points="{_points(points)}" fill="none" stroke="{colour}" stroke-width="2"/>')
         marks += (
-            f'<circle cx="{a:.1f}" cy="{b:.1f}" r="3" fill="{colour}"><title>recall@{k}: {curve[k]:.3f}</title></circle>'
+            f'<circle cx="{a:.1f}" cy="{b:.1f}" r="3" fill="{colour}">'
+            f"<title>recall@{k}: {curve[k]:.3f}</title></circle>"
             for k, (a, b) in zip(ks, points, strict=True)
         )
     across = [(x(math.log(k)), str(k)) for k in ks if str(k)[0] in "125" and k != 15]
@@ -38,9 +39,7 @@ def score_distributions(title: str, best_correct: Floats, best_wrong: Floats, th
     marks = []
     for colour, heights in zip(COLOURS, shares, strict=False):
         outline = zip(map(x, np.repeat(edges, 2)), map(y, [0, *np.repeat(heights, 2), 0]), strict=True)
-        marks.append(
-            f'<polygon points="{_points(outline)}" fill="{colour}" fill-opacity=".35" stroke="{colour}"/>'
-        )
+        marks.append(f'<polygon points="{_points(outline)}" fill="{colour}" fill-opacity=".35" stroke="{colour}"/>')
     if threshold is not None:
         at = x(threshold)
         marks.append(f'<path d="M{at:.1f} {_TOP}V{_BOTTOM}" stroke="currentColor" stroke-dasharray="4"/>')
@@ -66,9 +65,7 @@ def _chart(
     marks: Iterable[str],
     series: Iterable[str],
 ) -> str:
-    ticks = [
-        f'<text x="{at:.1f}" y="{_BOTTOM + 16}" text-anchor="middle">{text}</text>' for at, text in across
-    ]
+    ticks = [f'<text x="{at:.1f}" y="{_BOTTOM + 16}" text-anchor="middle">{text}</text>' for at, text in across]
     ticks += (
         f'<path d="M{_LEFT} {at:.1f}H{_RIGHT}" stroke="#8884"/>'
         f'<text x="{_LEFT - 6}" y="{at + 4:.1f}" text-anchor="end">{text}</text>'

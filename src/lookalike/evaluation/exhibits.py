@@ -7,12 +7,14 @@ import weakref
 from functools import cached_property
 from typing import Any
 
+from lookalike.collection.reranking import read_again
 from lookalike.datasets.cells import picture_file
 from lookalike.datasets.contents import file_thumbnail
 from lookalike.datasets.labelled import read_dataset
 from lookalike.datasets.options import TableArguments, TableOptions, given_options
 from lookalike.evaluation.vectors import Embedded, VectorCache
 from lookalike.images.boxes import Box
+from lookalike.images.decoding import Decoded
 from lookalike.sheets import Card
 from lookalike.store.items import keep_picture
 
@@ -36,23 +38,23 @@ class Exhibits:
             return Card(None, "", [], self._captions[row], text=self._captions[row])
         data = self.data
         labels, name = data.column(self._label), data.where(row)
-        lines = [
-            *([labels[row]] if labels is not None else []),
-            *data.captions[row][:1],
-            os.path.basename(name),
-        ]
+        lines = [*([labels[row]] if labels is not None else []), *data.captions[row][:1], os.path.basename(name)]
         tooltip = "; ".join([name, *lines[:-1]])
         return Card(self.thumbnail(row), "", lines[:2], tooltip, text=None if data.locations[row] else name)
 
     def thumbnail(self, row: int) -> bytes | None:
-        box = self.data.boxes[row]
-        if (
-            self._stored
-            and row in self._stored[1]
-            and (stored := self._stored[0].thumbnail(self._stored[1][row], box))
-        ):
-            return stored
-        return file_thumbnail(self.data.locations[row], Box.of(box) if box else None)
+        return self._stored_thumbnail(row) or file_thumbnail(self.data.locations[row], self._box(row))
+
+    def picture(self, row: int, side: int) -> Decoded:
+        return read_again(self.data.locations[row], self._box(row), side, lambda: self._stored_thumbnail(row))
+
+    def _box(self, row: int) -> Box | None:
+        return Box.of(self.data.boxes[row]) if self.data.boxes[row] else None
+
+    def _stored_thumbnail(self, row: int) -> bytes | None:
+        if not self._stored or row not in self._stored[1]:
+            return None
+        return self._stored[0].thumbnail(self._stored[1][row], self.data.boxes[row])
 
     @cached_property
     def _folder(self) -> str:

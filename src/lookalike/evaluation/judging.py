@@ -1,8 +1,9 @@
 """`evaluate`: read the data, check it, embed it with each model, and judge each task."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -17,11 +18,13 @@ from lookalike.errors import PictureError, SourceError, UsageError
 from lookalike.evaluation import protocols
 from lookalike.evaluation.advice import advise, compare
 from lookalike.evaluation.exhibits import Exhibits
+from lookalike.evaluation.plans import Plan
 from lookalike.evaluation.protocols import Mask, Selection
-from lookalike.evaluation.reports import TASKS, Floor, Report
-from lookalike.evaluation.runs import Judge, Run
+from lookalike.evaluation.reports import Floor, Report
+from lookalike.evaluation.reranking import Reranker
+from lookalike.evaluation.runs import Job, Judge, Run
 from lookalike.evaluation.scoring import Geometry, check_vectors
-from lookalike.evaluation.tasks import Task, codes
+from lookalike.evaluation.tasks import TASKS, Task, codes
 from lookalike.evaluation.vectors import Embedded, VectorCache
 from lookalike.metrics import Integers
 from lookalike.progress import count
@@ -36,6 +39,8 @@ def evaluate(
     input_size: InputSize | None = None,
     resize: str | None = None,
     split: str | None = None,
+    split_column: str | None = None,
+    role_column: str | None = None,
     task: str | Sequence[str] | None = None,
     k: int | Sequence[int] | None = None,
     by: str | Sequence[str] | None = None,
@@ -65,21 +70,20 @@ def evaluate(
     exhibits = Exhibits(dataset if labels is None else {"vectors": dataset, "labels": labels}, table_options)
     data, notes = exhibits.data, list[str]()
     if data.vectors is None and distance != "cosine":
-        raise UsageError(
-            "the distance is for ready vectors: a model's have unit length, where both rank alike"
-        )
+        raise UsageError("the distance is for ready vectors: a model's have unit length, where both rank alike")
     if data.vectors is not None and (_listed(model) or _listed(speed) or rerank):
         raise UsageError("ready vectors are judged as they are, with no model and no re-ranking")
+    for standard, own in (("split", split_column), ("role", role_column)):
+        if own is not None:  # the empty text sets aside a column that has the name, and another meaning
+            data = data.with_columns(**{standard: data.required(own) if own else np.full(len(data), "", object)})
     if protocol:
         data = exhibits.data = protocols.as_reid(data, label_columns[0] if label_columns else "label")
         label_columns[:1] = ["label"]
     for column in (*label_columns, *_listed(by)):
         data.required(column)
-    plan = _Plan(data, protocols.select(data, split, notes), label_columns, _listed(task), bool(protocol))
+    plan = Plan(data, protocols.select(data, split, notes), label_columns, _listed(task), bool(protocol))
     everything = np.ones(len(data), bool)
-    tasks = plan.tasks(
-        everything, None, notes if data.vectors is not None else []
-    )  # fails before any embedding
+    tasks = plan.tasks(everything, None, notes if data.vectors is not None else [])  # fails before any embedding
     judge = Judge(data, names, _listed(by), precision, notes)
 
     runs: list[Run] = []
@@ -87,7 +91,7 @@ def evaluate(
     if data.vectors is not None:
         check_vectors(data, plan.chosen.rows, is_euclidean=distance == "euclidean")
         geometry = Geometry(data.vectors, data.vectors, distance == "euclidean")
-        runs = _judge_all(judge, [(one, geometry, "vectors", None, None) for one in tasks])
+        runs = _judge_all(judge, (Job(one, geometry, "vectors", None, None) for one in tasks))
     else:
         with ExitStack() as stack:
             models = [Model(choice) for choice in dict.fromkeys(choices)]
@@ -102,28 +106,22 @@ def evaluate(
                 raise SourceError(f"{data.name}: no picture can be read, such as {skipped[0]}")
             notes += protocols.copies_notes(data, plan.chosen, content, count_identical)
             tasks = plan.tasks(usable, None if count_identical else content, notes)
-            runs = _judge_all(judge, _model_jobs(plan, tasks, caches, pictures, rerank, notes))
-            embedded = sum(cache.embedded for cache in caches)
             exhibits.use(plan.captions, caches[0], pictures[0])
+            jobs: list[Job] = []
+            for cache, found in zip(caches, pictures, strict=True):
+                read = partial(exhibits.picture, side=cache.model.preprocessor.decode_side)
+                reranker = Reranker(cache.model, found.vectors, read) if rerank else None
+                jobs += _model_jobs(plan, tasks, cache, found, reranker, notes)
+            runs = _judge_all(judge, jobs)
+            embedded = sum(cache.embedded for cache in caches)
     if skipped:
-        notes.insert(
-            0, f"Left out {count(len(skipped), 'picture')} that cannot be used: {protocols.some(skipped)}."
-        )
+        notes.insert(0, f"Left out {count(len(skipped), 'picture')} that cannot be used: {protocols.some(skipped)}.")
 
     comparisons = list(compare(runs))
     advice, failures = list(advise(runs, comparisons)), _failures(runs, floors)
     notes = list(dict.fromkeys(notes))
     return Report(
-        data.name,
-        plan.chosen.split,
-        runs,
-        comparisons,
-        notes,
-        advice,
-        skipped,
-        embedded,
-        failures,
-        exhibits.card,
+        data.name, plan.chosen.split, runs, comparisons, notes, advice, skipped, embedded, failures, exhibits.card
     )
 
 
@@ -152,95 +150,43 @@ def _check_options(tasks: Sequence[str], protocol: str | None, distance: str, pr
         raise UsageError(f"the precision is a share above 0, up to 1, not {precision}")
 
 
-class _Plan:
-    """The tasks that the data allows."""
-
-    def __init__(
-        self, data: Dataset, chosen: Selection, labels: list[str], wanted: list[str], reid: bool
-    ) -> None:
-        self.data, self.chosen, self._wanted, self._reid = data, chosen, wanted or TASKS, reid
-        self.captions: list[str] = []
-        self._labels = labels
-        if not labels and data.column("label") is not None:
-            self._labels = ["label"]
-        elif not labels and len(set(data.ids)) < len(data):
-            self._labels = ["id"]  # the pictures of one product match
-
-    def tasks(self, usable: Mask, content: Integers | None, notes: list[str]) -> list[Task]:
-        data, rows = self.data, self.chosen.rows
-        self.captions, by_caption = protocols.caption_tasks(data, rows[usable[rows]])
-        tasks, refusals = [], []
-        for label in self._labels if TASKS[0] in self._wanted else ():
-            try:
-                tasks.append(
-                    protocols.picture_task(data, self.chosen, usable, label, content, self._reid, notes)
-                )
-            except SourceError as error:
-                refusals.append(error)
-        tasks += (task for task in by_caption if task.name in self._wanted)
-        if not tasks:
-            raise (
-                refusals[0]
-                if refusals
-                else SourceError(
-                    f"{data.name} has nothing to judge {' or '.join(self._wanted)} by. It needs labels (a column "
-                    "`label`, --label-column, or subfolders) or captions (`text`, --text-column, or x.txt beside x.jpg)"
-                )
-            )
-        notes += (f"{error}." for error in refusals)
-        return tasks
-
-
 def _contents(data: Dataset, chosen: Selection, pictures: Sequence[Embedded]) -> tuple[Mask, Integers]:
     """Which rows every model has embedded, and equal numbers for rows with the same bytes and box."""
     usable = np.zeros(len(data), bool)
     usable[list(set.intersection(*(set(found.digests) for found in pictures)))] = True
     digests = {row: digest for row, digest in pictures[0].digests.items() if usable[row]}
     by_location = {data.locations[row]: digest for row, digest in digests.items()}
-    for row in np.flatnonzero(
-        chosen.is_train
-    ).tolist():  # hashed, to find leaks; not fetched and not embedded
+    for row in np.flatnonzero(chosen.is_train).tolist():  # hashed, to find leaks; not fetched and not embedded
         with suppress(PictureError):
             if data.locations[row] not in by_location:
                 content = read_content(data.locations[row])
                 content.file.close()
                 by_location[data.locations[row]] = content.digest
             digests[row] = by_location[data.locations[row]]
-    return usable, codes(
-        (digests[row], data.boxes[row]) if row in digests else "" for row in range(len(data))
-    )
+    return usable, codes((digests[row], data.boxes[row]) if row in digests else "" for row in range(len(data)))
 
 
 def _model_jobs(
-    plan: _Plan,
-    tasks: list[Task],
-    caches: list[VectorCache],
-    pictures: list[Embedded],
-    rerank: bool,
-    notes: list[str],
-) -> list[Any]:
-    jobs = []
-    for cache, found in zip(caches, pictures, strict=True):
-        name, texts = str(cache.model.choice), None
-        if not cache.model.takes_text and any(task.label is None for task in tasks):
+    plan: Plan, tasks: list[Task], cache: VectorCache, pictures: Embedded, reranker: Reranker | None, notes: list[str]
+) -> Iterator[Job]:
+    name, texts = str(cache.model.choice), None
+    for task in tasks:
+        if task.label:
+            yield Job(task, Geometry(pictures.vectors, pictures.vectors), name, cache.rate, reranker)
+        elif cache.model.takes_text:
+            texts = cache.texts(plan.captions) if texts is None else texts
+            sides = (texts, pictures.vectors) if task.name == "text-to-image" else (pictures.vectors, texts)
+            yield Job(task, Geometry(*sides), name, cache.rate, None)
+        else:
             notes.append(f"{name} takes no text, so it is not judged on the captions.")
-        for task in tasks:
-            sides = found.vectors, found.vectors
-            if task.label is None:
-                if not cache.model.takes_text:
-                    continue
-                texts = cache.texts(plan.captions) if texts is None else texts
-                sides = (texts, found.vectors) if task.name == "text-to-image" else (found.vectors, texts)
-            jobs.append((task, Geometry(*sides), name, cache.rate, None))
-    return jobs
 
 
-def _judge_all(judge: Judge, jobs: list[Any]) -> list[Run]:
+def _judge_all(judge: Judge, jobs: Iterable[Job]) -> list[Run]:
     """A task that turns out to have no answerable query is a note, unless it is the only one."""
     runs, refusals = [], []
     for job in jobs:
         try:
-            runs.append(judge.run(*job))
+            runs.append(judge.run(job))
         except SourceError as error:
             refusals.append(error)
     if not runs:

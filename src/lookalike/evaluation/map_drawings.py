@@ -22,8 +22,7 @@ def page(drawn: Map) -> str:
         "points": drawn.points.round(4).tolist(),
         "names": [printable(os.path.basename(name) or name) for name in drawn.names],
         "columns": {
-            name: {"values": values, **drawn.colouring(name)._asdict()}
-            for name, values in drawn.columns.items()
+            name: {"values": values, **drawn.colouring(name)._asdict()} for name, values in drawn.columns.items()
         },
         "thumbnails": [thumbnail and data_url(thumbnail) for thumbnail in drawn.thumbnails],
         "captions": drawn.captions,
@@ -36,8 +35,7 @@ def page(drawn: Map) -> str:
     inert = json.dumps(data).replace("<", "\\u003c")
     script = (assets / "map.js").read_text(encoding="utf-8")
     return document(
-        drawn.title,
-        f'{body}<script id="data" type="application/json">{inert}</script><script>{script}</script>',
+        drawn.title, f'{body}<script id="data" type="application/json">{inert}</script><script>{script}</script>'
     )
 
 
@@ -51,10 +49,7 @@ def picture(drawn: Map) -> Image.Image:
     def place(x: float, y: float) -> tuple[int, int]:
         return round(_MARGIN + x * (_SIDE - 2 * _MARGIN)), round(_MARGIN + y * (_SIDE - 2 * _MARGIN))
 
-    places, colours = (
-        [place(*point) for point in drawn.points.tolist()],
-        [legend[entry][1] for entry in entries],
-    )
+    places, colours = ([place(*point) for point in drawn.points.tolist()], [legend[entry][1] for entry in entries])
     for item, _, *point in drawn.captions:
         x, y = place(*point)
         pen.line([places[item], (x, y)], colours[item] + "60")
@@ -73,20 +68,11 @@ def picture(drawn: Map) -> Image.Image:
             pen.rectangle((left - 3, top - 3, left + small.width + 2, top + small.height + 2), colour)
             image.paste(small, (left, top))
 
-    pen.text(
-        (12, 6),
-        printable(drawn.title) + (" (triangles are captions)" if drawn.captions else ""),
-        "black",
-        font,
-    )
+    pen.text((12, 6), printable(drawn.title) + (" (triangles are captions)" if drawn.captions else ""), "black", font)
     for number, (text, colour) in enumerate(legend if drawn.colour_by else []):
         pen.circle((_SIDE + 10, 80 + 34 * number), 9, colour)
         pen.text(
-            (_SIDE + 30, 80 + 34 * number),
-            printable(text)[:30],
-            OTHER if colour == OTHER else "black",
-            font,
-            "lm",
+            (_SIDE + 30, 80 + 34 * number), printable(text)[:30], OTHER if colour == OTHER else "black", font, "lm"
         )
     return image
 

@@ -58,14 +58,10 @@ class Map:
         """Many numbers get a ramp by quantile. Else the commonest values get a colour each, the rest grey."""
         values = self.columns[column]
         common = Counter(filter(None, values))
-        if len(common) > len(COLOURS) and all(
-            value.lstrip("-").replace(".", "", 1).isdecimal() for value in common
-        ):
+        if len(common) > len(COLOURS) and all(value.lstrip("-").replace(".", "", 1).isdecimal() for value in common):
             numbers = np.array([float(value or "nan") for value in values])
             edges = np.unique(np.nanquantile(numbers, np.linspace(0, 1, len(_RAMP) + 1), method="nearest"))
-            legend = [
-                (f"{a:g} to {b:g}", colour) for a, b, colour in zip(edges, edges[1:], _RAMP, strict=False)
-            ]
+            legend = [(f"{a:g} to {b:g}", colour) for a, b, colour in zip(edges, edges[1:], _RAMP, strict=False)]
             entries = np.where(np.isnan(numbers), len(legend), np.digitize(numbers, edges[1:-1])).tolist()
         else:
             places = {value: place for place, (value, _) in enumerate(common.most_common(len(COLOURS)))}
@@ -130,9 +126,7 @@ def draw_map(
         raise UsageError(f"the method is tsne or pca, and the limit at most {MAX_POINTS:,} points")
     if isinstance(source, Collection):
         if model or speed or input_size or resize or given_options(table_options):
-            raise UsageError(
-                "a collection is drawn from its own vectors: a model and table options go with a dataset"
-            )
+            raise UsageError("a collection is drawn from its own vectors: a model and table options go with a dataset")
         sample = _from_collection(source, split, limit)
     else:
         choice = {"speed": speed, "input_size": input_size, "resize": resize}
@@ -161,9 +155,7 @@ def draw_map(
 def _column(columns: dict[str, Any], name: str, is_required: bool) -> str | None:
     found = next((column for column in columns if fold(column) == fold(name)), None)
     if found is None and is_required:
-        raise SourceError(
-            f"there is no column {name!r}, only {', '.join(columns)}.{suggestion(name, columns)}"
-        )
+        raise SourceError(f"there is no column {name!r}, only {', '.join(columns)}.{suggestion(name, columns)}")
     return found
 
 
@@ -183,12 +175,7 @@ def _from_collection(collection: Collection, split: str | None, limit: int) -> _
 
 
 def _from_dataset(
-    exhibits: Exhibits,
-    split: str | None,
-    limit: int,
-    colour_by: str | None,
-    model: ModelName | None,
-    choice: Any,
+    exhibits: Exhibits, split: str | None, limit: int, colour_by: str | None, model: ModelName | None, choice: Any
 ) -> _Sample:
     data = exhibits.data
     _column(data.columns, colour_by or "", is_required=bool(colour_by))  # before any embedding
@@ -228,9 +215,7 @@ def _project(sides: list[Vectors], method: str) -> Floats:
     is_tsne = method == "tsne" and len(vectors) > 4
     points = PCA(min(50 if is_tsne else 2, *vectors.shape), random_state=0).fit_transform(vectors)
     if is_tsne:
-        points = TSNE(perplexity=min(30, (len(points) - 1) / 3), max_iter=600, random_state=0).fit_transform(
-            points
-        )
+        points = TSNE(perplexity=min(30, (len(points) - 1) / 3), max_iter=600, random_state=0).fit_transform(points)
     points -= (points.min(axis=0) + points.max(axis=0)) / 2
     return np.asarray(0.5 + points / (2 * np.abs(points).max()), float)
 

@@ -19,7 +19,7 @@ from lookalike.progress import count
 Mask = NDArray[np.bool_]
 
 _MARKET_NAME = re.compile(r"(-?\d+)_c(\d+)", re.IGNORECASE)
-_JUNK = "-1"
+_JUNK, _DISTRACTOR = "-1", "0000"
 _TRUE = {"true", "1", "yes"}
 _ROLES = {"query": (1, 0), "gallery": (0, 1), "both": (1, 1), "": (0, 0)}
 
@@ -54,9 +54,7 @@ def in_split(data: Dataset, split: str | None) -> tuple[str | None, Mask, Mask]:
     splits = np.full(len(data), "", object) if column is None else texts(map(standard, column), len(data))
     present = sorted(set(splits) - {""})
     if split is None and present:
-        split = next(
-            (name for name in ("test", "val", *present[:1] * (len(present) == 1)) if name in present), None
-        )
+        split = next((name for name in ("test", "val", *present[:1] * (len(present) == 1)) if name in present), None)
         if split is None:
             raise SourceError(f"{data.name} has the splits {some(present, 9)}. Choose one with --split")
     split = None if split is None or fold(split) == "all" else standard(split)
@@ -86,7 +84,10 @@ def _roles(data: Dataset) -> tuple[Mask, Mask]:
     if (column := data.column("role")) is not None:
         roles = [fold(role) for role in column]
         if unknown := set(roles) - set(_ROLES):
-            raise SourceError(f"{data.name}: a role is query, gallery or both, not {some(sorted(unknown))}")
+            raise SourceError(
+                f"{data.name}: a role is query, gallery or both, not {some(sorted(unknown))}. "
+                "If the column means something else, give --role-column ''"
+            )
         flags = np.array([_ROLES[role] for role in roles], bool)
         return flags[:, 0], flags[:, 1]
     queries, gallery = (  # as in Open Metric Learning's tables
@@ -112,7 +113,9 @@ def as_reid(data: Dataset, label: str) -> Dataset:
                 f"{data.name}: the protocol reid needs the column {spellings[0]}, or file names "
                 f"like 0002_c1s1_000451_03.jpg, which {data.where(0)} is not"
             )
-        return texts((str(int(name[group])) if name else "" for name in names), len(data))
+        return texts(
+            ((_JUNK if name[group][0] == "-" else name[group].zfill(4)) if name else "" for name in names), len(data)
+        )
 
     is_folder = os.path.isdir(data.name)  # whose subfolders are not identities if its files' names are
     labels = column(["pid"] if is_folder and any(names) else [label, "pid", "identity"], 1)
@@ -120,35 +123,26 @@ def as_reid(data: Dataset, label: str) -> Dataset:
 
 
 def picture_task(
-    data: Dataset,
-    chosen: Selection,
-    usable: Mask,
-    label: str,
-    content: Integers | None,
-    reid: bool,
-    notes: list[str],
+    data: Dataset, chosen: Selection, usable: Mask, label: str, content: Integers | None, reid: bool, notes: list[str]
 ) -> Task:
     """Pictures with equal labels match. Those with equal `content` numbers are left out of each other's ranking."""
     labels, judged = data.required(label), (chosen.is_query | chosen.is_gallery) & usable
     if (empty := judged & (labels == "")).any():
-        notes.append(
-            f"Left out {count(empty.sum(), 'picture')} with an empty {label}: {_named(data, empty)}."
-        )
+        notes.append(f"Left out {count(empty.sum(), 'picture')} with an empty {label}: {_named(data, empty)}.")
     judged &= ~empty
     is_query = chosen.is_query
     if reid:
         if (junk := judged & (labels == _JUNK)).any():
             notes.append(f"Ignored {count(junk.sum(), 'junk picture')} (identity -1).")
         judged &= ~junk
+        is_query = is_query & (labels != _DISTRACTOR)
     distinct = set(labels[judged])
     if len(distinct) < 2:
         found = f"all have the {label} {distinct.pop()!r}" if distinct else f"none has a {label}"
         raise SourceError(f"{data.name}: judging needs two classes, and of the pictures {found}")
     spellings = Counter(map(fold, distinct))
     if alike := sorted(name for name in distinct if spellings[fold(name)] > 1):
-        notes.append(
-            f"These count as different classes, though only case or spacing differs: {some(alike, 6)}."
-        )
+        notes.append(f"These count as different classes, though only case or spacing differs: {some(alike, 6)}.")
 
     classes = codes(labels)
     order = np.argsort(classes, kind="stable")  # puts the correct pairs in few tiles
@@ -178,9 +172,8 @@ def picture_task(
         description = f"each of {count(len(queries), noun)} against all the others"
     description += f", matching by {label} ({len(distinct):,} classes)"
     description += f", leaving out those with the query's {' or '.join(left_out)}" if left_out else ""
-    return Task(
-        "image-to-image", description, label, queries, gallery, queries, same(classes), tuple(ignored)
-    )
+    description += "; recall@K is the CMC at rank K" if reid else ""
+    return Task("image-to-image", description, label, queries, gallery, queries, same(classes), tuple(ignored))
 
 
 def _spans_several(classes: Integers, ids: Integers) -> bool:

@@ -64,9 +64,7 @@ def _miss(report: Report, task: str, miss: Miss) -> str:
 
     asks, answers = task.split("-to-")
     cards = [shown(miss.query, asks, "query")]
-    cards += (
-        shown(hit.row, answers, f"{'✓' if hit.is_correct else '✗'} {hit.score:.3f}") for hit in miss.found
-    )
+    cards += (shown(hit.row, answers, f"{'✓' if hit.is_correct else '✗'} {hit.score:.3f}") for hit in miss.found)
     cards.append(shown(miss.wanted.row, answers, f"✓ {miss.wanted.score:.3f}, rank {miss.rank:,}"))
     return f'<div class="miss">{"".join(cards)}</div>'
 

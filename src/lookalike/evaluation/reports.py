@@ -10,10 +10,10 @@ from lookalike import metrics
 from lookalike.errors import UsageError
 from lookalike.evaluation.advice import Comparison, by_task
 from lookalike.evaluation.runs import Run
+from lookalike.evaluation.tasks import TASKS
 from lookalike.results import Skipped
 from lookalike.sheets import Card, printable, text_table
 
-TASKS = ("image-to-image", "text-to-image", "image-to-text")
 _LISTED_VALUES = 25
 
 
@@ -26,9 +26,7 @@ class Floor(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Floor":
-        found = re.fullmatch(
-            rf"(?:({'|'.join(TASKS)}):)?([^=:]+)=(0?\.\d+|[01]\.?0*)", text.lower().replace(" ", "")
-        )
+        found = re.fullmatch(rf"(?:({'|'.join(TASKS)}):)?([^=:]+)=(0?\.\d+|[01]\.?0*)", text.lower().replace(" ", ""))
         if not found:
             raise UsageError(f"cannot read {text!r}: write it like recall@1=0.9, with a figure from 0 to 1")
         metrics.metric(found[2])
@@ -72,17 +70,20 @@ class Report:
 
     def remarks(self, rivals: Sequence[Run]) -> Iterator[str]:
         """The sentences under one task's table."""
-        yield from (
-            str(one) for one in self.comparisons if (one.task, one.label) == (rivals[0].task, rivals[0].label)
-        )
+        yield from (str(one) for one in self.comparisons if (one.task, one.label) == (rivals[0].task, rivals[0].label))
         for run in rivals:
             if before := run.before_reranking:
                 yield f"{run.model} without re-ranking: recall@1 {before['recall@1']:.3f}, map@r {before['map@r']:.3f}."
-            if found := run.threshold:
+            if (found := run.threshold) and found.answered >= 0.05:
                 yield (
                     f"{run.model}: with --min-score {found.score:.4f}, {found.precision:.0%} of top results are right. "
                     f"That answers {found.answered:.0%} of queries, and turns away {found.turned_away:.0%} "
                     "of those for things not in the gallery."
+                )
+            elif found:
+                yield (
+                    f"{run.model}: no --min-score makes {found.precision:.0%} of top results right and leaves a "
+                    "useful share of them. Try a lower --precision."
                 )
 
     def __str__(self) -> str:
@@ -114,9 +115,7 @@ def figures_table(rivals: Sequence[Run]) -> list[list[str]]:
     """A column for each model, with 95% intervals."""
     rows = [["", *(run.model for run in rivals)]]
     for name in rivals[0].metrics:
-        cells = (
-            "{:.3f} ({:.3f} to {:.3f})".format(run.metrics[name], *run.intervals[name]) for run in rivals
-        )
+        cells = ("{:.3f} ({:.3f} to {:.3f})".format(run.metrics[name], *run.intervals[name]) for run in rivals)
         rows.append([name, *cells])
     rows.append(["dimensions", *(str(run.dimensions) for run in rivals)])
     if any(run.pictures_per_second for run in rivals):
@@ -128,9 +127,7 @@ def breakdown_table(run: Run, column: str) -> list[list[str]]:
     names, groups = ["recall@1", "recall@5", "recall@10", "map@r"], list(run.breakdown[column].items())
     rows = [[column, "queries", *names]]
     for value, figures in groups[:_LISTED_VALUES]:
-        rows.append(
-            [value or "(empty)", f"{figures['queries']:,}", *(f"{figures[name]:.3f}" for name in names)]
-        )
+        rows.append([value or "(empty)", f"{figures['queries']:,}", *(f"{figures[name]:.3f}" for name in names)])
     if len(groups) > _LISTED_VALUES:
         rows.append([f"and {len(groups) - _LISTED_VALUES:,} more", *[""] * (len(names) + 1)])
     return rows

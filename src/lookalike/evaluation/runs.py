@@ -72,7 +72,15 @@ class Run:
 
     def as_dict(self) -> dict[str, Any]:
         figures = {one.name: getattr(self, one.name) for one in fields(self) if one.name != "evidence"}
-        return figures | {"threshold": self.threshold and asdict(self.threshold)}
+        return figures | {"threshold": self.threshold and asdict(self.threshold), "cmc": self.evidence.curve}
+
+
+class Job(NamedTuple):
+    task: Task
+    geometry: Geometry
+    model: str
+    rate: float | None
+    rerank: Callable[[Task, Geometry, Scored], metrics.Ranks] | None
 
 
 @dataclass(frozen=True)
@@ -83,44 +91,29 @@ class Judge:
     precision: float
     notes: list[str]
 
-    def run(
-        self,
-        task: Task,
-        geometry: Geometry,
-        model: str,
-        rate: float | None,
-        rerank: Callable[[Task, Geometry, Scored], metrics.Ranks] | None,
-    ) -> Run:
+    def run(self, job: Job) -> Run:
+        task, geometry, model, rate, rerank = job
         names = list(dict.fromkeys([*self.names, *(f"recall@{k}" for k in CURVE)]))
         blocks, before = [], []
         with progress("Ranking", len(task.queries), "queries") as advance:
             for scored in score(task, geometry, advance):
                 ranks = rerank(task, geometry, scored) if rerank else scored.ranks
                 before += [_values(scored.ranks, self.names)] if rerank else []
-                evidence = (
-                    scored.best_correct,
-                    scored.best_wrong,
-                    scored.wrong_item,
-                    ranks.above[ranks.first],
-                )
+                evidence = (scored.best_correct, scored.best_wrong, scored.wrong_item, ranks.above[ranks.first])
                 blocks.append((_values(ranks, names), scored.queries, *evidence))
         if not blocks:
             raise SourceError(
                 f"{self.data.name}: no query has a correct match in the gallery ({task.description}). "
                 "A class needs two different pictures; copies count only with --count-identical"
             )
-        table, queries, best_correct, best_wrong, wrong_item, above = map(
-            np.concatenate, zip(*blocks, strict=True)
-        )
+        table, queries, best_correct, best_wrong, wrong_item, above = map(np.concatenate, zip(*blocks, strict=True))
         values = {name: table[:, names.index(name)].astype(float) for name in self.names}
         bounds = metrics.intervals(np.stack(list(values.values()), axis=1)).tolist()
         self._note_unmatched(task, queries)
 
         best_correct, best_wrong = geometry.shown(best_correct), geometry.shown(best_wrong)
         found = (
-            None
-            if geometry.is_euclidean
-            else metrics.threshold_at_precision(best_correct, best_wrong, self.precision)
+            None if geometry.is_euclidean else metrics.threshold_at_precision(best_correct, best_wrong, self.precision)
         )
         wrong = np.flatnonzero((best_wrong >= best_correct) & (table[:, names.index("recall@1")] < 1))
         worst = wrong[np.lexsort((best_correct[wrong] - best_wrong[wrong], -above[wrong]))[:WORST_QUERIES]]
@@ -139,18 +132,13 @@ class Judge:
             else None,
             threshold=found and Threshold(found[0], self.precision, *found[1:]),
             breakdown={
-                column: _by_value(self.data.required(column)[task.pictures[queries]], values)
-                for column in self.by
+                column: _by_value(self.data.required(column)[task.pictures[queries]], values) for column in self.by
             },
             dimensions=geometry.dimensions,
             pictures_per_second=rate,
             evidence=Evidence(
                 values,
-                {
-                    k: float(table[:, names.index(f"recall@{k}")].mean())
-                    for k in CURVE
-                    if k <= len(task.gallery)
-                },
+                {k: float(table[:, names.index(f"recall@{k}")].mean()) for k in CURVE if k <= len(task.gallery)},
                 best_correct,
                 best_wrong,
                 self._confused(task, queries[wrong], wrong_item[wrong]),
@@ -162,7 +150,7 @@ class Judge:
         if task.label and (rows := np.delete(task.pictures, judged)).size:
             labels = some(self.data.required(task.label)[rows])
             self.notes.append(
-                f"Left out {len(rows):,} of the queries, which have no correct match in the gallery ({task.label} {labels})."
+                f"Left out {len(rows):,} of the queries, with no correct match in the gallery ({task.label} {labels})."
             )
 
     def _confused(self, task: Task, queries: Integers, items: Integers) -> list[tuple[str, str, int]]:
@@ -182,17 +170,14 @@ def _by_value(column: Any, values: dict[str, Floats]) -> dict[str, dict[str, flo
     distinct, groups, sizes = np.unique(column, return_inverse=True, return_counts=True)
     means = {name: np.bincount(groups, per_query) / sizes for name, per_query in values.items()}
     return {
-        str(distinct[group]): {"queries": int(sizes[group])}
-        | {name: float(means[name][group]) for name in means}
+        str(distinct[group]): {"queries": int(sizes[group])} | {name: float(means[name][group]) for name in means}
         for group in np.argsort(next(iter(means.values())), kind="stable")
     }
 
 
 def _misses(task: Task, geometry: Geometry, queries: Integers, ranks: Integers) -> list[Miss]:
     misses = []
-    for query, rank, items, scores in zip(
-        queries, ranks, *nearest(task, geometry, queries, FOUND), strict=True
-    ):
+    for query, rank, items, scores in zip(queries, ranks, *nearest(task, geometry, queries, FOUND), strict=True):
         correct = task.pairs(np.array([query]))[0]
         own = geometry.shown(
             geometry.gallery_rows(task.gallery[correct]) @ geometry.query_rows(task.queries[[query]])[0]

@@ -70,9 +70,7 @@ def check_vectors(data: Dataset, rows: Integers, is_euclidean: bool) -> None:
         with np.errstate(all="ignore"):
             lengths = np.linalg.norm(data.vectors[part].astype(np.float32), axis=1)
         if (bad := part[~(np.isfinite(lengths) & ((lengths > 0) | is_euclidean))]).size:
-            raise SourceError(
-                f"{data.name}: the vector in row {bad[0]}, from 0, is zero or holds NaN or infinity"
-            )
+            raise SourceError(f"{data.name}: the vector in row {bad[0]}, from 0, is zero or holds NaN or infinity")
 
 
 @dataclass(frozen=True)
@@ -133,9 +131,7 @@ class _Block:
     def run(self, pool: ThreadPoolExecutor, advance: Callable[[float], object]) -> Scored | None:
         if not len(self.scores):
             return None
-        for _, done in as_finished(
-            lambda at: pool.submit(self._read, *at), self.correct.tiles(), 2 * cores()
-        ):
+        for _, done in as_finished(lambda at: pool.submit(self._read, *at), self.correct.tiles(), 2 * cores()):
             done.result()
         self.scores = self.scores[np.lexsort((-self.scores, self.correct.rows))]
         lowest = self.scores[self.starts[1:] - 1] - 2 * self.geometry.tolerance
@@ -176,9 +172,7 @@ class _Block:
         rows = places // tile.shape[1] if axis else places % tile.shape[1]
         rivals = rows * _ROW_STEP - tile.ravel()[places]
         rivals.sort()
-        above = _count_above(
-            rivals, self.correct.rows[pairs] - first_query, self.scores[pairs], self.geometry
-        )
+        above = _count_above(rivals, self.correct.rows[pairs] - first_query, self.scores[pairs], self.geometry)
 
         best = tile.max(axis=axis)
         better = np.flatnonzero(best > self.best_wrong[queries])
@@ -198,16 +192,10 @@ class _Block:
             correct_above[:, pairs] = _count_above(own * _ROW_STEP - scores, own, scores, self.geometry)
         above, with_ties = correct_above + self.wrong_above
         ranks = Ranks(
-            self.matches[judged],
-            above,
-            with_ties - above,
-            correct_above[0],
-            correct_above[1] - correct_above[0],
+            self.matches[judged], above, with_ties - above, correct_above[0], correct_above[1] - correct_above[0]
         )
         best_correct = self.scores[self.starts[:-1][judged]]
-        return Scored(
-            self.queries[judged], ranks, best_correct, self.best_wrong[judged], self.wrong_item[judged]
-        )
+        return Scored(self.queries[judged], ranks, best_correct, self.best_wrong[judged], self.wrong_item[judged])
 
 
 def _count_above(keys: Floats, rows: Integers, scores: Floats, geometry: Geometry) -> Integers:

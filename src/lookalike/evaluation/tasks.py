@@ -7,6 +7,8 @@ import numpy as np
 
 from lookalike.metrics import Integers
 
+TASKS = ("image-to-image", "text-to-image", "image-to-text")
+
 
 def codes(values: Iterable[Hashable]) -> Integers:
     """A number for each distinct value, and -1 for the empty text."""
@@ -46,7 +48,7 @@ class Relation:
 
 @dataclass(frozen=True)
 class Task:
-    name: str  # image-to-image, text-to-image or image-to-text
+    name: str
     description: str
     label: str | None  # the column that says what is correct
     queries: Integers  # rows of the query side's vectors

@@ -82,10 +82,7 @@ class VectorCache:
         def skip(task: Task, reason: str) -> None:
             found.skipped.append(Skipped(task.location, reason, data.name if task.row else None, task.row))
 
-        tasks = (
-            Task(n, data.locations[n], data.boxes[n], None, None, None, 0, data.rows[n])
-            for n in rows.tolist()
-        )
+        tasks = (Task(n, data.locations[n], data.boxes[n], None, None, None, 0, data.rows[n]) for n in rows.tolist())
         pipeline = Pipeline(db, self._space, lambda: encoder)
         with db.errors():
             pipeline.run(tasks, len(rows), write, skip)
@@ -100,9 +97,7 @@ class VectorCache:
         db, space = self._db, self._space
         digests = [hashlib.sha256(to_blob(text)).digest() for text in texts]
         with db.errors():
-            new = [
-                n for n, digest in enumerate(digests) if spaces.find_vector(db, space, digest, _TEXT) is None
-            ]
+            new = [n for n, digest in enumerate(digests) if spaces.find_vector(db, space, digest, _TEXT) is None]
             with progress("Embedding", len(new), "texts") as advance:
                 for start in range(0, len(new), _TEXTS_A_COMMIT):
                     batch = new[start : start + _TEXTS_A_COMMIT]

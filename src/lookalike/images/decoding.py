@@ -136,9 +136,7 @@ def _open(file: IO[bytes]) -> Image.Image:
     return Image.open(file, formats=_FORMATS)
 
 
-def _render(
-    image: Image.Image, exif: Image.Exif | None, side: int | None, box: Box | None, may_draft: bool
-) -> Decoded:
+def _render(image: Image.Image, exif: Image.Exif | None, side: int | None, box: Box | None, may_draft: bool) -> Decoded:
     width, height = image.size
     if width * height > MAX_PIXELS:
         raise PictureError(f"{width}x{height} is {_TOO_LARGE}")

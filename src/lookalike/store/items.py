@@ -72,9 +72,7 @@ def reserve_keys(db: Database, how_many: int) -> int:
 
 def remove_items(db: Database, condition: str, values: Sequence[Any] = ()) -> int:
     """Remove the items for which the SQL condition holds."""
-    digests = [
-        digest for (digest,) in db.execute(f"DELETE FROM items WHERE {condition} RETURNING digest", values)
-    ]
+    digests = [digest for (digest,) in db.execute(f"DELETE FROM items WHERE {condition} RETURNING digest", values)]
     forget_pictures(db, digests)
     return len(digests)
 
@@ -87,9 +85,7 @@ def forget_pictures(db: Database, digests: Iterable[bytes]) -> None:
     )
 
 
-def save_picture(
-    db: Database, digest: bytes, box: str, facts: dict[str, Any], thumbnail: bytes | None
-) -> None:
+def save_picture(db: Database, digest: bytes, box: str, facts: dict[str, Any], thumbnail: bytes | None) -> None:
     db.execute(
         """INSERT INTO pictures VALUES (?, ?, ?, ?)
         ON CONFLICT (digest, box) DO UPDATE SET thumbnail = coalesce(excluded.thumbnail, thumbnail)""",

@@ -35,9 +35,7 @@ def find_column(sources: list[Source], name: str) -> tuple[str, Column]:
     for spelling, column in columns.items():
         if fold(spelling) == fold(name):
             return spelling, column
-    raise FilterError(
-        f"there is no column {name!r}. The columns are {', '.join(columns)}.{suggestion(name, columns)}"
-    )
+    raise FilterError(f"there is no column {name!r}. The columns are {', '.join(columns)}.{suggestion(name, columns)}")
 
 
 class Selector:
@@ -58,9 +56,7 @@ class Selector:
             kept &= self._holds(keys, condition, sources)
         return kept
 
-    def _holds(
-        self, keys: NDArray[np.int64], condition: Condition, sources: list[Source]
-    ) -> NDArray[np.bool_]:
+    def _holds(self, keys: NDArray[np.int64], condition: Condition, sources: list[Source]) -> NDArray[np.bool_]:
         name, column = find_column(sources, condition.column)
         if name == "folder" and condition.operator == "under" and os.path.isabs(condition.operands[0]):
             name = "path"

@@ -46,9 +46,7 @@ def find_source(db: Database, name: str) -> Source:
     if source := next(by_name, None) or next(by_place, None):
         return source
     names = [source.name for source in sources]
-    raise CollectionError(
-        f"there is no source {name!r}; `lookalike info` lists them.{suggestion(name, names)}"
-    )
+    raise CollectionError(f"there is no source {name!r}; `lookalike info` lists them.{suggestion(name, names)}")
 
 
 def merged_columns(sources: list[Source]) -> dict[str, Column]:

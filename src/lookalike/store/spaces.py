@@ -60,15 +60,14 @@ def activate(db: Database, space: Space) -> None:
     db.execute("DELETE FROM spaces WHERE id != ?", (space.id,))
 
 
-def save_vector(db: Database, space: Space, digest: bytes, box: str, vector: Vectors) -> None:
+def save_vector(db: Database, space: Space, digest: bytes, box: str, vector: Vectors) -> bool:
+    """Whether it is new."""
     blob = vector.astype("<f4").tobytes()
-    db.execute("INSERT OR IGNORE INTO vectors VALUES (?, ?, ?, ?)", (space.id, digest, box, blob))
+    return db.execute("INSERT OR IGNORE INTO vectors VALUES (?, ?, ?, ?)", (space.id, digest, box, blob)).rowcount > 0
 
 
 def find_vector(db: Database, space: Space, digest: bytes, box: str) -> Vectors | None:
-    blob = db.one(
-        "SELECT vector FROM vectors WHERE (space, digest, box) = (?, ?, ?)", (space.id, digest, box)
-    )
+    blob = db.one("SELECT vector FROM vectors WHERE (space, digest, box) = (?, ?, ?)", (space.id, digest, box))
     return np.frombuffer(blob, "<f4") if blob else None
 
 
@@ -101,10 +100,7 @@ def read_vectors(db: Database, space: Space, since: int = 0) -> Iterator[tuple[l
 
 def prune_vectors(db: Database, only_if_many: bool) -> None:
     """Vectors outlive their items, so that a picture that comes back is not embedded again."""
-    if (
-        only_if_many
-        and db.one("SELECT count(*) FROM vectors") <= 2 * db.one("SELECT count(*) FROM items") + 1000
-    ):
+    if only_if_many and db.one("SELECT count(*) FROM vectors") <= 2 * db.one("SELECT count(*) FROM items") + 1000:
         return
     db.execute(
         """DELETE FROM vectors WHERE NOT EXISTS

@@ -61,16 +61,7 @@ class Staging:
             SET metadata = merged(metadata, excluded.metadata),
                 captions = merged(captions, excluded.captions)""",
             (
-                (
-                    source,
-                    to_blob(name),
-                    to_blob(location),
-                    box,
-                    stamp,
-                    to_json(metadata),
-                    to_json(captions),
-                    row,
-                )
+                (source, to_blob(name), to_blob(location), box, stamp, to_json(metadata), to_json(captions), row)
                 for (name, location, metadata, box, captions, row), stamp in entries
             ),
         )
@@ -79,8 +70,7 @@ class Staging:
         """Take over another source's items: all of them, or those that `source` lists too."""
         listed = "(id, ?1, location, box) IN (SELECT id, source, location, box FROM listed)"
         self._db.execute(
-            f"UPDATE OR IGNORE items SET source = ?1 WHERE source = ?2 AND (?3 OR {listed})",
-            (source, other, all_of_it),
+            f"UPDATE OR IGNORE items SET source = ?1 WHERE source = ?2 AND (?3 OR {listed})", (source, other, all_of_it)
         )
         if all_of_it:
             items.remove_items(self._db, "source = ?", (other,))
@@ -120,25 +110,18 @@ class Staging:
         )
 
     def missing_locations(self, source: int) -> Iterator[tuple[int, str]]:
-        rows = pages(
-            self._db, "SELECT key, location FROM missing WHERE key > ? AND source = ? ORDER BY key", source
-        )
+        rows = pages(self._db, "SELECT key, location FROM missing WHERE key > ? AND source = ? ORDER BY key", source)
         return ((key, to_text(location)) for key, location in rows)
 
     def hold(self, key: int, reason: str, may_move: bool) -> None:
-        self._db.execute(
-            "UPDATE missing SET held = ?, may_move = ? WHERE key = ?", (to_blob(reason), may_move, key)
-        )
+        self._db.execute("UPDATE missing SET held = ?, may_move = ? WHERE key = ?", (to_blob(reason), may_move, key))
 
     def count_tasks(self, recheck_urls: bool) -> int:
         return int(self._db.one(f"SELECT count(*) FROM ({_TASKS})", (0, recheck_urls)))
 
     def tasks(self, recheck_urls: bool) -> Iterator[Task]:
         """The listed pictures that are new, or may have changed."""
-        return (
-            Task(number, to_text(place), *rest)
-            for number, place, *rest in pages(self._db, _TASKS, recheck_urls)
-        )
+        return (Task(number, to_text(place), *rest) for number, place, *rest in pages(self._db, _TASKS, recheck_urls))
 
     def last_number(self) -> int:
         return int(self._db.one("SELECT coalesce(max(number), 0) FROM listed"))
@@ -163,13 +146,9 @@ class Staging:
 
     def _moved_item(self, task: Task, digest: bytes) -> int | None:
         """One with the same id; or, where ids are paths, any."""
-        name, location = self._db.execute(
-            "SELECT id, location FROM listed WHERE number = ?", (task.number,)
-        ).fetchone()
+        name, location = self._db.execute("SELECT id, location FROM listed WHERE number = ?", (task.number,)).fetchone()
         same_id = "id = location AND ?3 IS ?3" if name == location else "id = ?3"
-        statement = (
-            f"SELECT key FROM missing WHERE digest = ?1 AND box = ?2 AND may_move AND {same_id} LIMIT 1"
-        )
+        statement = f"SELECT key FROM missing WHERE digest = ?1 AND box = ?2 AND may_move AND {same_id} LIMIT 1"
         return self._db.one(statement, (digest, task.box, name))  # type: ignore[no-any-return]
 
     def mark(self, task: Task, outcome: str) -> None:
@@ -185,9 +164,7 @@ class Staging:
             AND items.source = ?1 AND key IN (SELECT key FROM missing)""",
             (source,),
         )
-        self._db.execute(
-            f"DELETE FROM missing WHERE source = ?1 AND id IN (SELECT id FROM ({failed}))", (source,)
-        )
+        self._db.execute(f"DELETE FROM missing WHERE source = ?1 AND id IN (SELECT id FROM ({failed}))", (source,))
         self._db.connection.executemany(
             "DELETE FROM missing WHERE key IN (SELECT key FROM items WHERE id = ? AND source = ?)",
             ((to_blob(name), source) for name in skipped_ids),
@@ -195,9 +172,7 @@ class Staging:
 
     def count_missing(self, source: int) -> dict[str | None, int]:
         """By the reason for holding them; None for those that may go."""
-        rows = self._db.execute(
-            "SELECT held, count(*) FROM missing WHERE source = ? GROUP BY held", (source,)
-        )
+        rows = self._db.execute("SELECT held, count(*) FROM missing WHERE source = ? GROUP BY held", (source,))
         return {reason and to_text(reason): number for reason, number in rows}
 
     def remove_missing(self, source: int) -> int:
@@ -232,9 +207,7 @@ def _merged(first: str, second: str) -> str:
         return first
 
     def pooled(*values: Any) -> list[Any]:
-        return list(
-            dict.fromkeys(one for value in values for one in (value if isinstance(value, list) else [value]))
-        )
+        return list(dict.fromkeys(one for value in values for one in (value if isinstance(value, list) else [value])))
 
     old, new = json.loads(first), json.loads(second)
     if isinstance(old, list):

@@ -1,0 +1,49 @@
+"""Re-ordering a search's top matches by their patches."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lookalike.datasets.contents import read_content
+from lookalike.encoders.protocol import Vectors
+from lookalike.errors import PictureError
+from lookalike.images.boxes import Box
+from lookalike.images.decoding import Decoded, decode, read_picture
+from lookalike.matching.patches import second_opinion
+from lookalike.progress import log
+from lookalike.results import Match
+
+if TYPE_CHECKING:
+    from lookalike.encoders.model import Model
+
+
+def read_again(path: str, box: Box | None, side: int, thumbnail: Callable[[], bytes | None]) -> Decoded:
+    """From the file, or from the stored thumbnail for a URL or a file that is away."""
+    try:
+        with read_content(path).file as file:
+            return decode(file, path, side, box)
+    except PictureError as error:
+        if stored := thumbnail():
+            return read_picture(stored)
+        raise PictureError(f"{path}: {error}") from None
+
+
+def reorder(
+    model: "Model",
+    query: Decoded,
+    matches: list[Match],
+    vectors: Vectors,
+    centre: Vectors,
+    thumbnail: Callable[[Match], bytes | None],
+) -> list[Match]:
+    """`vectors` are the query's and then the matches'. Scores stay the cosines, so they may not descend."""
+    side = model.preprocessor.decode_side
+    try:
+        pictures = [read_again(match.path, match.box, side, partial(thumbnail, match)) for match in matches]
+    except PictureError as error:
+        log.warning("Not re-ranked, since a candidate cannot be read: %s", error)
+        return matches
+    scores = second_opinion(vectors, model.embed_patches([query, *pictures]), centre)
+    return [matches[place] for place in np.argsort(-scores, kind="stable")]

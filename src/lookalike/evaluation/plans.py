@@ -1,0 +1,41 @@
+"""Which tasks a dataset allows."""
+
+from lookalike.datasets.labelled import Dataset
+from lookalike.errors import SourceError
+from lookalike.evaluation import protocols
+from lookalike.evaluation.protocols import Mask, Selection
+from lookalike.evaluation.tasks import TASKS, Task
+from lookalike.metrics import Integers
+
+
+class Plan:
+    def __init__(self, data: Dataset, chosen: Selection, labels: list[str], wanted: list[str], reid: bool) -> None:
+        self.data, self.chosen, self._wanted, self._reid = data, chosen, wanted or TASKS, reid
+        self.captions: list[str] = []
+        self._labels = labels
+        if not labels and data.column("label") is not None:
+            self._labels = ["label"]
+        elif not labels and len(set(data.ids)) < len(data):
+            self._labels = ["id"]  # the pictures of one product match
+
+    def tasks(self, usable: Mask, content: Integers | None, notes: list[str]) -> list[Task]:
+        data, rows = self.data, self.chosen.rows
+        self.captions, by_caption = protocols.caption_tasks(data, rows[usable[rows]])
+        tasks, refusals = [], []
+        for label in self._labels if TASKS[0] in self._wanted else ():
+            try:
+                tasks.append(protocols.picture_task(data, self.chosen, usable, label, content, self._reid, notes))
+            except SourceError as error:
+                refusals.append(error)
+        tasks += (task for task in by_caption if task.name in self._wanted)
+        if not tasks:
+            raise (
+                refusals[0]
+                if refusals
+                else SourceError(
+                    f"{data.name} has nothing to judge {' or '.join(self._wanted)} by. It needs labels (a column "
+                    "`label`, --label-column, or subfolders) or captions (`text`, --text-column, or x.txt beside x.jpg)"
+                )
+            )
+        notes += (f"{error}." for error in refusals)
+        return tasks

@@ -1,0 +1,1 @@
+"""Checking pairs of pictures more closely than their vectors do."""
