@@ -55,6 +55,17 @@ def test_each_format_reads(kind):
     assert distance(read_picture(saved(picture(0), kind)), picture(0)) < 6
 
 
+def test_an_avif_with_two_association_boxes_reads():
+    data = saved(picture(0), "AVIF")
+    empty = struct.pack(">I4sII", 16, b"ipma", 0, 0)
+    box = data.index(b"ipma") - 4
+    data = bytearray(data[:box] + empty + data[box:])
+    pixels = struct.pack(">I", data.index(b"mdat") + 4 - len(empty))
+    for number in (data.index(b"meta") - 4, data.index(b"iprp") - 4, data.index(pixels, data.index(b"iloc"))):
+        struct.pack_into(">I", data, number, struct.unpack_from(">I", data, number)[0] + len(empty))
+    assert distance(read_picture(bytes(data)), picture(0)) < 6
+
+
 def test_heic_reads():
     """The file is picture(0), encoded with libheif."""
     assert distance(read_picture(os.path.join(os.path.dirname(__file__), "colours.heic")), picture(0)) < 6

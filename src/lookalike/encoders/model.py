@@ -87,7 +87,7 @@ class Model:
         tokenize, table = tokenizer.result(), self._token_table
 
         def embed(text: str, bulk: bool) -> Vectors:
-            ids, end = tokenize(text)
+            ids, end = tokenize(text, bulk)
             words = np.concatenate([table[token : token + 1] for token in ids]).astype(np.float32)
             place = end if tower.pooling == "end token" else len(ids) - 1
             return self._run("texts", bulk, words=words[None], end=np.array([place], np.int64))

@@ -1,6 +1,7 @@
 """Text to token ids, as each model saw it in training."""
 
 import string
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -22,8 +23,9 @@ class Tokenizer:
         except Exception as error:  # tokenizers raises the bare class
             raise ModelError(f"{path} cannot be read: {cause(error)}") from None
         self._length = length
+        self._first_cut = threading.Lock()  # taken once, so that bulk jobs give one notice
 
-    def __call__(self, text: str) -> tuple[list[int], int]:
+    def __call__(self, text: str, in_bulk: bool = False) -> tuple[list[int], int]:
         """The padded ids, and the place of the end token among them."""
         if not isinstance(text, str):
             raise UsageError(f"a text is a str, not {type(text).__name__}")
@@ -33,7 +35,9 @@ class Tokenizer:
             raise UsageError(f"the text {text[:60]!a} is not valid UTF-8") from None
         *ids, end = self._encode(" ".join(text[:_MAX_CHARACTERS].lower().split()))
         if len(ids) >= self._length or len(text) > _MAX_CHARACTERS:
-            log.warning("The text %r… was cut to the model's %d tokens", text[:40], self._length)
+            if not in_bulk or self._first_cut.acquire(blocking=False):
+                more = ", as other long ones will be" if in_bulk else ""
+                log.warning("The text %r… was cut to the model's %d tokens%s", text[:40], self._length, more)
             del ids[self._length - 1 :]
         padding = [end if self._pad is None else self._pad] * (self._length - len(ids) - 1)
         return [*ids, end, *padding], len(ids)

@@ -40,7 +40,7 @@ def page(drawn: Map) -> str:
 
 
 def picture(drawn: Map) -> Image.Image:
-    """Every item is a dot. Thumbnails stand wherever there is room, unless lines to captions need it."""
+    """Every item is a dot. Thumbnails stand wherever there is room, and leave some for lines to captions."""
     plain = Colouring([("", COLOURS[0])], [0] * len(drawn.points))
     legend, entries = drawn.colouring(drawn.colour_by) if drawn.colour_by else plain
     image = Image.new("RGB", (_SIDE + _LEGEND * bool(drawn.colour_by), _SIDE), "white")
@@ -57,7 +57,7 @@ def picture(drawn: Map) -> Image.Image:
     for at, colour in zip(places, colours, strict=True):
         pen.circle(at, 5, colour + "c0")
 
-    reach = _CELL * (3 if drawn.captions else 1) + 8
+    reach = _CELL * (1.5 if drawn.captions else 1) + 8
     taken: list[tuple[int, int]] = []
     for (x, y), colour, thumbnail in zip(places, colours, drawn.thumbnails, strict=True):
         if thumbnail and all(max(abs(x - a), abs(y - b)) >= reach for a, b in taken):

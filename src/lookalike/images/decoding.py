@@ -125,7 +125,9 @@ def _open(file: IO[bytes]) -> Image.Image:
     file.seek(0)
     if not head:
         raise PictureError("the file is empty")
-    if head[4:8] == b"ftyp" and b"avif" not in head and b"avis" not in head:
+    if head[4:8] == b"ftyp" and (b"avif" in head or b"avis" in head):
+        file = _mended_avif(file.read())
+    elif head[4:8] == b"ftyp":
         from pi_heif import HeifImageFile
 
         try:
@@ -134,6 +136,18 @@ def _open(file: IO[bytes]) -> Image.Image:
             raise UnidentifiedImageError from None
         return heif
     return Image.open(file, formats=_FORMATS)
+
+
+def _mended_avif(data: bytes) -> IO[bytes]:
+    """Some encoders write two `ipma` boxes with equal flags, which browsers accept and libavif refuses.
+
+    Setting a flag that has no meaning tells the second from the first.
+    """
+    start = data.find(b"ipma", 0, 65536)
+    second = start + int.from_bytes(data[start - 4 : start])
+    if start > 0 and second > start and data[second : second + 8] == data[start : start + 8]:
+        data = data[: second + 7] + bytes([data[second + 7] | 2]) + data[second + 8 :]
+    return io.BytesIO(data)
 
 
 def _render(image: Image.Image, exif: Image.Exif | None, side: int | None, box: Box | None, may_draft: bool) -> Decoded:
