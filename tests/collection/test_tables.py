@@ -1,6 +1,7 @@
 """Products, nightly exports and records, through a collection."""
 
 import io
+import itertools
 import os
 import shutil
 
@@ -124,6 +125,28 @@ def test_a_broken_table_changes_nothing_and_does_not_hold_up_the_others(collecti
     draw(photos / "new.png", 40)
     report = collection.index()
     assert (report.added, report.removed, len(report.failed)) == (1, 0, 1)
+
+
+def test_the_databases_work_grows_with_the_rows_and_no_faster(collection, export):
+    def steps(rows):
+        def table(day):  # a quarter each: another price, another path, a lost picture, another id
+            changes = [
+                ("", "0.png", day),
+                ("", f"copy{day}.png", 0),
+                ("", ["1.png", "gone.png"][day], 0),
+                (day, "2.png", 0),
+            ]
+            return export("id,path,price", *("{}-{},{},{}".format(n, *changes[n % 4]) for n in range(rows)))
+
+        for day in (0, 1):
+            draw(table(day).parent / f"copy{day}.png", 3)
+        collection.index(table(0), allow_removals=True)
+        counter = itertools.count()
+        collection._db.connection.set_progress_handler(lambda: next(counter) < 0, 100)
+        assert counts(collection.index(table(1), allow_removals=True)) == (rows / 4, rows / 2, rows / 4, 0)
+        return next(counter)
+
+    assert steps(200) * 5 > steps(800)
 
 
 def test_a_moved_shop_is_followed(collection, export, tmp_path):

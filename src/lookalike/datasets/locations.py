@@ -10,18 +10,21 @@ from lookalike.datasets.values import Cell, as_list, as_text
 from lookalike.filters import fold
 from lookalike.images.formats import is_picture_name, is_url
 
+_MAY_BE_A_LIST = re.compile(r"[\[,;|\s]")
 _BEFORE_NEXT_URL = re.compile(r"(?<![,;|\s])[,;|\s]++(?=https?://)", re.IGNORECASE)
 
 
 def split_pictures(cell: Cell) -> list[str]:
     """A cell may list several pictures, as a shop's feed does."""
+    if isinstance(cell, str) and not _MAY_BE_A_LIST.search(cell):
+        return [cell] if cell else []
     if isinstance(cell, tuple) or (str(cell).startswith('["') and str(cell).endswith('"]')):
         return [str(one) for one in as_list(cell)]
     text = str(cell)
     if is_url(text):
         return _BEFORE_NEXT_URL.split(text)
     parts = [part.strip() for part in re.split("[,;|]", text)]
-    return parts if len(parts) > 1 and all(map(is_picture_name, parts)) else [text] if text else []
+    return parts if len(parts) > 1 and all(map(is_picture_name, parts)) else [text]
 
 
 def fill_template(template: Sequence[str | int], cells: Sequence[Cell]) -> list[str]:
@@ -52,7 +55,7 @@ class Locator:
             from urllib.request import url2pathname
 
             written = url2pathname(urlsplit(written).path)
-        path = os.path.normpath(os.path.join(self._root, os.path.expanduser(written)))
+        path = os.path.normpath(os.path.join(self._root, written))
         if os.path.lexists(path):
             return path
         path = os.path.normpath(os.path.join(self._root, os.path.expanduser(written.replace("\\", "/"))))

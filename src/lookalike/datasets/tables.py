@@ -25,6 +25,7 @@ from lookalike.progress import count, log
 from lookalike.results import Skipped
 
 _CHUNK = 2_000
+_REMEMBERED = 500_000  # values, shared among the columns, that need not be parsed again
 
 
 def read_table(
@@ -55,7 +56,8 @@ def read_table(
         for place, name in names.items():
             findings.columns[name] = _fit(grid.name, name, types[place], earlier.get(name), is_delta)
         readers = [
-            (place, name, functools.lru_cache(4096)(converter(findings.columns[name]))) for place, name in names.items()
+            (place, name, functools.lru_cache(_REMEMBERED // len(names))(converter(findings.columns[name])))
+            for place, name in names.items()
         ]
         yield from _entries(grid, layout, spool, readers, Locator(root), findings)
 
@@ -76,7 +78,8 @@ def _is_too_long(cells: Sequence[Cell], width: int) -> bool:
 def _settle_types(
     grid: Grid, layout: Layout, spool: IO[bytes], options: TableOptions, earlier: Mapping[int, Column | None]
 ) -> dict[int, tuple[Column, Survey]]:
-    surveys = {place: Survey(() if place in layout.always_text else READINGS) for place in layout.metadata}
+    memory = _REMEMBERED // len(grid.header)
+    surveys = {place: Survey(() if place in layout.always_text else READINGS, memory) for place in layout.metadata}
     width = len(grid.header)
     naming = layout.pictures or [part for part in layout.template if isinstance(part, int)]
     for chunk in _chunks(spool, width):
@@ -86,7 +89,7 @@ def _settle_types(
             if any(cells[place] != "" for place in naming) and not _is_too_long(cells, width)
         ]
         for place, survey in surveys.items():
-            survey.see(cells[place] for cells in whole)
+            survey.see([cells[place] for cells in whole])
 
     # A table is written in one locale, so a column with no doubt speaks for the others.
     certain = {survey.readings[0] for survey in surveys.values() if len(survey.readings) == 1}
@@ -155,8 +158,11 @@ def _entries(
             rows_with_nameless_values += 1
             first_of_them = first_of_them or row
 
-        values = ((name, read(cells[place])) for place, name, read in readers if cells[place] != "")
-        metadata = {name: value for name, value in values if value is not None}
+        metadata = {
+            name: value
+            for place, name, read in readers
+            if (cell := cells[place]) != "" and (value := read(cell)) is not None
+        }
         text = "" if layout.text is None else cells[layout.text]
         captions = tuple(map(as_text, text)) if isinstance(text, tuple) else (str(text),) if text != "" else ()
         for location in locations:

@@ -106,7 +106,8 @@ def as_text(cell: Cell) -> str:
 class Survey:
     """Keeps the readings that fit every value of one column."""
 
-    def __init__(self, readings: Iterable[str]) -> None:
+    def __init__(self, readings: Iterable[str], memory: int) -> None:
+        self._memory, self._tried = memory, set[Cell]()
         self.readings = list(readings)
         self.has_values = False
         self.has_lists = False
@@ -114,11 +115,15 @@ class Survey:
         self.ambiguous: Cell | None = None  # a value that two readings read differently
 
     def see(self, cells: Iterable[Cell]) -> None:
-        for cell in dict.fromkeys(cells):
-            if isinstance(cell, tuple) or (isinstance(cell, str) and _json_list(cell) is not None):
+        if len(self._tried) > self._memory or not self.readings:
+            self._tried.clear()
+        for cell in cells:
+            if isinstance(cell, tuple) or (isinstance(cell, str) and cell[:1] == "[" and _json_list(cell) is not None):
                 self.has_lists = True
-            elif self.readings and str(cell).lower() not in _NO_VALUE:
-                self._try(cell)
+            elif self.readings and cell not in self._tried:
+                self._tried.add(cell)
+                if str(cell).lower() not in _NO_VALUE:
+                    self._try(cell)
 
     def _try(self, cell: Cell) -> None:
         results = {}

@@ -1,7 +1,7 @@
 """Comparing what sources list today with what is stored, in temporary tables, so that memory stays flat."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lookalike.datasets.entries import Entry
@@ -61,7 +61,7 @@ class Staging:
             SET metadata = merged(metadata, excluded.metadata),
                 captions = merged(captions, excluded.captions)""",
             (
-                (source, to_blob(name), to_blob(location), box, stamp, to_json(metadata), to_json(captions), row)
+                (source, to_blob(name), to_blob(location), box, stamp, to_json(metadata), _listed(captions), row)
                 for (name, location, metadata, box, captions, row), stamp in entries
             ),
         )
@@ -91,11 +91,11 @@ class Staging:
             (source, blank),
         )
         self._db.execute(
-            f"""UPDATE items SET metadata = fresh.metadata, captions = fresh.captions FROM (
-                SELECT key, {metadata} AS metadata, {captions} AS captions
-                FROM outcomes CROSS JOIN listed USING (number) CROSS JOIN items ON {_SAME}
-                WHERE listed.source = ?1 AND ?2 IS ?2
-            ) AS fresh WHERE items.key = fresh.key""",
+            f"""UPDATE items SET (metadata, captions) = (SELECT {metadata}, {captions} FROM listed WHERE {_SAME})
+            WHERE ?2 IS ?2 AND key IN (
+                SELECT key FROM outcomes CROSS JOIN listed USING (number) CROSS JOIN items ON {_SAME}
+                WHERE +listed.source = ?1
+            )""",
             (source, blank),
         )
 
@@ -156,15 +156,15 @@ class Staging:
 
     def keep_unreplaced(self, source: int, skipped_ids: Iterable[str]) -> None:
         """A product whose new picture could not be read keeps its old one, with today's values."""
-        failed = """SELECT id, metadata, captions FROM outcomes CROSS JOIN listed USING (number)
-            WHERE outcome = 'skipped' AND source = ?1"""
+        failed = """FROM listed CROSS JOIN outcomes USING (number)
+            WHERE (listed.id, listed.source, outcome) = (own.id, own.source, 'skipped')"""
+        kept = f"SELECT key FROM missing AS own WHERE source = ? AND EXISTS (SELECT 1 {failed})"
         self._db.execute(
-            f"""UPDATE items SET metadata = failed.metadata, captions = failed.captions
-            FROM ({failed}) AS failed WHERE items.id = failed.id
-            AND items.source = ?1 AND key IN (SELECT key FROM missing)""",
+            f"""UPDATE items AS own SET (metadata, captions) = (SELECT metadata, captions {failed})
+            WHERE key IN ({kept})""",
             (source,),
         )
-        self._db.execute(f"DELETE FROM missing WHERE source = ?1 AND id IN (SELECT id FROM ({failed}))", (source,))
+        self._db.execute(f"DELETE FROM missing WHERE key IN ({kept})", (source,))
         self._db.connection.executemany(
             "DELETE FROM missing WHERE key IN (SELECT key FROM items WHERE id = ? AND source = ?)",
             ((to_blob(name), source) for name in skipped_ids),
@@ -199,6 +199,10 @@ FROM listed LEFT JOIN items ON {_SAME}
 WHERE number > ?1 AND (key IS NULL OR iif(listed.stamp = '{URL_STAMP}', ?2, listed.stamp IS NOT items.stamp))
 ORDER BY number
 """
+
+
+def _listed(captions: Sequence[str]) -> str:
+    return to_json(captions) if captions else "[]"
 
 
 def _merged(first: str, second: str) -> str:
