@@ -23,11 +23,12 @@ from lookalike.evaluation.protocols import Mask, Selection
 from lookalike.evaluation.reports import Floor, Report
 from lookalike.evaluation.reranking import Reranker
 from lookalike.evaluation.runs import Job, Judge, Run
-from lookalike.evaluation.scoring import Geometry, check_vectors
+from lookalike.evaluation.scoring import Geometry, Matrix, check_vectors
 from lookalike.evaluation.tasks import TASKS, Task, codes
 from lookalike.evaluation.vectors import Embedded, VectorCache
 from lookalike.metrics import Integers
 from lookalike.progress import count
+from lookalike.results import Skipped
 
 
 def evaluate(
@@ -82,38 +83,12 @@ def evaluate(
     for column in (*label_columns, *_listed(by)):
         data.required(column)
     plan = Plan(data, protocols.select(data, split, notes), label_columns, _listed(task), bool(protocol))
-    everything = np.ones(len(data), bool)
-    tasks = plan.tasks(everything, None, notes if data.vectors is not None else [])  # fails before any embedding
     judge = Judge(data, names, _listed(by), precision, notes)
-
-    runs: list[Run] = []
-    skipped, embedded = list(data.skipped), 0
-    if data.vectors is not None:
-        check_vectors(data, plan.chosen.rows, is_euclidean=distance == "euclidean")
-        geometry = Geometry(data.vectors, data.vectors, distance == "euclidean")
-        runs = _judge_all(judge, (Job(one, geometry, "vectors", None, None) for one in tasks))
+    if data.vectors is None:
+        runs, unreadable, embedded = _judge_models(judge, plan, exhibits, choices, count_identical, rerank)
     else:
-        with ExitStack() as stack:
-            models = [Model(choice) for choice in dict.fromkeys(choices)]
-            if all(one.label is None for one in tasks):
-                for one_model in models:
-                    one_model.require_text()
-            caches = [stack.enter_context(closing(VectorCache(one_model))) for one_model in models]
-            pictures = [cache.pictures(data, plan.chosen.rows) for cache in caches]
-            skipped += dict.fromkeys(one for found in pictures for one in found.skipped)
-            usable, content = _contents(data, plan.chosen, pictures)
-            if not usable.any():
-                raise SourceError(f"{data.name}: no picture can be read, such as {skipped[0]}")
-            notes += protocols.copies_notes(data, plan.chosen, content, count_identical)
-            tasks = plan.tasks(usable, None if count_identical else content, notes)
-            exhibits.use(plan.captions, caches[0], pictures[0])
-            jobs: list[Job] = []
-            for cache, found in zip(caches, pictures, strict=True):
-                read = partial(exhibits.picture, side=cache.model.preprocessor.decode_side)
-                reranker = Reranker(cache.model, found.vectors, read) if rerank else None
-                jobs += _model_jobs(plan, tasks, cache, found, reranker, notes)
-            runs = _judge_all(judge, jobs)
-            embedded = sum(cache.embedded for cache in caches)
+        runs, unreadable, embedded = _judge_vectors(judge, plan, data.vectors, distance == "euclidean"), [], 0
+    skipped = data.skipped + unreadable
     if skipped:
         notes.insert(0, f"Left out {count(len(skipped), 'picture')} that cannot be used: {protocols.some(skipped)}.")
 
@@ -148,6 +123,41 @@ def _check_options(tasks: Sequence[str], protocol: str | None, distance: str, pr
             raise UsageError(f"the {option} is {' or '.join(values)}, not {value!r}")
     if not 0 < precision <= 1:
         raise UsageError(f"the precision is a share above 0, up to 1, not {precision}")
+
+
+def _judge_vectors(judge: Judge, plan: Plan, vectors: Matrix, is_euclidean: bool) -> list[Run]:
+    tasks = plan.tasks(np.ones(len(vectors), bool), None, judge.notes)
+    check_vectors(plan.data, plan.chosen.rows, is_euclidean)
+    geometry = Geometry(vectors, vectors, is_euclidean)
+    return _judge_all(judge, (Job(task, geometry, "vectors", None, None) for task in tasks))
+
+
+def _judge_models(
+    judge: Judge, plan: Plan, exhibits: Exhibits, choices: list[ModelChoice], count_identical: bool, rerank: bool
+) -> tuple[list[Run], list[Skipped], int]:
+    """The runs, the pictures that could not be read, and how much had to be embedded."""
+    data, notes = plan.data, judge.notes
+    tasks = plan.tasks(np.ones(len(data), bool), None, [])  # bad data fails here, before any embedding
+    models = [Model(choice) for choice in dict.fromkeys(choices)]
+    if all(task.label is None for task in tasks):
+        for model in models:
+            model.require_text()
+    with ExitStack() as stack:
+        caches = [stack.enter_context(closing(VectorCache(model))) for model in models]
+        pictures = [cache.pictures(data, plan.chosen.rows) for cache in caches]
+        unreadable = list(dict.fromkeys(skipped for found in pictures for skipped in found.skipped))
+        usable, content = _contents(data, plan.chosen, pictures)
+        if not usable.any():
+            raise SourceError(f"{data.name}: no picture can be read, such as {unreadable[0]}")
+        notes += protocols.copies_notes(data, plan.chosen, content, count_identical)
+        tasks = plan.tasks(usable, None if count_identical else content, notes)
+        exhibits.use(plan.captions, caches[0], pictures[0])
+        jobs: list[Job] = []
+        for cache, found in zip(caches, pictures, strict=True):
+            read = partial(exhibits.picture, side=cache.model.preprocessor.decode_side)
+            reranker = Reranker(cache.model, found.vectors, read) if rerank else None
+            jobs += _model_jobs(plan, tasks, cache, found, reranker, notes)
+        return _judge_all(judge, jobs), unreadable, sum(cache.embedded for cache in caches)
 
 
 def _contents(data: Dataset, chosen: Selection, pictures: Sequence[Embedded]) -> tuple[Mask, Integers]:
