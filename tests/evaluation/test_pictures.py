@@ -54,7 +54,7 @@ def test_missing_files_and_empty_labels_are_named(classes, tiny):
     (classes / "t.csv").write_text("\n".join(rows))
     report = lookalike.evaluate(classes / "t.csv", tiny)
     assert report.runs[0].queries == 4
-    for words in ("row 7", "gone.png: not found", "empty label", "2/0.png", "only case or spacing differs: B, b"):
+    for words in ("row 7", "gone.png: not found", "empty label", "2/0.png", "only their letter case differs: B, b"):
         assert words in " ".join(report.notes)
     with pytest.raises(SourceError, match="needs labels"):
         lookalike.evaluate(classes / "0", tiny)

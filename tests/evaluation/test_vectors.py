@@ -135,6 +135,12 @@ def test_splits_and_roles_may_have_other_headers():
     assert lookalike.evaluate(data | {"role": splits}, role_column="").metrics == lookalike.evaluate(data).metrics
 
 
+def test_spacing_joins_labels_and_a_mistyped_split_is_named():
+    labels, splits = ["a b", "a\u00a0 b", "c", "c ", "c"], ["test"] * 4 + ["tset"]
+    report = lookalike.evaluate({"vectors": np.eye(5), "labels": labels, "split": splits})
+    assert (report.runs[0].queries, report.notes) == (4, ["Left out 1 picture with an unknown split: tset."])
+
+
 def test_advice_follows_the_figures():
     rng = np.random.default_rng(0)
     labels = np.arange(900) // 6

@@ -143,9 +143,7 @@ def _from_entries(name: str, entries: Iterable[Entry], findings: Findings, optio
         why = f": {findings.skipped[0]}" if findings.skipped else ""
         raise SourceError(f"{name} has no pictures{why}")
     names = dict.fromkeys(column for entry in found for column in entry.metadata)
-    columns = {
-        column: texts((as_text(as_cell(entry.metadata.get(column))) for entry in found), size) for column in names
-    }
+    columns = {column: texts((_text(entry.metadata.get(column)) for entry in found), size) for column in names}
     ids, locations, _, boxes, captions, rows = (texts(values, size) for values in zip(*found, strict=True))
     return Dataset(name, ids, locations, boxes, captions, rows, columns, findings.skipped)
 
@@ -161,11 +159,17 @@ def _from_arrays(name: str, arrays: Mapping[str, Any]) -> Dataset:
         if len(values) != size:
             raise SourceError(f"{name}: `{column}` has {len(values):,} values for {size:,} vectors")
         if np.ndim(values) == 1:
-            columns[_PLURALS.get(column, column)] = _as_texts(values)
+            name_of_one = _PLURALS.get(column, column)
+            columns[name_of_one] = texts(map(str, values), size) if name_of_one == "path" else _as_texts(values)
     empty = np.full(size, "", object)
     ids = columns.pop("id") if "id" in columns else np.arange(size).astype(object)
     locations, boxes = columns.pop("path", empty), columns.pop("boxes", empty)
     return Dataset(name, ids, locations, boxes, texts([()] * size, size), np.full(size, None), columns, [], vectors)
+
+
+def _text(value: Any) -> str:
+    """Spacing never tells two labels apart."""
+    return " ".join(as_text(as_cell(value)).replace("\0", " ").split())
 
 
 def _as_texts(values: Sequence[Any]) -> Texts:
@@ -174,7 +178,7 @@ def _as_texts(values: Sequence[Any]) -> Texts:
 
     def text(value: Any) -> str:
         if value not in known:
-            known[value] = value.decode(errors="replace") if isinstance(value, bytes) else as_text(as_cell(value))
+            known[value] = _text(value.decode(errors="replace") if isinstance(value, bytes) else value)
         return known[value]
 
     return texts(map(text, values.tolist() if hasattr(values, "tolist") else values), len(values))

@@ -29,13 +29,13 @@ class Plan:
                 refusals.append(error)
         tasks += (task for task in by_caption if task.name in self._wanted)
         if not tasks:
-            raise (
-                refusals[0]
-                if refusals
-                else SourceError(
-                    f"{data.name} has nothing to judge {' or '.join(self._wanted)} by. It needs labels (a column "
-                    "`label`, --label-column, or subfolders) or captions (`text`, --text-column, or x.txt beside x.jpg)"
-                )
-            )
+            raise refusals[0] if refusals else self._nothing_to_judge()
         notes += (f"{error}." for error in refusals)
         return tasks
+
+    def _nothing_to_judge(self) -> SourceError:
+        needs = ["labels (a column `label`, --label-column, or subfolders)"] * (TASKS[0] in self._wanted)
+        if set(self._wanted) & set(TASKS[1:]):
+            needs.append("two or more captions (a column `text`, --text-column, or x.txt beside x.jpg)")
+        wanted = " or ".join(needs) if self.data.vectors is None else "an array `labels`, for image-to-image"
+        return SourceError(f"{self.data.name} has nothing to judge by. It needs {wanted}")

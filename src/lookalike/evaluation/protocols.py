@@ -65,6 +65,9 @@ def in_split(data: Dataset, split: str | None) -> tuple[str | None, Mask, Mask]:
 
 def select(data: Dataset, split: str | None, notes: list[str]) -> Selection:
     split, judged, is_train = in_split(data, split)
+    aside = data.required("split")[~judged] if split else ()
+    if strays := [name or "(empty)" for name in aside if fold(name) not in SPLITS]:
+        notes.append(f"Left out {count(len(strays), 'picture')} with an unknown split: {some(strays)}.")
     queries, gallery = _roles(data)
     has_roles = bool(((queries | gallery) & judged).any())
     if not has_roles:
@@ -142,7 +145,7 @@ def picture_task(
         raise SourceError(f"{data.name}: judging needs two classes, and of the pictures {found}")
     spellings = Counter(map(fold, distinct))
     if alike := sorted(name for name in distinct if spellings[fold(name)] > 1):
-        notes.append(f"These count as different classes, though only case or spacing differs: {some(alike, 6)}.")
+        notes.append(f"These count as different classes, though only their letter case differs: {some(alike, 6)}.")
 
     classes = codes(labels)
     order = np.argsort(classes, kind="stable")  # puts the correct pairs in few tiles
