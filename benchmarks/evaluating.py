@@ -35,8 +35,8 @@ def make_vectors(path, size, classes, queries):
 
 def ready_vectors(data, work):
     measure(sys.executable, "-c", MAKE, work / "small.npz", 60_000, 11_000, 0)
-    theirs = measure(*peer("accuracy_calculator"), work / "small.npz", repeats=3)
-    ours = measure(sys.executable, "-c", OURS, work / "small.npz", repeats=3)
+    theirs = measure(*peer("accuracy_calculator"), work / "small.npz")
+    ours = measure(sys.executable, "-c", OURS, work / "small.npz")
     for title, run in (("AccuracyCalculator", theirs), ("lookalike.evaluate", ours)):
         report(f"{title}, whole process", run, theirs)
         print("    the call alone {:.2f} s, recall@1 {:.5f}, MAP@R {:.5f}".format(*run.json))

@@ -68,6 +68,14 @@ def test_pictures_and_patches_agree(reference):
     assert cosines(exact.embed_patches(PICTURES[0]), unit(patches)).mean() > 0.999
 
 
+def test_int8_is_as_close_on_white_backgrounds():
+    pages = [Image.new("RGB", (224, 224), "white") for _ in PICTURES]
+    for page, path in zip(pages, PICTURES, strict=True):
+        page.paste(Image.open(path).resize((110, 130)), (50, 40))
+    exact, balanced = (lookalike.load_model(speed=speed).embed_images(pages) for speed in ("exact", "balanced"))
+    assert cosines(balanced, exact).mean() > 0.995
+
+
 def test_another_input_size_agrees(reference):
     model = lookalike.load_model(reference.name, speed="exact", input_size="336x112", resize="squash")
     image = Image.open(PICTURES[0]).resize((112, 336))

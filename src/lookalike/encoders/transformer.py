@@ -84,15 +84,19 @@ class Transformer:
         for number in range(depth):
             block = self.weights.block(number)
             block = condition(block, self.heads) if self.int8 else block
-            x = self._block(x, block, tokens, keep if number == depth - 1 else None, mask)
+            # In early blocks, a picture's blank patches and its busy ones differ too much for one step.
+            is_uneven = "patch_size" in self.settings and number < depth / 3
+            x = self._block(x, block, tokens, keep if number == depth - 1 else None, mask, is_uneven)
         return self._norm(x, self.weights.norm("last norm"))
 
-    def _block(self, x: str, block: Block, tokens: int, keep: str | list[int] | None, mask: Any) -> str:
+    def _block(
+        self, x: str, block: Block, tokens: int, keep: str | list[int] | None, mask: Any, is_uneven: bool
+    ) -> str:
         g = self.graph
-        asking = context = self._normed(x, block.attention_norm)
+        asking = context = self._normed(x, block.attention_norm, tokens, is_uneven)
         if keep is not None:
             x, tokens = g("Gather", x, keep, axis=1), 1
-            asking = self._normed(x, block.attention_norm)
+            asking = self._normed(x, block.attention_norm, tokens, is_uneven)
             mask = None if mask is None else g("Gather", mask, keep, axis=2)
         attended = g(
             "MultiHeadAttention",
@@ -103,7 +107,7 @@ class Transformer:
             num_heads=self.heads,
         )
         x = g("Add", x, self._apply(self._by_token(attended, tokens), block.output))
-        hidden = self._activate(self._apply(self._normed(x, block.mlp_norm), block.up))
+        hidden = self._activate(self._apply(self._normed(x, block.mlp_norm, tokens, is_uneven), block.up))
         return g("Add", x, self._apply(self._by_token(hidden, tokens, after_gelu=True), block.down))
 
     def _pool_by_attention(self, x: str) -> str:
@@ -129,12 +133,14 @@ class Transformer:
     def _activate(self, x: str) -> str:
         return self.graph(ACTIVATIONS[self.settings["hidden_act"]], x)
 
-    def _normed(self, x: str, norm: Norm) -> str | Bytes:
-        """Normed and mixed tokens are alike in range, so one step serves them all."""
+    def _normed(self, x: str, norm: Norm, tokens: int, is_uneven: bool) -> str | Bytes:
+        """Normed and mixed tokens are mostly alike in range. Then one step serves them all, which is quicker."""
         g, x, mix = self.graph, self._norm(x, norm), mixer(self.width)
         if not self.int8:
             return x
         x = g("Reshape", g("MatMul", g("Reshape", x, [-1, len(mix)]), mix), [1, -1, self.width])
+        if is_uneven:
+            return self._by_token(x, tokens)
         step = g("Mul", g("ReduceMax", g("Abs", x), keepdims=0), 1 / 127)
         return Bytes(g("QuantizeLinear", x, step, np.uint8(128)), 128, step, None)
 

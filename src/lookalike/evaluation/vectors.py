@@ -14,6 +14,7 @@ from lookalike.datasets.labelled import Dataset
 from lookalike.encoders.cache import cache_folder, exclusively
 from lookalike.encoders.model import Model
 from lookalike.encoders.protocol import Pixels, Vectors
+from lookalike.encoders.runtime import GRAPH_VERSION
 from lookalike.metrics import Integers
 from lookalike.parallel import cores
 from lookalike.progress import progress
@@ -57,7 +58,7 @@ class VectorCache:
 
     def __init__(self, model: Model) -> None:
         self.model, self.embedded = model, 0
-        folder = cache_folder() / "vectors" / f"{model.fingerprint}-{model.precision}"
+        folder = cache_folder() / "vectors" / f"{model.fingerprint}-{model.precision}-v{GRAPH_VERSION}"
         self._db, self._rate_file = Database(str(folder)), folder / "rate"
         with exclusively(folder), self._db.bulk_job(create=True), self._db.writing():
             self._space = spaces.save_space(self._db, model.fingerprint, model.choice, model.dimensions)
