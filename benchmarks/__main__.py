@@ -12,7 +12,6 @@ BENCHMARKS = {
     "sync": catalogues.nightly_sync,
     "urls": catalogues.slow_site,
     "metrics": evaluating.ready_vectors,
-    "quality": evaluating.quality,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

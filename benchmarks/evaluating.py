@@ -1,10 +1,9 @@
-"""Metrics on ready vectors, and the quality of each model on each data set."""
+"""Metrics on ready vectors."""
 
 import sys
 
 import numpy as np
 
-import lookalike
 from benchmarks.measuring import LOOKALIKE, measure, peer, report
 
 WIDTH = 384
@@ -14,9 +13,6 @@ started = time.perf_counter()
 figures = evaluate(sys.argv[1]).metrics
 print(json.dumps([time.perf_counter() - started, figures["recall@1"], figures["map@r"]]))"""
 MAKE = "import sys; from benchmarks.evaluating import make_vectors; make_vectors(sys.argv[1], *map(int, sys.argv[2:]))"
-
-DATA_SETS = ["cars/cars.csv", "grocery/photo-to-photo.csv", "grocery/photo-to-catalogue.csv", "flickr/captions.csv"]
-MODELS = [("siglip2", "exact"), ("siglip2", "balanced"), ("siglip2", "fast"), ("dinov2", "balanced")]
 
 
 def make_vectors(path, size, classes, queries):
@@ -45,15 +41,3 @@ def ready_vectors(data, work):
     measure(sys.executable, "-c", MAKE, work / "large.npz", 606_000, 110_000, 6_000)
     report("6,000 queries against 600,000", measure(*LOOKALIKE, "evaluate", work / "large.npz"))
     print(f"    the vectors take {606_000 * WIDTH * 4 / 1e6:.0f} MB")
-
-
-def quality(data, work):
-    """Vectors come from the cache where they can."""
-    for name in DATA_SETS:
-        for model, speed in MODELS:
-            if "captions" not in name or lookalike.load_model(model).takes_text:
-                for run in lookalike.evaluate(data / name, model, speed=speed).runs:
-                    figures = " ".join(
-                        f"{run.metrics[one]:.3f}" for one in ("recall@1", "recall@5", "recall@10", "map@r")
-                    )
-                    print(f"{name:32}{run.task:16}{run.model:26}{figures}  {run.queries} queries", flush=True)

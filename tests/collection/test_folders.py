@@ -75,7 +75,7 @@ def test_odd_files_never_stop_the_run(collection, photos):
     assert report.added == 8
     assert {Path(one.path).name: one.reason.partition(":")[0] for one in report.skipped} == {
         "empty.jpg": "the file is empty",
-        "page.jpg": "not a picture, or its header is damaged",
+        "page.jpg": "not a picture, or a damaged or unsupported one",
         "cut.png": "cannot be decoded",
         "pipe.jpg": "not a regular file",
         "dangling.jpg": "not found",

@@ -113,7 +113,7 @@ def _picture_errors() -> Iterator[None]:
     except Image.DecompressionBombError:
         raise PictureError(_TOO_LARGE) from None
     except UnidentifiedImageError:
-        raise PictureError("not a picture, or its header is damaged") from None
+        raise PictureError("not a picture, or a damaged or unsupported one") from None
     except MemoryError:
         raise PictureError("not enough memory to decode it") from None
     except Exception as error:  # on damaged data, decoders raise almost anything
