@@ -150,11 +150,11 @@ class Collection:
             while True:
                 space = spaces.required_space(db)
                 vector = query_vector(db, space, functools.partial(self._models.of, space), parts)
-                with db.reading():
+                # The lock comes first, so that no thread's view is older than the index that they share.
+                with self._searching, db.reading():
                     if spaces.required_space(db).id != space.id:
                         continue  # a reindex ended meanwhile
-                    with self._searching:
-                        matches = rank(db, self._index(space), vector, wanted, conditions, group_by, min_score)
+                    matches = rank(db, self._index(space), vector, wanted, conditions, group_by, min_score)
                     if rerank and len(matches) > 1:
                         matches[:CANDIDATES] = self._reranked(space, parts[0], vector, matches[:CANDIDATES])
                 return Results(matches[:k], self.thumbnail)
