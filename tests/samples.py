@@ -116,3 +116,11 @@ def draw_classes(folder, classes=6, noise=0.2, seed=0):
             blend = Image.blend(picture([seed, label]), picture([seed, label, number + 1]), noise)
             blend.save(folder / str(label) / f"{number}.png")
     return folder
+
+
+def clustered(size, width=32, seed=0):
+    """Unit vectors in overlapping clusters, off the origin as a model's are."""
+    rng = np.random.default_rng(seed)
+    centres = rng.standard_normal((60, width)) + np.arange(width) % 2
+    vectors = centres[rng.integers(60, size=size)] + rng.standard_normal((size, width)) * np.linspace(1, 0.2, width)
+    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)

@@ -8,27 +8,32 @@ from lookalike.errors import LookalikeError
 if TYPE_CHECKING:
     from lookalike.collection.catalogue import Collection
     from lookalike.collection.embedding import embed
-    from lookalike.collection.queries import Query
+    from lookalike.collection.queries import Item, Query
     from lookalike.encoders.model import Model, load_model
     from lookalike.evaluation.judging import evaluate
     from lookalike.evaluation.maps import draw_map
     from lookalike.evaluation.reports import Report
     from lookalike.results import IndexReport, Info, Match, Results
+    from lookalike.training.outcomes import Tuned
+    from lookalike.training.tuning import tune
 
 __all__ = [
     "Collection",
     "IndexReport",
     "Info",
+    "Item",
     "LookalikeError",
     "Match",
     "Model",
     "Query",
     "Report",
     "Results",
+    "Tuned",
     "draw_map",
     "embed",
     "evaluate",
     "load_model",
+    "tune",
 ]
 
 # Each name loads its module on first use, so that `import lookalike` costs nothing.
@@ -38,7 +43,9 @@ _MODULES = {
     "evaluate": "evaluation.judging",
     "draw_map": "evaluation.maps",
     "Report": "evaluation.reports",
-    "Query": "collection.queries",
+    "tune": "training.tuning",
+    "Tuned": "training.outcomes",
+    **dict.fromkeys(["Item", "Query"], "collection.queries"),
     **dict.fromkeys(["Model", "load_model"], "encoders.model"),
     **dict.fromkeys(["IndexReport", "Info", "Match", "Results"], "results"),
 }

@@ -28,6 +28,10 @@ class CollectionError(LookalikeError):
     """A collection is missing, busy, damaged or made with another model."""
 
 
+class MissingItemError(CollectionError):
+    """No item has that id, key or path."""
+
+
 class FilterError(LookalikeError):
     """A filter does not fit the collection's columns."""
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from lookalike.errors import FilterError, UsageError
@@ -21,6 +22,7 @@ _SPELLINGS = {"==": "=", "in": "=", "not in": "!="}
 _OPERATORS = ("=", "!=", *_ORDERS, "under")
 _OPERATOR = re.compile(r"==|!=|<=|>=|=|<|>| (?:not in|in|under)(?= )", re.IGNORECASE)
 _MAX_CHARACTERS = 100_000
+NOT_IN_GROUPS = "not in the groups"  # for grouped searches, and not for users to write
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Condition:
 Filter: TypeAlias = tuple[Condition, ...]  # all must hold
 
 
+@lru_cache(maxsize=1024)
 def fold(text: str) -> str:
     """Texts and column names are equal whatever their letter case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("\0", " ").split())
@@ -122,7 +125,7 @@ def predicate(condition: Condition, column: Column) -> Callable[[Value], bool]:
         compare = _ORDERS.get(sign, operator.eq)
         return lambda value: any(compare(f"{value}T00:00:00"[: len(period)], period) for period in periods)
 
-    numbers = {operand: _number(operand) for operand in operands}
+    numbers = {operand: as_number(operand) for operand in operands}
     wrong = next((operand for operand, number in numbers.items() if number is None), None)
     if wrong and column.type == "number":
         raise refusal(f"{condition.column} holds numbers, and {wrong!r} is not one (write it like 1234.5)")
@@ -145,7 +148,7 @@ def _folder(text: str) -> str:
     return fold(text).replace("\\", "/").strip("/") + "/"
 
 
-def _number(text: str) -> Any:
+def as_number(text: str) -> Any:
     with suppress(ValueError):
         return int(text)
     with suppress(ValueError):

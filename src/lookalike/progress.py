@@ -9,8 +9,8 @@ from typing import Any
 log = logging.getLogger("lookalike")
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def bar_settings() -> dict[str, Any]:

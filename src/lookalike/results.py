@@ -14,7 +14,7 @@ _NOTEBOOK_CARDS = 100
 @dataclass(frozen=True)
 class Match:
     id: str
-    path: str  # absolute, or a URL
+    path: str  # absolute, a URL, or empty for a ready vector that came without one
     score: float  # the cosine: higher is closer
     metadata: dict[str, Any]
     captions: list[str]
@@ -33,7 +33,7 @@ class Results(list[Match]):
         return list, (list(self),)  # the collection behind the thumbnails does not travel
 
     def as_dict(self) -> dict[str, Any]:
-        return {"results": [asdict(match) for match in self]}
+        return {"results": [dict(vars(match)) for match in self]}
 
     def contact_sheet(self, title: str = "Results") -> str:
         """A self-contained HTML page."""
@@ -97,6 +97,16 @@ class SourceInfo:
 
 
 @dataclass(frozen=True)
+class IndexInfo:
+    kind: str  # the one in use
+    asked_kind: str
+    target_recall: float
+    recall: dict[str, float]  # at 10, as measured for `pictures` and, if it is searched by any, for `texts`
+    memory_bytes: int
+    disk_bytes: int
+
+
+@dataclass(frozen=True)
 class Info:
     folder: str
     items: int
@@ -110,7 +120,8 @@ class Info:
     unfinished_reindex: str | None  # the model of a `reindex` that was stopped
     sources: list[SourceInfo]
     columns: dict[str, str]  # name: type
-    bytes: int
+    bytes: int  # of the store
+    index: IndexInfo
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)

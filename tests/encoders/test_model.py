@@ -33,7 +33,7 @@ def test_the_fingerprint_follows_weights_and_preprocessing_and_not_the_folder(ti
 def test_each_way_of_fitting_a_tall_picture(tiny, resize, keeps_head, has_margin):
     person = Image.new("RGB", (100, 400), "blue")
     person.paste("red", (0, 0, 100, 60))
-    preprocessor = pickle.loads(pickle.dumps(lookalike.load_model(tiny, resize=resize).preprocessor))
+    preprocessor = pickle.loads(pickle.dumps(lookalike.load_model(tiny, resize=resize).backbone.preprocessor))
     pixels = preprocessor(read_picture(person))
     assert tuple(pixels[0, 16]) == ((255, 0, 0) if keeps_head else (0, 0, 255))
     assert tuple(pixels[16, 0]) == ((255, 255, 255) if has_margin else (0, 0, 255))

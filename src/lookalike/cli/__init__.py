@@ -6,7 +6,7 @@ import warnings
 
 import click
 
-from lookalike.cli import draw_map, embed, evaluate, index, info, reindex, relocate, remove, search
+from lookalike.cli import draw_map, embed, evaluate, export, index, info, reindex, relocate, remove, search, tune
 from lookalike.cli.options import remember_collection
 from lookalike.cli.output import Notices, tell
 from lookalike.errors import LookalikeError, UsageError, cause
@@ -25,7 +25,7 @@ class _Commands(click.Group):
             tell(f"Error: {getattr(error, 'filename', None) or context.invoked_subcommand}: {cause(error)}")
             context.exit(1)
         except KeyboardInterrupt:
-            resumes = context.invoked_subcommand in ("index", "reindex")
+            resumes = context.invoked_subcommand in ("index", "reindex", "tune")
             tell("Stopped. The work so far is kept: run the command again to go on." if resumes else "Stopped.")
             context.exit(130)
 
@@ -48,5 +48,5 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-for module in (index, search, evaluate, draw_map, embed, info, remove, reindex, relocate):
+for module in (index, search, evaluate, tune, draw_map, embed, export, info, remove, reindex, relocate):
     main.add_command(module.command)

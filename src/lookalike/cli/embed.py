@@ -9,7 +9,9 @@ from lookalike.progress import count
 
 @click.command("embed")
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
-@click.option("--out", required=True, metavar="FILE.npz", help="Gets the arrays ids, paths, boxes and vectors.")
+@click.option(
+    "--out", required=True, metavar="FILE", help="An .npz or a .parquet file, for ids, paths, vectors and metadata."
+)
 @options.model_options()
 @options.table_options()
 @options.output_options

@@ -14,11 +14,11 @@ from lookalike.cli.output import check_destination, print_json, tell
 @click.option("--task", multiple=True, metavar="NAME", help="Only image-to-image, text-to-image or image-to-text.")
 @click.option("-k", multiple=True, type=click.IntRange(1), metavar="N", help="Also recall and precision at N.")
 @click.option("--by", multiple=True, metavar="COLUMN", help="Break the figures down by this column.")
-@click.option("--split-column", metavar="COLUMN", help="Default: split.")
-@click.option("--role-column", metavar="COLUMN", help="Says query or gallery. Default: role.")
+@options.split_options
 @click.option("--protocol", type=click.Choice(["reid"]), help="Follow Market-1501.")
 @click.option("--distance", type=click.Choice(["cosine", "euclidean"]), default="cosine", help="For ready vectors.")
 @click.option("--count-identical", is_flag=True, help="Let a copy of the query count as a match.")
+@click.option("--include-trained", is_flag=True, help="Also score the pictures that a model was tuned on.")
 @click.option("--rerank", is_flag=True, help="Re-order the top candidates, as `search --rerank` does.")
 @click.option("--precision", type=float, default=0.9, help="That the suggested --min-score gives. Default: 0.9.")
 @click.option("--fail-under", multiple=True, metavar="METRIC=N", help="Exit with 1 below this: recall@1=0.9.")

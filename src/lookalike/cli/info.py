@@ -1,7 +1,7 @@
 import click
 
 from lookalike.cli import options
-from lookalike.cli.output import print_json, print_table
+from lookalike.cli.output import describe_index, print_json, print_table
 from lookalike.encoders.choices import ModelChoice
 from lookalike.progress import count
 
@@ -10,7 +10,7 @@ from lookalike.progress import count
 @options.remember_collection
 @options.output_options
 def command(as_json: bool) -> None:
-    """Show the collection's model, sources and columns."""
+    """Show the collection's model, index, sources and columns."""
     info = options.open_collection().info()
     if as_json:
         return print_json(info.as_dict())
@@ -22,6 +22,7 @@ def command(as_json: bool) -> None:
             f"{info.items:,}" + (f" of {count(info.ids, 'product')}" if info.ids != info.items else ""),
         ),
         ("Model", f"{model} ({info.dimensions} dimensions)"),
+        ("Index", describe_index(info.index)),
     ]
     if info.unfinished_reindex:
         rows.append(("Unfinished", f"reindex --model {info.unfinished_reindex}"))

@@ -62,6 +62,12 @@ output_options = _together(
 )
 
 
+split_options = _together(
+    click.option("--split-column", metavar="COLUMN", help="Says train, val or test. Default: split."),
+    click.option("--role-column", metavar="COLUMN", help="Says query or gallery. Default: role."),
+)
+
+
 def model_options(several: bool = False) -> Callable[[Command], Command]:
     return _together(
         click.option(

@@ -14,7 +14,7 @@ from lookalike.progress import count
 from lookalike.sheets import printable, text_table
 
 if TYPE_CHECKING:
-    from lookalike.results import IndexReport
+    from lookalike.results import IndexInfo, IndexReport
 
 _LISTED_SKIPS = 20
 
@@ -42,6 +42,15 @@ def check_destination(path: str, *extensions: str) -> None:
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
     click.echo("\n".join(text_table(rows)))
+
+
+def describe_index(index: "IndexInfo") -> str:
+    recall = " and ".join(f"{share:.3f} for {kind}" for kind, share in index.recall.items())
+    return (
+        f"{index.kind}{' (auto)' * (index.asked_kind == 'auto')}, "
+        + ("exact" if index.kind == "flat" else f"recall@10 {recall} (target {index.target_recall:g})")
+        + f", {index.memory_bytes / 1e6:,.1f} MB in memory, {index.disk_bytes / 1e6:,.1f} MB on disk"
+    )
 
 
 def print_report(report: "IndexReport", summary: str, as_json: bool) -> None:

@@ -24,6 +24,10 @@ _CELL = 40  # characters of a value that the table shows
 @click.option("-k", default=10, type=click.IntRange(1), metavar="N", help="How many results. Default: 10.")
 @click.option("--not", "unlike", multiple=True, metavar="QUERY", help="Less like this. May repeat.")
 @click.option("--text", "texts", multiple=True, help="Words, even if they look like a file name or a weight.")
+@click.option("--item", "items", multiple=True, metavar="ID", help="Something in the collection, as a query.")
+@click.option(
+    "--queries", "batch", metavar="FILE", help="Search by each line, or each vector of an .npz, .npy or .parquet."
+)
 @click.option("--box", metavar="X1,Y1,X2,Y2", help="Use only this part of the query's picture, in pixels.")
 @click.option(
     "--where",
@@ -41,6 +45,8 @@ _CELL = 40  # characters of a value that the table shows
 def command(
     terms: tuple[str, ...],
     texts: tuple[str, ...],
+    items: tuple[str, ...],
+    batch: str | None,
     unlike: tuple[str, ...],
     paths: bool,
     null: bool,
@@ -56,12 +62,18 @@ def command(
     \b
       lookalike search shoe.jpg "red^2" --not sandals
     """
-    from lookalike.cli.terms import parse_term
-    from lookalike.collection.queries import Query
+    from lookalike.cli.terms import parse_term, read_queries
+    from lookalike.collection.queries import Item, Query
 
     if as_json and (paths or null):
         raise UsageError("give --json or --paths, not both")
-    queries = [*map(parse_term, terms), *map(Query, texts)]
+    queries = [*map(parse_term, terms), *map(Query, texts), *(Query(Item(name)) for name in items)]
+    if batch:
+        if any([queries, paths, null, show, arguments.pop("box"), arguments.pop("rerank")]):
+            raise UsageError("--queries goes with no other query, and not with --paths, --show, --box or --rerank")
+        names, many = read_queries(batch)
+        found = options.open_collection().search_many(many, unlike=list(map(parse_term, unlike)), **arguments)
+        return _print_many(names, found, as_json)
     if len(terms) > 1 and all(term.isalpha() and not os.path.isfile(term) for term in terms):
         log.warning('Each word is a query of its own. For one phrase, quote it: "%s"', " ".join(terms))
     results = options.open_collection().search(queries, unlike=list(map(parse_term, unlike)), **arguments)
@@ -76,7 +88,16 @@ def command(
     else:
         tell("No results")
     if show:
-        _show(results, " + ".join(terms + texts) + "".join(f" − {term}" for term in unlike))
+        _show(results, " + ".join(terms + texts + items) + "".join(f" − {term}" for term in unlike))
+    return None
+
+
+def _print_many(names: list[str], found: list["Results"], as_json: bool) -> None:
+    answers = list(zip(names, found, strict=True))
+    if as_json:
+        return print_json({"queries": [{"query": name, **results.as_dict()} for name, results in answers]})
+    rows = [(_cell(name), f"{match.score:.3f}", _short(match.id)) for name, results in answers for match in results]
+    return print_table([("query", "score", "id"), *rows])
 
 
 def _print_results(results: "Results") -> None:
@@ -84,7 +105,8 @@ def _print_results(results: "Results") -> None:
     columns = [["score", *(f"{match.score:.3f}" for match in results)]]
     if any(match.id != match.path for match in results):
         columns.append(["id", *(_short(match.id) for match in results)])
-    columns.append(["path", *(_short(match.path) for match in results)])
+    if any(match.path for match in results):
+        columns.append(["path", *(_short(match.path) for match in results)])
     if any(match.box for match in results):
         columns.append(["box", *(str(match.box or "") for match in results)])
     room = shutil.get_terminal_size((160, 24)).columns - sum(max(map(width, column)) + 2 for column in columns)

@@ -3,12 +3,13 @@
 import os
 import re
 import sys
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import IO
 
 from lookalike.collection.queries import Query, Subject
-from lookalike.errors import PictureError, UsageError
+from lookalike.errors import PictureError, SourceError, UsageError
 from lookalike.images.decoding import read_picture
 from lookalike.images.formats import extension, is_picture_name, is_url
 
@@ -20,6 +21,22 @@ def parse_term(term: str) -> Query:
     """`red shoes^2` and `photo.jpg^0.5` carry a weight, unless a file has that very name."""
     weighted = None if os.path.lexists(term) else _WEIGHTED.fullmatch(term)
     return Query(_subject(weighted[1]), float(weighted[2])) if weighted else Query(_subject(term))
+
+
+def read_queries(path: str) -> tuple[list[str], Iterable[Query]]:
+    """Their names, and the queries: the rows of ready vectors, or the lines of a text."""
+    from lookalike.datasets.arrays import holds_vectors, open_arrays, unit_blocks
+
+    if holds_vectors(path):
+        arrays = open_arrays(path)
+        names = [str(record.get("id", number)) for number, record in enumerate(arrays.records())]
+        return names, (Query(vector) for block, _ in unit_blocks(arrays) for vector in block)
+    try:
+        text = sys.stdin.read() if path == "-" else Path(path).read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise SourceError(f"{path} is not UTF-8 text with a query on each line, or a file of vectors") from None
+    lines = list(filter(None, map(str.strip, text.splitlines())))
+    return lines, map(parse_term, lines)
 
 
 def _subject(term: str) -> Subject:

@@ -1,12 +1,10 @@
 """The object that users start from."""
 
-import functools
-import math
-import numbers
+import itertools
 import os
-import threading
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -14,18 +12,16 @@ import numpy as np
 
 from lookalike.collection import editing
 from lookalike.collection.models import Models
-from lookalike.collection.queries import Queries, Query, parts_of, query_vector
-from lookalike.collection.ranking import rank
+from lookalike.collection.queries import Queries, Query, parts_of
 from lookalike.collection.reranking import reorder
+from lookalike.collection.searching import Options, Searcher
 from lookalike.datasets.contents import file_thumbnail
 from lookalike.datasets.options import TableArguments, given_options
 from lookalike.encoders.choices import InputSize, ModelChoice, ModelName
 from lookalike.encoders.protocol import Vectors
 from lookalike.errors import CollectionError, UsageError
-from lookalike.filters import Filter, Where, parse_filter
-from lookalike.images.decoding import read_picture
-from lookalike.indexes.flat import FlatIndex
-from lookalike.indexes.protocol import Index
+from lookalike.filters import Where, parse_filter
+from lookalike.indexes import upkeep
 from lookalike.matching.patches import CANDIDATES
 from lookalike.results import IndexReport, Info, Match, Results, SourceInfo
 from lookalike.store import items, spaces
@@ -38,7 +34,8 @@ if TYPE_CHECKING:
     from lookalike.encoders.model import Model
 
 DEFAULT_FOLDER = ".lookalike"
-_ENOUGH_FOR_A_MEAN = 4000
+_ENOUGH_FOR_A_MEAN = 1000
+_QUERIES_AT_ONCE = 1000
 
 
 class Collection:
@@ -51,9 +48,8 @@ class Collection:
         folder = folder or os.environ.get("LOOKALIKE_COLLECTION") or DEFAULT_FOLDER
         self.folder = Path(os.path.realpath(os.path.expanduser(folder)))
         self._db = Database(str(self.folder))
-        self._models = Models()
-        self._indexes: dict[int, Index] = {}  # the active space's, by its id
-        self._searching = threading.Lock()
+        self._models = Models(self._db)
+        self._searcher = Searcher(self._db, self._models)
 
     def __enter__(self) -> Self:
         return self
@@ -67,7 +63,8 @@ class Collection:
     def close(self) -> None:
         """Let go of files and memory. Using the collection again opens it again."""
         self._db.close()
-        self._models, self._indexes = Models(), {}
+        self._models = Models(self._db)
+        self._searcher = Searcher(self._db, self._models)
 
     def index(
         self,
@@ -82,7 +79,7 @@ class Collection:
         resize: str | None = None,
         **table_options: Unpack[TableArguments],
     ) -> IndexReport:
-        """Bring the collection in step with folders, pictures, tables, data frames or records.
+        """Bring the collection in step with folders, pictures, tables, data frames, records or ready vectors.
 
         With no source, refresh all that it knows. Only new and changed pictures are embedded.
         """
@@ -95,13 +92,23 @@ class Collection:
             Planner([], name, append, options).plan(targets)  # a mistyped source leaves no folder behind
         with db.bulk_job(create=bool(sources)):
             active = spaces.active_space(db) if sources else spaces.required_space(db)
-            wanted = (active.model if active else ModelChoice()).changed(model, speed, input_size, resize)
+            wanted = (active.model if active and (active.model.name or not sources) else ModelChoice()).changed(
+                model, speed, input_size, resize
+            )
             planner = Planner(read_sources(db), name, append, options)
             sync = Sync(db, planner)
             for scan in planner.plan(targets) if sources else planner.plan_refresh():
                 sync.stage(scan, may_fail=not sources)
-            space = self._models.space_to_index_in(db, wanted)
-            return sync.run(space, lambda: self._models.of(space), allow_removals, recheck_urls)
+            is_named = bool(model or speed or input_size or resize)
+            found = {self._models.space_for(ready, wanted if is_named else None).id for ready in sync.imports}
+            if len(found) > 1 or (found and sync.has_pictures and not spaces.required_space(db).model.name):
+                raise CollectionError("these sources' vectors are not known to be of one model. Say which with --model")
+            space = spaces.required_space(db) if found else self._models.space_to_index_in(wanted)
+            report = sync.run(
+                space, lambda: self._models.of(space).backbone, allow_removals, recheck_urls, self._refresh_index
+            )
+            self._refresh_index()
+            return report
 
     def reindex(
         self,
@@ -110,15 +117,30 @@ class Collection:
         speed: str | None = None,
         input_size: InputSize | None = None,
         resize: str | None = None,
+        kind: str | None = None,
+        recall: float | None = None,
         allow_removals: bool = False,
     ) -> IndexReport:
-        """Switch to another model, and drop the vectors that no item uses. A stopped run resumes."""
+        """Switch to another model or kind of index, and drop the vectors that no item uses. A stopped run resumes."""
         from lookalike.collection.reindexing import reindex
 
-        with self._db.bulk_job():
-            wanted = spaces.required_space(self._db).model.changed(model, speed, input_size, resize)
-            self._models = Models()  # the model's folder may have changed since it was loaded
-            return reindex(self._db, self._models.load(wanted), allow_removals)
+        db = self._db
+        with db.bulk_job():
+            choice = upkeep.read_choice(db).changed(kind, recall)
+            if kind:
+                choice.require_trainable(items.count_items(db))
+            active = spaces.required_space(db).model
+            wanted, report = (
+                active.changed(model, speed, input_size, resize),
+                IndexReport(unchanged=items.count_items(db)),
+            )
+            if wanted.name and (wanted != active or not (kind or recall)):
+                self._models.unload()  # the model's folder may have changed since it was loaded
+                report = reindex(db, self._models, wanted, allow_removals)
+            with db.writing():
+                upkeep.save_choice(db, choice)
+            self._refresh_index(thoroughly=True)
+            return report
 
     def search(
         self,
@@ -134,30 +156,44 @@ class Collection:
     ) -> Results:
         """The k best products, each shown by its best picture.
 
-        A str is text; a Path, bytes or a PIL image is a picture; an array is a vector.
+        A str is text; a Path, bytes or a PIL image is a picture; an array is a vector;
+        an Item or a Match is something in the collection.
         A list combines several of these, each alone or as `(query, weight)`.
         """
-        if not isinstance(k, numbers.Integral) or k < 1:
-            raise UsageError(f"k is a whole number from 1 up, not {k!r}")
-        if min_score is not None and math.isnan(min_score):
-            raise UsageError("the lowest score is a number from -1 to 1")
-        db, parts = self._db, parts_of(query, unlike, box)
-        if rerank and (len(parts) > 1 or isinstance(parts[0].subject, str | np.ndarray)):
+        options, parts = Options(k, where, group_by, min_score), parts_of(query, unlike, box)
+        if rerank and (len(parts) > 1 or not parts[0].is_picture):
             raise UsageError("re-ranking compares pictures, so its query is one picture")
-        wanted = max(int(k), CANDIDATES if rerank else 0)
-        with db.errors():
-            conditions = self._filter(where)
-            while True:
-                space = spaces.required_space(db)
-                vector = query_vector(db, space, functools.partial(self._models.of, space), parts)
-                # The lock comes first, so that no thread's view is older than the index that they share.
-                with self._searching, db.reading():
-                    if spaces.required_space(db).id != space.id:
-                        continue  # a reindex ended meanwhile
-                    matches = rank(db, self._index(space), vector, wanted, conditions, group_by, min_score)
-                    if rerank and len(matches) > 1:
-                        matches[:CANDIDATES] = self._reranked(space, parts[0], vector, matches[:CANDIDATES])
-                return Results(matches[:k], self.thumbnail)
+        with self._db.errors():
+            matches = self._searcher.search([parts], replace(options, k=max(k, CANDIDATES)) if rerank else options)[0]
+            if rerank and len(matches) > 1:
+                matches[:CANDIDATES] = self._reranked(parts[0], matches[:CANDIDATES])
+        return Results(matches[:k], self.thumbnail)
+
+    def search_many(
+        self,
+        queries: Iterable[Queries],
+        k: int = 10,
+        *,
+        unlike: Queries | None = None,
+        where: Where | None = None,
+        group_by: str | None = None,
+        min_score: float | None = None,
+    ) -> list[Results]:
+        """The results of each query, which may be the rows of an array. It is quicker than one by one."""
+        if isinstance(queries, str | bytes) or not isinstance(queries, Iterable) or getattr(queries, "ndim", 2) != 2:
+            raise UsageError("search_many takes a list of queries, or an array with one in each row")
+        options, rest, found = Options(k, where, group_by, min_score), iter(queries), []
+        with self._db.errors():
+            while batch := [parts_of(query, unlike, None) for query in itertools.islice(rest, _QUERIES_AT_ONCE)]:
+                found += self._searcher.search(batch, options)
+        return [Results(matches, self.thumbnail) for matches in found]
+
+    def export(self, out: str | os.PathLike[str]) -> int:
+        """Write the vectors, ids, paths and metadata to an .npz or a Parquet file. Returns how many there are."""
+        from lookalike.collection.exports import check_name, export
+
+        with self._db.reading():
+            return export(self._db, self._searcher.view(), check_name(out))
 
     def remove(self, *ids: str | os.PathLike[str] | Iterable[str], source: str | None = None) -> int:
         """Remove products by id, pictures by path, all under a folder, or a whole source. Files stay.
@@ -172,12 +208,16 @@ class Collection:
         if (self.folder / KEPT_PICTURES).exists():
             with suppress(CollectionError), self._db.bulk_job():  # beside a bulk job, a later one does it
                 items.prune_kept_pictures(self._db)
+        with self._db.errors():
+            self._refresh_index(wait=False)
         return removed
 
     def relocate(self, old: str | os.PathLike[str], new: str | os.PathLike[str]) -> int:
         """Say that a folder, a table or a named source has moved. Returns how many items followed."""
         with self._db.bulk_job():
-            return editing.relocate(self._db, os.fspath(old), os.fspath(new))
+            moved = editing.relocate(self._db, os.fspath(old), os.fspath(new))
+            self._refresh_index()
+            return moved
 
     @property
     def model(self) -> "Model":
@@ -185,14 +225,16 @@ class Collection:
         with self._db.errors():
             return self._models.of(spaces.required_space(self._db))
 
-    def sample(self, size: int, where: Where | None = None) -> tuple[Results, Vectors, int]:
+    def sample(self, size: int, where: Where | None = None, for_text: bool = False) -> tuple[Results, Vectors, int]:
         """A seeded sample of the items that pass, with scores of 0; their vectors; and how many pass."""
         db = self._db
         with db.reading():
-            chosen, total = self._sample_keys(size, self._filter(where))
+            keys, sources, view = items.all_keys(db), read_sources(db), self._searcher.view(for_text)
+            keys = keys[Selector(db, keys).keeps(parse_filter(where, filterable_columns(sources)), sources)]
+            chosen = sorted(np.random.default_rng(0).permutation(keys)[:size].tolist())
             found = items.read_items(db, chosen)
             matches = Results((found[key].as_match(0) for key in chosen), self.thumbnail)
-            return matches, spaces.item_vectors(db, spaces.required_space(db), chosen), total
+            return matches, view.head(spaces.item_vectors(db, view.space, chosen)), len(keys)
 
     def thumbnail(self, match: Match) -> bytes | None:
         """A small JPEG: the stored one, else made from the file, else None. It fetches nothing."""
@@ -212,32 +254,25 @@ class Collection:
                 speed=space.model.speed,
                 input_size=space.model.input_size,
                 resize=space.model.resize,
-                dimensions=space.dimensions,
+                dimensions=self._searcher.view().dimensions,
                 fingerprint=space.fingerprint,
                 unfinished_reindex=str(filling.model) if filling else None,
                 sources=[SourceInfo(one.name, one.kind, one.location, sizes.get(one.id, 0)) for one in sources],
                 columns={name: column.type for name, column in merged_columns(sources).items()},
                 bytes=db.one("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"),
+                index=upkeep.describe(db, [self._searcher.view(by_text) for by_text in (False, True)]),
             )
 
-    def _index(self, space: spaces.Space) -> Index:
-        if space.id not in self._indexes:
-            self._indexes = {space.id: FlatIndex(self._db, space)}
-        index = self._indexes[space.id]
-        index.catch_up()
-        return index
+    def _refresh_index(self, wait: bool = True, thoroughly: bool = False) -> None:
+        self._searcher.refresh(wait, thoroughly)
 
-    def _filter(self, where: Where | None) -> Filter:
-        return parse_filter(where, filterable_columns(read_sources(self._db)))
-
-    def _sample_keys(self, size: int, where: Filter) -> tuple[list[int], int]:
-        keys = np.array(items.all_keys(self._db), np.int64)
-        keys = keys[Selector(self._db).keeps(keys, where)]
-        return sorted(np.random.default_rng(0).permutation(keys)[:size].tolist()), len(keys)
-
-    def _reranked(self, space: spaces.Space, query: Query, vector: Vectors, top: list[Match]) -> list[Match]:
-        model = self._models.of(space)
-        picture = read_picture(query.subject, model.preprocessor.decode_side, query.region)  # type: ignore[arg-type]
-        vectors = np.vstack([vector, spaces.item_vectors(self._db, space, (match.key for match in top))])
-        centre = spaces.item_vectors(self._db, space, self._sample_keys(_ENOUGH_FOR_A_MEAN, ())[0]).mean(axis=0)
-        return reorder(model, picture, top, vectors, centre, self.thumbnail)
+    def _reranked(self, query: Query, top: list[Match]) -> list[Match]:
+        db, view = self._db, self._searcher.view()
+        model = self._models.of(view.space)
+        picture = query.picture(model.backbone.preprocessor.decode_side)
+        own, others = (
+            view.head(spaces.item_vectors(db, view.space, keys))
+            for keys in ((m.key for m in top), items.spread_keys(db, _ENOUGH_FOR_A_MEAN))
+        )
+        vectors = np.vstack([model.embed_images([picture]), own])
+        return reorder(model, picture, top, vectors, others.mean(axis=0), self.thumbnail)

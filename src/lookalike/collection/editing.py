@@ -41,7 +41,7 @@ def _condition(db: Database, target: str, scope: str) -> tuple[str, Sequence[byt
     """An id comes first, then a picture's path, then a folder."""
     places = _places(target)
     options: list[tuple[str, Sequence[bytes]]] = [("id = ?", [to_blob(name)]) for name in (target, *places)]
-    options += [("location = ?", [to_blob(place)]) for place in places]
+    options += [("location = ?", [to_blob(place)]) for place in places if place]
     options += [("location BETWEEN ? AND ?", range_under(place)) for place in places if place]
     for condition, values in options:
         if db.one(f"SELECT 1 FROM items WHERE {condition} {scope}", values):
@@ -58,7 +58,7 @@ def relocate(db: Database, old: str, new: str) -> int:
         new = _place(new)
         if not is_url(new) and not os.path.exists(new):
             raise SourceError(f"{new} does not exist")
-        for table in (source for source in sources if source.kind == "table" and source.location == old):
+        for table in (source for source in sources if source.kind in ("table", "vectors") and source.location == old):
             table_file = os.path.join(new, os.path.basename(old)) if os.path.isdir(new) else new
             table.name = table_file if table.name == old else table.name
             table.location = table_file

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 READS_AT_ONCE = 16  # which bounds the connections to a site, too
 COMMIT_SECONDS = 1.0
+NOW_AND_THEN_SECONDS = 120
 COSTLY_BYTES = 100_000  # a smaller file on the collection's own disk is as quick to read as a thumbnail
 
 
@@ -46,8 +47,15 @@ class Pipeline:
     """Workers do the heavy work, whose libraries free the interpreter's lock. Only the caller's thread
     touches the store, and never holds a transaction while it waits."""
 
-    def __init__(self, db: Database, space: spaces.Space, encoder: Callable[[], Encoder]) -> None:
+    def __init__(
+        self,
+        db: Database,
+        space: spaces.Space,
+        encoder: Callable[[], Encoder],
+        now_and_then: Callable[[], None] = lambda: None,
+    ) -> None:
         self._db, self._space, self._encoder = db, space, encoder
+        self._now_and_then = now_and_then
         self._device = os.stat(db.folder).st_dev
         self._uncommitted: dict[tuple[bytes, str], Future[_Seen | None]] = {}
         self._exit = ExitStack()
@@ -63,7 +71,7 @@ class Pipeline:
             self._workers = self._exit.enter_context(ThreadPoolExecutor(cores()))
             reads = self._exit.enter_context(closing(as_finished(self._start_reading, tasks, READS_AT_ONCE)))
             looks = self._exit.enter_context(closing(as_finished(self._start_looking, reads, 2 * cores())))
-            committed = time.monotonic()
+            committed = called = time.monotonic()
             try:
                 for (task, read), look in looks:
                     if (error := look.exception()) and not isinstance(error, PictureError):
@@ -73,6 +81,9 @@ class Pipeline:
                     if time.monotonic() - committed > COMMIT_SECONDS:
                         batch, done = done, []
                         self._commit(batch, write, skip)
+                        if time.monotonic() - called > NOW_AND_THEN_SECONDS:
+                            self._now_and_then()
+                            called = time.monotonic()
                         committed = time.monotonic()
             finally:
                 if done:

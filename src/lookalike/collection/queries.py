@@ -1,40 +1,51 @@
 """From words, pictures and vectors, with their weights, to one query vector."""
 
 import io
+import itertools
 import math
 import numbers
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import IO, TYPE_CHECKING, Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from lookalike.collection.models import Models
 from lookalike.datasets.contents import digest_of
+from lookalike.encoders.heads import Heads, unit
 from lookalike.encoders.protocol import Vectors
-from lookalike.errors import PictureError, UsageError
+from lookalike.errors import MissingItemError, PictureError, UsageError
 from lookalike.images.boxes import Box
-from lookalike.images.decoding import open_file, read_picture
+from lookalike.images.decoding import Decoded, open_file, read_picture
 from lookalike.images.formats import is_picture_name
 from lookalike.progress import log
+from lookalike.results import Match
 from lookalike.store.database import Database
-from lookalike.store.spaces import Space, find_vector
-
-if TYPE_CHECKING:
-    from lookalike.encoders.model import Model
-
-Subject: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
+from lookalike.store.items import keys_of
+from lookalike.store.spaces import Space, find_vector, item_vectors
 
 UNLIKE_WEIGHT = 0.5  # at 1, "shoes" unlike "red shoes" would leave little of shoes
 MAX_PARTS = 100
 
 
 @dataclass(frozen=True)
+class Item:
+    """Something in the collection, as a query: a product by its id, or one of its pictures by its key."""
+
+    id: str = ""
+    key: int | None = None
+
+
+Subject: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any] | Item | Match
+
+
+@dataclass(frozen=True)
 class Query:
-    """One part of a search: text (a str), a picture (a Path, bytes or a PIL image) or a vector."""
+    """One part of a search: text (a str), a picture (a Path, bytes or a PIL image), a vector, an Item or a Match."""
 
     subject: Subject
     weight: float = 1.0
@@ -43,6 +54,13 @@ class Query:
     @property
     def region(self) -> Box | None:
         return None if self.box is None else Box.of(self.box)
+
+    @property
+    def is_picture(self) -> bool:
+        return not isinstance(self.subject, str | np.ndarray | Item | Match)
+
+    def picture(self, side: int) -> Decoded:
+        return read_picture(self.subject, side, self.region)  # type: ignore[arg-type]
 
 
 Queries: TypeAlias = Subject | Query | Sequence[Subject | Query | tuple[Subject, float]]
@@ -53,7 +71,7 @@ def parts_of(like: Queries, unlike: Queries | None, box: Sequence[float] | None)
     if not parts:
         raise UsageError("a search needs a query")
     if box is not None:
-        pictures = [n for n, part in enumerate(parts) if not isinstance(part.subject, str | np.ndarray)]
+        pictures = [n for n, part in enumerate(parts) if part.is_picture]
         if len(pictures) != 1:
             raise UsageError("a box goes with exactly one picture in the query")
         parts[pictures[0]] = replace(parts[pictures[0]], box=box)
@@ -85,35 +103,72 @@ def _listed(queries: Any) -> list[Query]:
     return parts
 
 
-def query_vector(db: Database, space: Space, model: Callable[[], "Model"], parts: list[Query]) -> Vectors:
-    """The weighted sum of the parts' unit vectors, made unit again."""
-    largest = max(abs(part.weight) for part in parts) or 1
-    total = sum(part.weight / largest * _vector(db, space, model, part) for part in parts)
-    length = np.linalg.norm(total)
-    if length < 1e-4:
-        raise UsageError("the queries cancel each other out")
-    return np.asarray(total / length, np.float32)
+def is_by_text(parts: list[Query]) -> bool:
+    return any(isinstance(part.subject, str) for part in parts)
 
 
-def _vector(db: Database, space: Space, model: Callable[[], "Model"], part: Query) -> Vectors:
-    subject = part.subject
-    if isinstance(subject, str | np.ndarray) and part.box is not None:
-        raise UsageError("a box goes with a picture")
-    if isinstance(subject, np.ndarray):
-        return _unit(subject, space.dimensions)
-    if isinstance(subject, str):
-        if not subject.strip():
+class Embedder:
+    """Makes each query the weighted sum of its parts' unit vectors, made unit again."""
+
+    def __init__(self, db: Database, space: Space, heads: Heads, models: Models) -> None:
+        self._db, self._space, self._heads, self._models = db, space, heads, models
+
+    def __call__(self, queries: Sequence[list[Query]]) -> list[Vectors]:
+        """Texts and new pictures go through the model together, which for many keeps every core busy."""
+        parts = [part for query in queries for part in query]
+        known = list(map(self._without_model, parts))
+        unknown = [place for place, vector in enumerate(known) if vector is None]
+        if texts := [place for place in unknown if isinstance(parts[place].subject, str)]:
+            embedded = self._models.of(self._space).embed_queries([str(parts[place].subject) for place in texts])
+            for place, vector in zip(texts, embedded, strict=True):
+                known[place] = vector
+        if pictures := [place for place in unknown if known[place] is None]:
+            backbone = self._models.of(self._space).backbone
+            decoded = (parts[place].picture(backbone.preprocessor.decode_side) for place in pictures)
+            for place, vector in zip(pictures, backbone.embed_images(decoded), strict=True):
+                known[place] = vector
+        vectors = iter(known)
+        return [self._sum(query, list(itertools.islice(vectors, len(query)))) for query in queries]
+
+    def _sum(self, parts: list[Query], vectors: list[Any]) -> Vectors:
+        by_text = is_by_text(parts)
+        head, largest = self._heads.for_gallery(by_text), max(abs(part.weight) for part in parts) or 1
+        total: Any = 0
+        for part, vector in zip(parts, vectors, strict=True):
+            if isinstance(part.subject, np.ndarray) and by_text and self._heads.are_split:
+                raise UsageError(
+                    "with this tuned model, texts and vectors are in different spaces and cannot be combined"
+                )
+            if not isinstance(part.subject, str | np.ndarray):
+                vector = unit(head(np.atleast_2d(vector)).sum(axis=0))
+            total = total + part.weight / largest * vector
+        length = math.sqrt(total @ total)
+        if length < 1e-4:
+            raise UsageError("the queries cancel each other out")
+        return np.asarray(total / length, np.float32)
+
+    def _without_model(self, part: Query) -> Vectors | None:
+        """A picture's or an item's are the backbone's, and a vector is taken as the head's."""
+        db, space, subject = self._db, self._space, part.subject
+        if not part.is_picture and part.box is not None:
+            raise UsageError("a box goes with a picture")
+        if isinstance(subject, np.ndarray):
+            return _unit(subject, self._heads.pictures.width(space.dimensions))
+        if isinstance(subject, Item | Match):
+            keys = [subject.key] if subject.key else keys_of(db, subject.id) or keys_of(db, os.path.abspath(subject.id))
+            if not (vectors := item_vectors(db, space, keys)).any():
+                raise MissingItemError(
+                    f"no item has the {f'key {subject.key}' if subject.key else f'id {subject.id!r}'}"
+                )
+            return vectors
+        if isinstance(subject, str) and not subject.strip():
             raise UsageError("the query is empty")
-        return model().embed_texts([subject])[0]  # type: ignore[no-any-return]
-    box = part.region
-    if isinstance(subject, bytes | os.PathLike):
-        # An indexed picture needs no model. If the file cannot be read, decoding it says why.
-        opener: Callable[[Any], IO[bytes]] = io.BytesIO if isinstance(subject, bytes) else open_file
-        with suppress(PictureError, OSError), opener(subject) as file:
-            if (stored := find_vector(db, space, digest_of(file), str(box or ""))) is not None:
-                return stored
-    image = read_picture(subject, model().preprocessor.decode_side, box)
-    return model().embed_images([image])[0]  # type: ignore[no-any-return]
+        if isinstance(subject, bytes | os.PathLike):
+            # An indexed picture needs no model. If the file cannot be read, decoding it says why.
+            opener: Callable[[Any], IO[bytes]] = io.BytesIO if isinstance(subject, bytes) else open_file
+            with suppress(PictureError, OSError), opener(subject) as file:
+                return find_vector(db, space, digest_of(file), str(part.region or ""))
+        return None
 
 
 def _unit(vector: NDArray[Any], dimensions: int) -> Vectors:

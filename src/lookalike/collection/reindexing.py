@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from lookalike.collection.models import Models
 from lookalike.collection.pipeline import Pipeline, Read
-from lookalike.encoders.model import Model
+from lookalike.encoders.choices import ModelChoice
 from lookalike.errors import CollectionError
 from lookalike.progress import count
 from lookalike.results import IndexReport, Skipped
@@ -15,9 +16,10 @@ _LACKING = """NOT EXISTS
     (SELECT 1 FROM vectors WHERE (space, vectors.digest, vectors.box) = (?2, items.digest, items.box))"""
 
 
-def reindex(db: Database, model: Model, allow_removals: bool) -> IndexReport:
+def reindex(db: Database, models: Models, wanted: ModelChoice, allow_removals: bool) -> IndexReport:
+    model, before = models.load(wanted), spaces.required_space(db)
     with db.writing():
-        space = spaces.save_space(db, model.fingerprint, model.choice, model.dimensions)
+        space = models.save_space(model)
     report = IndexReport()
     changed: list[Read] = []  # these have no vector in the old space, so they are written with the switch
 
@@ -29,7 +31,7 @@ def reindex(db: Database, model: Model, allow_removals: bool) -> IndexReport:
         report.skipped.append(Skipped(items.path_of(db, task.location), reason))
 
     total = db.one(f"SELECT count(*) FROM items WHERE key > ?1 AND {_LACKING}", (0, space.id))
-    pipeline = Pipeline(db, space, lambda: model)
+    pipeline = Pipeline(db, space, lambda: model.backbone)
     pipeline.run(_tasks(db, space), total, write, skip)
 
     with db.writing():
@@ -48,6 +50,7 @@ def reindex(db: Database, model: Model, allow_removals: bool) -> IndexReport:
         report.updated, report.embedded = max(0, total - report.removed), pipeline.embedded
         report.unchanged = max(0, items.count_items(db) - report.updated)
     items.prune_kept_pictures(db)
+    models.prune(space.model, before.model)  # a search that is under way may still want the old one
     return report
 
 

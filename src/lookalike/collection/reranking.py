@@ -39,7 +39,7 @@ def reorder(
     thumbnail: Callable[[Match], bytes | None],
 ) -> list[Match]:
     """`vectors` are the query's and then the matches'. Scores stay the cosines, so they may not descend."""
-    side = model.preprocessor.decode_side
+    side = model.backbone.preprocessor.decode_side
     try:
         pictures = [read_again(match.path, match.box, side, partial(thumbnail, match)) for match in matches]
     except PictureError as error:

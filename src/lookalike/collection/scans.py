@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lookalike.datasets import folders
+from lookalike.datasets.arrays import holds_vectors
 from lookalike.datasets.cells import is_picture
 from lookalike.datasets.contents import stamp_of
 from lookalike.datasets.entries import Findings
@@ -15,6 +16,8 @@ from lookalike.errors import SourceError, UsageError
 from lookalike.images.formats import is_picture_name, is_url
 from lookalike.progress import log
 from lookalike.store.sources import Source
+
+TABULAR = ("table", "records", "vectors")  # the kinds of source that have rows
 
 
 @dataclass
@@ -30,11 +33,13 @@ class Scan:
 def spread(arguments: Sequence[Any]) -> list[Any]:
     """Each argument as a path, which is a str, or as records. Pictures in memory are records."""
     spread_out: list[Any] = []
-    pictures = [one for one in arguments if is_picture(one) or isinstance(one, Mapping)]
+    pictures = [one for one in arguments if (is_picture(one) or isinstance(one, Mapping)) and not holds_vectors(one)]
     for argument in arguments:
         if isinstance(argument, str | os.PathLike):
             spread_out.append(os.fsdecode(argument))
-        elif any(hasattr(argument, method) for method in ("itertuples", "iter_rows", "to_batches")):
+        elif holds_vectors(argument) or any(
+            hasattr(argument, method) for method in ("itertuples", "iter_rows", "to_batches")
+        ):
             spread_out.append(argument)
         elif not (is_picture(argument) or isinstance(argument, Mapping)):
             if not isinstance(argument, Iterable):
@@ -69,13 +74,13 @@ class Planner:
                 scans += self._by_name(target)
             elif is_picture_name(path):
                 files.append(_absolute(path))
-            elif is_table_name(path):
+            elif is_table_name(path) or holds_vectors(path):
                 scans.append(self._table(_absolute(path)))
             else:
-                raise SourceError(f"{target} is not a folder, a picture or a table. Tables are {TABLE_KINDS}")
+                raise SourceError(f"{target} is not a folder, a picture, an .npz or a table. Tables are {TABLE_KINDS}")
         scans += [self._folder(folder) for folder in sorted(set(found_folders), key=len)]
         scans += self._files(files)
-        if self._options and not any(scan.source.kind in ("table", "records") for scan in scans):
+        if self._options and not any(scan.source.kind in TABULAR for scan in scans):
             raise UsageError(f"--{next(iter(self._options)).replace('_', '-')} is for tables, and none was given")
         return [scan for scan in scans if scan.source in self.sources]
 
@@ -90,8 +95,8 @@ class Planner:
     def _refresh(self, source: Source) -> Iterator[Scan]:
         if source.appended_to and source.appended_to == stamp_of(source.location or ""):
             log.warning("%s is left as it is: its table is no newer than the rows appended to it", source.name)
-        elif source.kind != "records":
-            source.options |= self._options if source.kind == "table" else {}
+        elif source.kind not in TABULAR or source.location:
+            source.options |= self._options if source.kind in TABULAR else {}
             source.appended_to = None
             yield Scan(source, source.location, not self._append)
 
@@ -123,20 +128,28 @@ class Planner:
         return source
 
     def _records(self, records: Any) -> Scan:
-        source = self._source("records", None)
+        source = self._source("vectors" if self._holds_vectors(records) else "records", None)
         return self._rows(source, records, is_complete=self._name is not None and not self._append)
 
     def _table(self, path: str) -> Scan:
-        tables = [source for source in self.sources if source.kind == "table"]
+        kind = "vectors" if self._holds_vectors(path) else "table"
+        tables = [source for source in self.sources if source.kind == kind]
         if self._append and not self._name and tables and all(source.location != path for source in tables):
             if len(tables) > 1:
                 names = ", ".join(source.name for source in tables)
                 raise UsageError(f"say with --name which source {path} is to be appended to: {names}")
             return self._rows(tables[0], path, is_complete=False)
-        source = self._source("table", path)
+        source = self._source(kind, path)
         if not self._append:
             source.location = path
         return self._rows(source, path, is_complete=not self._append)
+
+    def _holds_vectors(self, target: Any) -> bool:
+        """A table whose pictures are named by an option is embedded, whatever other columns it has."""
+        is_table = hasattr(target, "columns") or (isinstance(target, str) and is_table_name(target))
+        return holds_vectors(target) and not (
+            is_table and (self._options.get("path_column") or self._options.get("path_template"))
+        )
 
     def _rows(self, source: Source, target: Any, is_complete: bool) -> Scan:
         source.options |= self._options

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import PurePath
 
+from lookalike.collection.imports import Import
 from lookalike.collection.listing import stamped_entries
 from lookalike.collection.pipeline import Pipeline, Read
-from lookalike.collection.scans import Planner, Scan
+from lookalike.collection.scans import TABULAR, Planner, Scan
 from lookalike.datasets import folders
 from lookalike.encoders.protocol import Encoder
 from lookalike.errors import SourceError
@@ -31,23 +32,41 @@ class Sync:
         self._staging = Staging(db)
         self._scans: list[Scan] = []
         self._sizes: dict[int, int] = {}  # of the sources, before this run
+        self.imports: list[Import] = []
         self.report = IndexReport()
 
     def stage(self, scan: Scan, may_fail: bool) -> None:
         """Stage what a source lists. Nothing stored changes yet."""
         try:
+            ready = Import(scan) if scan.source.kind == "vectors" else None
             with self._db.reading():
-                self._staging.add(scan.source.id, stamped_entries(self._db, scan))
+                self._staging.add(scan.source.id, ready.entries() if ready else stamped_entries(self._db, scan))
+                if ready and (row := self._staging.first_repeat(scan.source.id, ready.size)):
+                    raise SourceError(
+                        f"{ready.name}: row {row - 1:,}, counting from 0, repeats an earlier row's id. "
+                        "Vectors may share an id only if their `paths` or `boxes` differ"
+                    )
         except SourceError as error:
             if not may_fail:
                 raise
             self.report.failed.append(str(error))
         else:
             self._scans.append(scan)
+            self.imports += [ready] if ready else []
+
+    @property
+    def has_pictures(self) -> bool:
+        return len(self._scans) > len(self.imports)
 
     def run(
-        self, space: spaces.Space, encoder: Callable[[], Encoder], allow_removals: bool, recheck_urls: bool
+        self,
+        space: spaces.Space,
+        encoder: Callable[[], Encoder],
+        allow_removals: bool,
+        recheck_urls: bool,
+        now_and_then: Callable[[], None],
     ) -> IndexReport:
+        """`now_and_then` is called between commits, so that a long run stays quick to search."""
         db, staging, report = self._db, self._staging, self.report
         with closing(staging):
             with db.writing():
@@ -61,14 +80,18 @@ class Sync:
                 if read.task.digest and read.task.digest != read.digest:
                     replaced.append(read.task.digest)
 
-            pipeline = Pipeline(db, space, encoder)
+            pipeline = Pipeline(db, space, encoder, now_and_then)
             pipeline.run(staging.tasks(recheck_urls), staging.count_tasks(recheck_urls), write, self._skip)
 
+            for ready in self.imports:
+                ready.write(db, staging, space, first_key)
             with db.writing():
+                for ready in self.imports:
+                    staging.record_rows(ready.scan.source.id, first_key)
                 for source in {scan.source.id: scan.source for scan in self._scans}.values():
                     self._remove_missing(source, allow_removals)
                 items.forget_pictures(db, replaced)
-                if report.removed or replaced:
+                if report.removed or replaced or self.imports:
                     spaces.prune_vectors(db, only_if_many=True)
                 counts = staging.count_outcomes()
         report.added, report.updated = counts.get("added", 0), counts.get("updated", 0)
@@ -94,7 +117,7 @@ class Sync:
             if source.kind == "folder":
                 for loose in (other for other in self._planner.sources if other.kind == "files"):
                     staging.claim(source.id, loose.id, all_of_it=False)
-            is_delta = source.kind in ("table", "records") and not scan.is_complete
+            is_delta = source.kind in TABULAR and not scan.is_complete
             staging.update_metadata(source.id, findings.columns if is_delta else None)
         sizes = items.count_by_source(self._db)
         self._sizes = {scan.source.id: sizes.get(scan.source.id, 0) for scan in self._scans}

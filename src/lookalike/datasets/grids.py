@@ -69,7 +69,7 @@ class Grid:
         elif hasattr(records, "iter_rows"):
             records = records.iter_rows(named=True)
         elif hasattr(records, "to_batches"):
-            records = _arrow_records(records.to_batches(256))
+            records = arrow_records(records.to_batches(256))
         numbered = ((n, one if isinstance(one, Mapping) else {"path": one}) for n, one in enumerate(records, 1))
         return self._records(numbered)
 
@@ -189,7 +189,7 @@ class Grid:
         import pyarrow.parquet
 
         with open(self.name, "rb") as file:
-            yield from _arrow_records(pyarrow.parquet.ParquetFile(file).iter_batches(256))
+            yield from arrow_records(pyarrow.parquet.ParquetFile(file).iter_batches(256))
 
     def _records(self, records: Iterable[tuple[int, Mapping[Any, Any]]]) -> Iterator[Row]:
         places: dict[str, int] = {}
@@ -217,7 +217,7 @@ class Grid:
         return self._keep(value) if is_picture(value) else value
 
 
-def _arrow_records(batches: Iterable[Any]) -> Iterator[Mapping[str, Any]]:
+def arrow_records(batches: Iterable[Any]) -> Iterator[Mapping[str, Any]]:
     import pyarrow
 
     for batch in batches:

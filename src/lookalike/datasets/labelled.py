@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.datasets import folders
+from lookalike.datasets import comparisons, folders
+from lookalike.datasets.arrays import PLURALS
 from lookalike.datasets.cells import as_cell
 from lookalike.datasets.entries import Entry, Findings
 from lookalike.datasets.grids import TABLE_KINDS, Keep, is_table_name
@@ -29,7 +30,6 @@ SPLITS = {
     **dict.fromkeys(["test", "testing"], "test"),
 }
 _ROLE_FOLDERS = {"query": "query", "gallery": "gallery", "bounding_box_test": "gallery"}
-_PLURALS = {"ids": "id", "paths": "path", "labels": "label", "splits": "split", "roles": "role"}
 _MAX_CAPTION_BYTES = 100_000
 
 Texts = NDArray[np.object_]
@@ -84,7 +84,8 @@ def read_dataset(source: Any, options: TableOptions, keep: Keep) -> Dataset:
     if not isinstance(source, str | os.PathLike):
         if not isinstance(source, Iterable) and not hasattr(source, "to_batches"):
             raise SourceError(f"a dataset is a path, records or a dict of arrays, not {type(source).__name__}")
-        return _from_entries("records", read_table(source, options, findings, keep, {}), findings, options)
+        records = list(source) if isinstance(source, Iterator) else source  # they are read twice
+        return _from_entries("records", _table_entries(records, options, findings, keep), findings, options)
     path = os.path.abspath(os.path.expanduser(source))
     if not os.path.exists(path):
         raise SourceError(f"{source} does not exist")
@@ -98,7 +99,13 @@ def read_dataset(source: Any, options: TableOptions, keep: Keep) -> Dataset:
             raise SourceError(f"{path} is not an .npz of plain arrays: {cause(error)}") from None
     if not is_table_name(path):
         raise SourceError(f"{source} is not a folder, an .npz or a table. Tables are {TABLE_KINDS}")
-    return _from_entries(path, read_table(path, options, findings, keep, {}), findings, options)
+    return _from_entries(path, _table_entries(path, options, findings, keep), findings, options)
+
+
+def _table_entries(table: Any, options: TableOptions, findings: Findings, keep: Keep) -> Iterator[Entry]:
+    if columns := comparisons.comparing_columns(table, options, keep):
+        return comparisons.as_classes(comparisons.read_comparisons(table, columns, options, findings, keep))
+    return read_table(table, options, findings, keep, {})
 
 
 def _folder_entries(root: str, findings: Findings) -> Iterator[Entry]:
@@ -159,7 +166,7 @@ def _from_arrays(name: str, arrays: Mapping[str, Any]) -> Dataset:
         if len(values) != size:
             raise SourceError(f"{name}: `{column}` has {len(values):,} values for {size:,} vectors")
         if np.ndim(values) == 1:
-            name_of_one = _PLURALS.get(column, column)
+            name_of_one = PLURALS.get(column, column)
             columns[name_of_one] = texts(map(str, values), size) if name_of_one == "path" else _as_texts(values)
     empty = np.full(size, "", object)
     ids = columns.pop("id") if "id" in columns else np.arange(size).astype(object)

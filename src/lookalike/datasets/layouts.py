@@ -48,7 +48,7 @@ class Layout:
     lists: set[int]
 
     @classmethod
-    def of(cls, table: str, header: Sequence[str], options: TableOptions) -> "Layout":
+    def of(cls, table: str, header: Sequence[str], options: TableOptions, needs_pictures: bool = True) -> "Layout":
         places: dict[str, int] = {}
         for place, name in enumerate(header):
             if name and places.setdefault(plain(name), place) != place:
@@ -66,8 +66,10 @@ class Layout:
         parts = template_parts(options.path_template) if options.path_template else []
         template: list[str | int] = [find(part) if n % 2 else part for n, part in enumerate(parts)]
         pictures = [find(name) for name in options.path_column]
-        if not template and not pictures:
+        if not template and not pictures and needs_pictures:
             pictures = _picture_columns(table, header, listed)
+        elif not template and not pictures and "path" in places:
+            pictures = [places["path"]]
         box = [places[name] for name in BOX if name in places]
         if len(box) not in (0, 4):
             absent = ", ".join(name for name in BOX if name not in places)

@@ -35,31 +35,35 @@ def read_table(
     keep: Keep,
     earlier: Mapping[str, Column],
     is_delta: bool = False,
+    beside_vectors: str | None = None,
 ) -> Iterator[Entry]:
     """Entries from a file's path or from records. A fault in the file is raised before the first entry.
 
     `earlier` are the columns that the source had: their spelling stays, and a delta must fit their types.
+    `beside_vectors` names the file of ready vectors whose records these are. They need no picture.
     """
-    grid = Grid(table if isinstance(table, str) else "records", options, keep)
+    grid = Grid(table if isinstance(table, str) else beside_vectors or "records", options, keep)
     root = options.root or (os.path.dirname(table) if isinstance(table, str) else os.getcwd())
     with tempfile.TemporaryFile() as spool:
         rows = grid.read_file() if isinstance(table, str) else grid.read_records(table)
-        filled = (row for row in rows if row[1].count("") < len(row[1]))
+        filled = (row for row in rows if beside_vectors or row[1].count("") < len(row[1]))
         while chunk := list(itertools.islice(filled, _CHUNK)):
             pickle.dump(chunk, spool)
         if not grid.header:
             return
-        layout = Layout.of(grid.name, grid.header, options)
+        layout = Layout.of(grid.name, grid.header, options, needs_pictures=not beside_vectors)
         spelling = {plain(name): name for name in earlier}
         names = {place: spelling.get(plain(grid.header[place]), grid.header[place]) for place in layout.metadata}
-        types = _settle_types(grid, layout, spool, options, {n: earlier.get(name) for n, name in names.items()})
+        types = _settle_types(
+            grid, layout, spool, options, bool(beside_vectors), {n: earlier.get(name) for n, name in names.items()}
+        )
         for place, name in names.items():
             findings.columns[name] = _fit(grid.name, name, types[place], earlier.get(name), is_delta)
         readers = [
             (place, name, functools.lru_cache(_REMEMBERED // len(names))(converter(findings.columns[name])))
             for place, name in names.items()
         ]
-        yield from _entries(grid, layout, spool, readers, Locator(root), findings)
+        yield from _entries(grid, layout, spool, readers, Locator(root), findings, bool(beside_vectors))
 
 
 def _chunks(spool: IO[bytes], width: int) -> Iterator[list[Row]]:
@@ -76,7 +80,12 @@ def _is_too_long(cells: Sequence[Cell], width: int) -> bool:
 
 
 def _settle_types(
-    grid: Grid, layout: Layout, spool: IO[bytes], options: TableOptions, earlier: Mapping[int, Column | None]
+    grid: Grid,
+    layout: Layout,
+    spool: IO[bytes],
+    options: TableOptions,
+    are_vectors: bool,
+    earlier: Mapping[int, Column | None],
 ) -> dict[int, tuple[Column, Survey]]:
     memory = _REMEMBERED // len(grid.header)
     surveys = {place: Survey(() if place in layout.always_text else READINGS, memory) for place in layout.metadata}
@@ -86,7 +95,7 @@ def _settle_types(
         whole = [  # a row of units or of totals names no picture, and has no say
             cells
             for _, cells in chunk
-            if any(cells[place] != "" for place in naming) and not _is_too_long(cells, width)
+            if (are_vectors or any(cells[place] != "" for place in naming)) and not _is_too_long(cells, width)
         ]
         for place, survey in surveys.items():
             survey.see([cells[place] for cells in whole])
@@ -133,6 +142,7 @@ def _entries(
     readers: Sequence[tuple[int, str, Callable[[Cell], Any]]],
     locate: Locator,
     findings: Findings,
+    are_vectors: bool,
 ) -> Iterator[Entry]:
     width = len(grid.header)
     nameless = [place for place, name in enumerate(grid.header) if not name]
@@ -144,11 +154,12 @@ def _entries(
             written = [one for place in layout.pictures for one in split_pictures(cells[place])]
         locations = list(map(locate, written))
         product = "" if layout.id is None else as_text(cells[layout.id])
+        locations = locations or [""] * bool(are_vectors and product)
         try:
             if _is_too_long(cells, width):
                 raise UsageError(f"{len(cells)} cells under {width} headers: a value may lack its quotes")
             if not locations:
-                raise UsageError("no picture is named")
+                raise UsageError("it has neither an id nor a path" if are_vectors else "no picture is named")
             box = _box([cells[place] for place in layout.box]) if layout.box else ""
         except UsageError as error:
             findings.skipped.append(Skipped(locations[0] if locations else "", str(error), grid.name, row))

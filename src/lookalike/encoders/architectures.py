@@ -13,7 +13,7 @@ class Tower:
     """The picture half or the text half of a model."""
 
     prefix: str  # of its tensors' names
-    pooling: Literal["class token", "attention", "last token", "end token"]
+    pooling: Literal["class token", "attention", "last token", "end token", "maximum"]
     projection: str | None = None
     defaults: dict[str, Any] = field(default_factory=dict)  # config.json omits what equals these
 
@@ -46,6 +46,8 @@ _TWO_TOWER_NAMES = {
     "last norm": "post_layernorm|final_layer_norm",
 }
 
+_IMAGENET_COLOURS = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+
 FAMILIES = {
     "siglip": Family(  # SigLIP 2 at a fixed resolution has this type too
         Tower("vision_model.", "attention", None, _SIGLIP | {"patch_size": 16, "image_size": 224}),
@@ -75,7 +77,13 @@ FAMILIES = {
             "mlp norm": "norm2",
             "last norm": "layernorm",
         },
-        {"size": 256, "crop_size": 224, "image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]},
+        {"size": 256, "crop_size": 224} | _IMAGENET_COLOURS,
+    ),
+    "resnet50": Family(  # timm's
+        Tower("", "maximum", None, {"hidden_size": 2048, "patch_size": 32}),
+        None,
+        {},
+        {"size": 235, "crop_size": 224} | _IMAGENET_COLOURS,
     ),
 }
 
@@ -96,11 +104,12 @@ def read_config(folder: Path) -> dict[str, Any]:
     config = read_settings(folder / "config.json")
     if not config:
         raise ModelError(f"{folder} is not a model's folder: it has no config.json")
+    config.setdefault("model_type", config.get("architecture"))
     if config.get("model_type") not in FAMILIES or config.get("use_swiglu_ffn"):
         kind = "SwiGLU" if config.get("use_swiglu_ffn") else config.get("model_type")
         raise ModelError(
             f"{folder} holds a model of the type {kind!r}. The types that run are SigLIP, "
-            "SigLIP 2 at a fixed resolution, CLIP, and DINOv2 up to large"
+            "SigLIP 2 at a fixed resolution, CLIP, DINOv2 up to large, and timm's ResNet-50"
         )
     return config
 
@@ -120,7 +129,7 @@ class Architecture:
         def settings(tower: Tower, section: str) -> dict[str, Any]:
             given = config.get(section, {}) | config.get(f"{section}_dict", {}) if tower.prefix else config
             found = {key: given.get(key, default) for key, default in tower.defaults.items()}
-            if found["hidden_act"] not in ACTIVATIONS:
+            if found.get("hidden_act", "gelu") not in ACTIVATIONS:
                 raise ModelError(f"{folder} uses the activation {found['hidden_act']!r}, which does not run")
             return found
 

@@ -58,3 +58,9 @@ def cached(name: str, build: Callable[[Path], None]) -> Path:
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
     return folder
+
+
+def forget(fingerprint: str) -> None:
+    """Delete the graphs and vectors of a backbone that will not be used again."""
+    for folder in cache_folder().glob(f"*/{fingerprint}-*"):
+        shutil.rmtree(folder, ignore_errors=True)

@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, replace
+from typing import Any
 
 from lookalike.errors import UsageError
 
@@ -12,6 +13,7 @@ HUB_NAMES = {
     "dinov2": "facebook/dinov2-small",
     "dinov2-base": "facebook/dinov2-base",
     "clip": "laion/CLIP-ViT-B-32-laion2B-s34B-b79K",
+    "resnet50": "timm/resnet50.a1_in1k",
 }
 TEXT_MODELS = ("siglip2", "siglip", "clip")
 SPEEDS = ("exact", "balanced", "fast")
@@ -26,11 +28,15 @@ InputSize = str | int | tuple[int, int]
 class ModelChoice:
     """All that it takes to load the same model again. A collection stores one for each space."""
 
-    name: str = "siglip2"  # a short name, a hub name or an absolute folder
+    name: str = "siglip2"  # a short name, a hub name, an absolute folder, or empty for none
     speed: str = "balanced"
     input_size: tuple[int, int] | None = None  # height, width
     resize: str | None = None
-    revision: str | None = None  # the hub's commit, so that a publisher's update changes nothing
+    revision: str | None = None  # the hub's commit or a tuned model's digest, so that an update changes nothing
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "ModelChoice":
+        return replace(cls(**stored), input_size=stored["input_size"] and tuple(stored["input_size"]))
 
     def changed(
         self,
@@ -42,6 +48,8 @@ class ModelChoice:
         """This choice with what the user gave. Another model starts from its own defaults."""
         name = self.name if model is None else _canonical(model)
         choice = self if name == self.name else ModelChoice(name)
+        if model is not None and os.path.isabs(name):
+            choice = replace(choice, revision=None)  # a folder that is named is meant as it is now
         for option, value, allowed in (("speed", speed, SPEEDS), ("resize", resize, RESIZES)):
             if value is not None and value not in allowed:
                 raise UsageError(f"{option} is one of {', '.join(allowed)}, not {value!r}")
@@ -54,7 +62,7 @@ class ModelChoice:
 
     def __str__(self) -> str:
         """The model as the command line spells it."""
-        words = [self.name]
+        words = [self.name or "no known model"]
         if self.speed != "balanced":
             words += ["--speed", self.speed]
         if self.input_size:

@@ -35,9 +35,9 @@ class Graph:
         self._nodes.append(helper.make_node(operator, inputs, [name], name, domain=domain, **attributes))
         return name
 
-    def save(self, output: str) -> None:
-        result = helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, None)
-        graph = helper.make_graph(self._nodes, "tower", self._inputs, [result], self._constants)
+    def save(self, *outputs: str) -> None:
+        results = [helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, None) for output in outputs]
+        graph = helper.make_graph(self._nodes, "tower", self._inputs, results, self._constants)
         operators = [helper.make_opsetid("", 19), helper.make_opsetid(_RUNTIME_DOMAIN, 1)]
         model = helper.make_model(graph, opset_imports=operators, ir_version=9)
         self._path.write_bytes(model.SerializeToString())

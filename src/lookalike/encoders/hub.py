@@ -50,10 +50,11 @@ def snapshot(name: str, revision: str | None) -> Path:
 
 
 def _is_complete(folder: Path) -> bool:
-    has_text = FAMILIES[read_config(folder)["model_type"]].text is not None
+    config = read_config(folder)
+    has_text = FAMILIES[config["model_type"]].text is not None
     return (
         (folder / "model.safetensors").exists()
-        and any(folder.glob("*processor_config.json"))
+        and ("pretrained_cfg" in config or any(folder.glob("*processor_config.json")))  # timm has the former
         and (not has_text or any((folder / name).exists() for name in TOKENIZER_FILES))
     )
 

@@ -1,34 +1,16 @@
-"""A pretrained model on the CPU."""
+"""A model as users meet it: a backbone, and whatever tuning has added."""
 
-import hashlib
-import itertools
-import json
-import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
-from functools import cached_property
+import copy
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
 
-import numpy as np
-
-from lookalike.encoders.architectures import Architecture, Tower
-from lookalike.encoders.checkpoints import find_checkpoint
-from lookalike.encoders.choices import TEXT_MODELS, InputSize, ModelChoice, ModelName
-from lookalike.encoders.preprocessing import Preprocessing
-from lookalike.encoders.protocol import Pixels, Vectors
-from lookalike.encoders.runtime import open_session
-from lookalike.encoders.texts import Tokenizer
-from lookalike.encoders.weights import Weights
-from lookalike.errors import ModelError
-from lookalike.images.decoding import Decoded, PictureLike, read_picture
-from lookalike.parallel import as_finished, cores
-from lookalike.progress import log
-
-Input = TypeVar("Input")
-Pictures = Iterable[PictureLike | Decoded] | PictureLike
-_FEW = 4  # up to this many inputs are a query, and more are a bulk job
+from lookalike.encoders.backbone import Backbone, Pictures, digest
+from lookalike.encoders.choices import InputSize, ModelChoice, ModelName
+from lookalike.encoders.heads import Heads
+from lookalike.encoders.protocol import Vectors
+from lookalike.encoders.tunings import Tuning, is_tuned, read_tuning
+from lookalike.errors import ModelError, UsageError
 
 
 def load_model(
@@ -43,135 +25,87 @@ def load_model(
 
 
 class Model:
-    """An `Encoder` on ONNX Runtime. Each tower is loaded when it is first used."""
-
-    def __init__(self, choice: ModelChoice) -> None:
-        self._checkpoint = find_checkpoint(choice.name, choice.revision)
-        self._architecture = Architecture.read(self._checkpoint.folder)
-        self._sessions: dict[tuple[str, bool], Any] = {}
-        self._loading = threading.Lock()
-        self.choice = replace(choice, revision=self._checkpoint.revision)
-        self.precision = "fp32" if choice.speed == "exact" else "int8"
-        self.dimensions = self._architecture.dimensions
-        self.preprocessor = Preprocessing.read(self._checkpoint.folder, self._architecture, choice)
-        self.fingerprint = _digest(self._checkpoint.digest, self._architecture.vision, asdict(self.preprocessor))
+    def __init__(self, choice: ModelChoice, tuning: Tuning | None = None) -> None:
+        """`tuning` stands in for the folder that `choice` names."""
+        self.tuning = tuning = tuning or (read_tuning(Path(choice.name)) if is_tuned(choice.name) else None)
+        self.backbone = _tuned_backbone(choice, tuning) if tuning else Backbone(choice)
+        self.choice = replace(choice, revision=tuning.digest) if tuning else self.backbone.choice
+        self.heads = tuning.heads if tuning else Heads()
+        self._words = tuning.words if tuning else None
 
     def __repr__(self) -> str:
         return f"<Model {self.choice}, {self.dimensions} dimensions>"
 
     @property
+    def dimensions(self) -> int:
+        return self.heads.pictures.width(self.backbone.dimensions)
+
+    @property
+    def fingerprint(self) -> str:
+        """Vectors may be compared only if their models' fingerprints are equal."""
+        return fingerprint_with(self.backbone.fingerprint, self.heads)
+
+    @property
     def takes_text(self) -> bool:
-        return bool(self._architecture.text)
+        return self._words is not None or self.backbone.takes_text
+
+    @property
+    def for_text(self) -> "Model":
+        """The model in whose space texts search pictures. It is another only after tuning on labels."""
+        twin = copy.copy(self)
+        twin.heads = replace(self.heads, pictures=self.heads.described)
+        return twin
 
     def embed_images(self, pictures: Pictures) -> Vectors:
         """Paths, files' bytes or PIL images to (pictures, dimensions), each row of unit length."""
-        return self._embed_pictures("pictures", pictures).reshape(-1, self.dimensions)
+        return self.heads.pictures(self.backbone.embed_images(pictures))
 
     def embed_patches(self, pictures: Pictures) -> Vectors:
         """The last layer's patch tokens, of unit length: (pictures, rows, columns, width)."""
-        vision = self._architecture.vision
-        grid = (side // vision["patch_size"] for side in (self.preprocessor.height, self.preprocessor.width))
-        return self._embed_pictures("patches", pictures).reshape(-1, *grid, vision["hidden_size"])
-
-    def embed_pixels(self, pixels: Pixels) -> Vectors:
-        """Preprocessed pictures to (pictures, dimensions), on the calling thread alone."""
-        return np.concatenate([self._run("pictures", True, pixels=picture) for picture in pixels])
+        return self.backbone.embed_patches(pictures)
 
     def embed_texts(self, texts: Iterable[str] | str) -> Vectors:
         """Texts to (texts, dimensions), each row of unit length. Over-long text is cut, with a notice."""
-        tower = self.require_text()
-        with ThreadPoolExecutor(1) as loader:  # neither holds the interpreter's lock for long
-            tokenizer = loader.submit(lambda: self._tokenizer)
-            inputs = [texts] if isinstance(texts, str) else list(texts)
-            self._session("texts", bulk=len(inputs) > _FEW)
-        tokenize, table = tokenizer.result(), self._token_table
+        self.require_text()
+        if self.heads.are_split:
+            raise ModelError(
+                f"{self.choice.name} was tuned to match pictures with pictures, and texts do not compare with "
+                "those vectors. Embed both the texts and the pictures with `model.for_text`"
+            )
+        return self.text_vectors([texts] if isinstance(texts, str) else list(texts), self.backbone.embed_texts)
 
-        def embed(text: str, bulk: bool) -> Vectors:
-            ids, end = tokenize(text, bulk)
-            words = np.concatenate([table[token : token + 1] for token in ids]).astype(np.float32)
-            place = end if tower.pooling == "end token" else len(ids) - 1
-            return self._run("texts", bulk, words=words[None], end=np.array([place], np.int64))
+    def text_vectors(self, texts: Sequence[str], by_backbone: Callable[[Sequence[str]], Vectors]) -> Vectors:
+        """In the space of `for_text`. `by_backbone` may be a cache."""
+        return self._words(texts) if self._words else self.heads.texts(by_backbone(texts))
 
-        return _each(embed, inputs).reshape(-1, self.dimensions)
+    def embed_queries(self, texts: Sequence[str]) -> Vectors:
+        """Texts that a user searches by, in the space of `for_text`."""
+        if self._words:
+            for text in texts:
+                self._words.require_known(text)
+        return self.for_text.embed_texts(texts)
 
     def tokenize(self, text: str) -> list[int]:
-        """The padded token ids that the text tower is given."""
-        return self._tokenizer(text)[0]
+        """The token ids that the text tower is given."""
+        return self._words.vocabulary.numbers(text) if self._words else self.backbone.tokenize(text)
 
-    def require_text(self) -> Tower:
-        if self._architecture.family.text is None:
-            raise ModelError(
-                f"{self.choice.name} takes only pictures. The models that take text are "
-                f"{', '.join(TEXT_MODELS)}. To switch: `lookalike reindex --model {TEXT_MODELS[0]}`"
-            )
-        return self._architecture.family.text
-
-    @cached_property
-    def _tokenizer(self) -> Tokenizer:
-        settings = self.require_text().defaults | self._architecture.text
-        return Tokenizer(self._checkpoint.folder, settings["max_position_embeddings"])
-
-    @cached_property
-    def _token_table(self) -> Any:
-        """SigLIP 2's is 786 MB, of which a query reads a few rows."""
-        return self._weights(self.require_text()).rows("embeddings.token_embedding.weight")
-
-    def _weights(self, tower: Tower) -> Weights:
-        return Weights(self._checkpoint.folder, tower.prefix, self._architecture.family.names)
-
-    def _embed_pictures(self, kind: str, pictures: Pictures) -> Vectors:
-        def embed(picture: PictureLike | Decoded, bulk: bool) -> Vectors:
-            side = self.preprocessor.decode_side
-            decoded = picture if isinstance(picture, Decoded) else read_picture(picture, side)
-            return self._run(kind, bulk, pixels=self.preprocessor(decoded))
-
-        many = isinstance(pictures, Iterable) and not isinstance(pictures, str | bytes)
-        return _each(embed, pictures if many else [pictures])  # type: ignore[arg-type]
-
-    def _run(self, kind: str, bulk: bool, **inputs: Any) -> Vectors:
-        vectors: Vectors = self._session(kind, bulk).run(None, inputs)[0][0]
-        lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
-        if not (np.isfinite(lengths) & (lengths > 0)).all():
-            raise ModelError(f"{self.choice.name} gave a vector that is zero or NaN: its weights are damaged")
-        return vectors / lengths  # type: ignore[no-any-return]
-
-    def _session(self, kind: str, bulk: bool) -> Any:
-        with self._loading:
-            if (kind, bulk) not in self._sessions:
-                text_key = _digest(self._checkpoint.digest, self._architecture.text)
-                name = f"{text_key if kind == 'texts' else self.fingerprint}-{kind}-{self.precision}"
-                self._sessions[kind, bulk] = open_session(name, lambda path: self._write(kind, path), bulk)
-            return self._sessions[kind, bulk]
-
-    def _write(self, kind: str, path: Path) -> None:
-        from lookalike.encoders.transformer import Transformer
-
-        log.warning("Preparing %s for %s, once", self.choice, kind)
-        architecture, int8 = self._architecture, self.precision == "int8"
-        try:
-            if kind == "texts":
-                tower = self.require_text()
-                Transformer(path, tower, architecture.text, self._weights(tower), int8).write_text()
-            else:
-                tower = architecture.family.vision
-                transformer = Transformer(path, tower, architecture.vision, self._weights(tower), int8)
-                transformer.write_vision(self.preprocessor, patches=kind == "patches")
-        except ValueError as error:
-            raise ModelError(f"{self._checkpoint.folder}: the weights do not fit config.json ({error})") from None
+    def require_text(self) -> None:
+        if not self._words:
+            self.backbone.require_text()
 
 
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+def fingerprint_with(backbone: str, heads: Heads) -> str:
+    return digest(backbone, heads.pictures.digest) if heads.pictures else backbone
 
 
-def _each(embed: Callable[[Input, bool], Vectors], inputs: Iterable[Input]) -> Vectors:
-    """Embed a few inputs one after the other, and more of them side by side."""
-    rest = iter(inputs)
-    first = list(itertools.islice(rest, _FEW + 1))
-    if len(first) <= _FEW:
-        return np.array([embed(one, False) for one in first], np.float32)
-    with ThreadPoolExecutor(cores()) as pool:
-        jobs = enumerate(itertools.chain(first, rest))
-        finished = as_finished(lambda job: pool.submit(embed, job[1], True), jobs, 2 * cores())
-        vectors = {number: future.result() for (number, _), future in finished}
-    return np.array([vectors[number] for number in range(len(vectors))])
+def _tuned_backbone(choice: ModelChoice, tuning: Tuning) -> Backbone:
+    base = tuning.backbone
+    if choice.speed == "fast" or choice.input_size or choice.resize:
+        raise UsageError(
+            f"{choice.name} keeps the input that it was tuned with. "
+            "Give --speed fast, --input-size or --resize to `tune` instead"
+        )
+    backbone = Backbone(replace(base, speed=choice.speed), tuning.blocks)
+    if backbone.checkpoint.digest != tuning.backbone_digest:
+        raise ModelError(f"{choice.name} builds on {base.name}, whose weights have changed since. Restore them")
+    return backbone

@@ -1,4 +1,4 @@
-"""What the rest of the product asks of a model."""
+"""What the rest of the product asks of a backbone."""
 
 from collections.abc import Iterable
 from typing import Protocol, TypeAlias

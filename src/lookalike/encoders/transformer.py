@@ -37,18 +37,26 @@ class Transformer:
         self.width: int = settings["hidden_size"]
         self.heads: int = settings["num_attention_heads"]
 
-    def write_vision(self, preprocessing: Preprocessing, patches: bool) -> None:
-        """From `pixels` (height, width, 3) to the picture's vector, or to a vector for each patch."""
+    def write_vision(self, preprocessing: Preprocessing, kind: str, tap: int) -> None:
+        """From `pixels` (height, width, 3) to what `kind` names.
+
+        `pictures`: the vector. `patches`: one for each patch. `tokens`: the input of the block `tap`.
+        `tapped`: that input, and the vector.
+        """
         g = self.graph
         x, tokens = self._embed_patches(preprocessing)
         if "first norm/weight" in self.weights:
             x = self._norm(x, self.weights.norm("first norm"))
         has_class_token = self.tower.pooling == "class token"
-        if patches:
+        tapped = x = self._blocks(x, tokens, range(tap))
+        if kind == "tokens":
+            return g.save(tapped)
+        if kind == "patches":
             x = self._encode(x, tokens, keep=None)
             return g.save(g("Slice", x, [int(has_class_token)], [tokens], [1]))
-        x = self._encode(x, tokens, keep=[0] if has_class_token else None)
-        return g.save(self._project(x if has_class_token else self._pool_by_attention(x)))
+        x = self._encode(x, tokens, keep=[0] if has_class_token else None, first=tap)
+        vector = self._project(x if has_class_token else self._pool_by_attention(x))
+        return g.save(tapped, vector) if kind == "tapped" else g.save(vector)
 
     def write_text(self) -> None:
         """From `words`, the tokens' embeddings, to the vector read at the place `end`."""
@@ -77,17 +85,23 @@ class Transformer:
         class_token = self.weights["class token"].reshape(1, 1, -1) + positions[0]
         return g("Concat", class_token, x, axis=1), rows * columns + 1
 
-    def _encode(self, x: str, tokens: int, keep: str | list[int] | None, causal: bool = False) -> str:
-        """All blocks and the last norm. Given `keep`, the last block computes only that token."""
-        depth = self.settings["num_hidden_layers"]
+    def _encode(self, x: str, tokens: int, keep: str | list[int] | None, causal: bool = False, first: int = 0) -> str:
+        """The blocks from `first` on, and the last norm. Given `keep`, the last block computes only that token."""
         mask = np.triu(np.full((1, 1, tokens, tokens), -1e30), 1) if causal else None
-        for number in range(depth):
+        x = self._blocks(x, tokens, range(first, self.settings["num_hidden_layers"]), keep, mask)
+        return self._norm(x, self.weights.norm("last norm"))
+
+    def _blocks(
+        self, x: str, tokens: int, numbers: range, keep: str | list[int] | None = None, mask: Any = None
+    ) -> str:
+        depth = self.settings["num_hidden_layers"]
+        for number in numbers:
             block = self.weights.block(number)
             block = condition(block, self.heads) if self.int8 else block
             # In early blocks, a picture's blank patches and its busy ones differ too much for one step.
             is_uneven = "patch_size" in self.settings and number < depth / 3
             x = self._block(x, block, tokens, keep if number == depth - 1 else None, mask, is_uneven)
-        return self._norm(x, self.weights.norm("last norm"))
+        return x
 
     def _block(
         self, x: str, block: Block, tokens: int, keep: str | list[int] | None, mask: Any, is_uneven: bool

@@ -1,6 +1,7 @@
 """Reading a tower's tensors from safetensors, under names that are the same for every family."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -38,10 +39,24 @@ class Block:
     up: Linear
     down: Linear
 
+    def tensors(self, number: int) -> dict[str, Floats]:
+        parts = ((part.name, getattr(self, part.name)) for part in fields(self))
+        return {f"{number}/{name}/{half}": one for name, part in parts for half, one in part._asdict().items()}
+
+    def with_tensors(self, number: int, tensors: Mapping[str, Floats]) -> "Block":
+        block = self
+        for key in self.tensors(number).keys() & tensors.keys():
+            _, name, half = key.split("/")
+            block = replace(block, **{name: getattr(block, name)._replace(**{half: tensors[key]})})
+        return block
+
 
 class Weights:
-    def __init__(self, folder: Path, prefix: str, names: dict[str, str]) -> None:
-        self._folder, self._prefix, self._names = folder, prefix, names
+    def __init__(
+        self, folder: Path, prefix: str, names: dict[str, str], tuned: Mapping[str, Floats] | None = None
+    ) -> None:
+        """`tuned` has blocks' tensors, as `Block.tensors` names them, to use in the place of the folder's."""
+        self._folder, self._prefix, self._names, self._tuned = folder, prefix, names, tuned or {}
         self._files: dict[str, Any] = {}
         for path in weight_files(folder):
             try:
@@ -93,10 +108,10 @@ class Weights:
             up=self.linear(f"{at}/mlp.fc1"),
             down=self.linear(f"{at}/mlp.fc2"),
         )
-        if f"{at}/layer_scale1.lambda1" not in self:
-            return block
-        return replace(
-            block,
-            output=block.output.scaled(self[f"{at}/layer_scale1.lambda1"]),
-            down=block.down.scaled(self[f"{at}/layer_scale2.lambda1"]),
-        )
+        if f"{at}/layer_scale1.lambda1" in self:
+            block = replace(
+                block,
+                output=block.output.scaled(self[f"{at}/layer_scale1.lambda1"]),
+                down=block.down.scaled(self[f"{at}/layer_scale2.lambda1"]),
+            )
+        return block.with_tensors(number, self._tuned)

@@ -93,7 +93,8 @@ def _reading(run: Run) -> str:
     share += f", and one of the first ten for {tenth:.1%}"
     if tenth >= 0.9 and tenth - first >= 0.15:
         can_rerank = run.label and run.pictures_per_second and not run.before_reranking
-        return f"{share}. The space is right and the order noisy: {'try --rerank, or ' if can_rerank else ''}tune."
+        remedy = "--rerank, or `lookalike tune`" if can_rerank else "`lookalike tune`"
+        return f"{share}. The space is right and the order noisy: try {remedy}."
     if tenth < 0.5:
         return f"{share}. The model does not see what makes these alike: check the labels, or try another model."
-    return f"{share}. Compare other models, or tune one on this data."
+    return f"{share}. Compare other models, or run `lookalike tune` on this data."

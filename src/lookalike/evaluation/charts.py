@@ -1,7 +1,8 @@
-"""Two small charts as inline SVG."""
+"""Small charts as inline SVG."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,3 +82,48 @@ def _chart(
         f'<svg viewBox="0 0 490 252" role="img" aria-label="{as_html(title)}" font-size="12" fill="currentColor">'
         f"{''.join([*ticks, *marks])}</svg></figure>"
     )
+
+
+def lines(title: str, axis: str, series: Mapping[str, Sequence[tuple[float, float]]]) -> str:
+    everything = np.array([point for points in series.values() for point in points])
+    (left, low), (right, high) = everything.min(axis=0), everything.max(axis=0)
+    left, low, high = min(left, 0), low - 0.05 * (high - low) - 1e-3, high + 0.05 * (high - low) + 1e-3
+    x, y = _scale(left, right, _LEFT, _RIGHT), _scale(low, high, _BOTTOM, _TOP)
+    marks = []
+    for colour, points in zip(COLOURS, series.values(), strict=False):
+        placed = [(x(a), y(b)) for a, b in points]
+        marks.append(f'<polyline points="{_points(placed)}" fill="none" stroke="{colour}" stroke-width="2"/>')
+        marks += (f'<circle cx="{a:.1f}" cy="{b:.1f}" r="3" fill="{colour}"/>' for a, b in placed if len(placed) < 30)
+    across = [(x(at), f"{at:,.0f}") for at in np.unique(np.linspace(left, right, 6).round())]
+    return _chart(title, axis, across, [(y(at), f"{at:.3f}") for at in np.linspace(low, high, 6)], marks, series)
+
+
+class Scatter(NamedTuple):
+    title: str
+    points: Floats  # (items, 2)
+    names: list[str]  # each gets a colour
+    is_paired: bool  # whether the first half is joined to the second
+
+    @classmethod
+    def by_pca(cls, title: str, sides: Sequence[Any], names: list[str]) -> "Scatter":
+        """Pictures and texts lie in two clouds far apart, so each side is centred and scaled on its own."""
+        centred = [side - side.mean(axis=0) for side in sides]
+        vectors = np.concatenate([side / (side.std() or 1) for side in centred])
+        left, lengths, _ = np.linalg.svd(np.pad(vectors, ((0, 0), (0, 1))), full_matrices=False)
+        return cls(title, (left * lengths)[:, :2], names, len(sides) > 1)
+
+
+def scatter(drawn: Scatter) -> str:
+    low, high = drawn.points.min(axis=0), drawn.points.max(axis=0) + 1e-9
+    x, y = _scale(low[0], high[0], 12, _RIGHT), _scale(low[1], high[1], _BOTTOM, _TOP)
+    places = [(x(a), y(b)) for a, b in drawn.points]
+    colours = {name: COLOURS[n % len(COLOURS)] for n, name in enumerate(sorted(set(drawn.names)))}
+    pairs = zip(places, places[len(places) // 2 :], strict=False) if drawn.is_paired else ()
+    marks = [f'<polyline points="{_points(pair)}" stroke="#8886"/>' for pair in pairs]
+    marks += (
+        f'<circle cx="{a:.1f}" cy="{b:.1f}" r="3.5" fill="{colours[name]}" fill-opacity=".8">'
+        f"<title>{as_html(name)}</title></circle>"
+        for (a, b), name in zip(places, drawn.names, strict=True)
+    )
+    legend = colours if sum(map(len, colours)) < 60 else ()
+    return _chart(drawn.title, "" if legend else "a colour for each class", [], [], marks, legend)

@@ -1,7 +1,7 @@
 """`evaluate`: read the data, check it, embed it with each model, and judge each task."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import Any, Unpack
@@ -14,6 +14,7 @@ from lookalike.datasets.labelled import Dataset
 from lookalike.datasets.options import TableArguments
 from lookalike.encoders.choices import InputSize, ModelChoice, ModelName
 from lookalike.encoders.model import Model
+from lookalike.encoders.tunings import mark_of
 from lookalike.errors import PictureError, SourceError, UsageError
 from lookalike.evaluation import protocols
 from lookalike.evaluation.advice import advise, compare
@@ -26,6 +27,7 @@ from lookalike.evaluation.runs import Job, Judge, Run
 from lookalike.evaluation.scoring import Geometry, Matrix, check_vectors
 from lookalike.evaluation.tasks import TASKS, Task, codes
 from lookalike.evaluation.vectors import Embedded, VectorCache
+from lookalike.images.decoding import Decoded
 from lookalike.metrics import Integers
 from lookalike.progress import count
 from lookalike.results import Skipped
@@ -48,6 +50,7 @@ def evaluate(
     protocol: str | None = None,
     distance: str = "cosine",
     count_identical: bool = False,
+    include_trained: bool = False,
     rerank: bool = False,
     precision: float = 0.9,
     fail_under: str | Sequence[str] | Mapping[str, float] | None = None,
@@ -74,9 +77,7 @@ def evaluate(
         raise UsageError("the distance is for ready vectors: a model's have unit length, where both rank alike")
     if data.vectors is not None and (_listed(model) or _listed(speed) or rerank):
         raise UsageError("ready vectors are judged as they are, with no model and no re-ranking")
-    for standard, own in (("split", split_column), ("role", role_column)):
-        if own is not None:  # the empty text sets aside a column that has the name, and another meaning
-            data = data.with_columns(**{standard: data.required(own) if own else np.full(len(data), "", object)})
+    data = protocols.with_own_columns(data, split_column, role_column)
     if protocol:
         data = exhibits.data = protocols.as_reid(data, label_columns[0] if label_columns else "label")
         label_columns[:1] = ["label"]
@@ -85,7 +86,9 @@ def evaluate(
     plan = Plan(data, protocols.select(data, split, notes), label_columns, _listed(task), bool(protocol))
     judge = Judge(data, names, _listed(by), precision, notes)
     if data.vectors is None:
-        runs, unreadable, embedded = _judge_models(judge, plan, exhibits, choices, count_identical, rerank)
+        runs, unreadable, embedded = _judge_models(
+            judge, plan, exhibits, choices, count_identical, include_trained, rerank
+        )
     else:
         runs, unreadable, embedded = _judge_vectors(judge, plan, data.vectors, distance == "euclidean"), [], 0
     skipped = data.skipped + unreadable
@@ -133,7 +136,13 @@ def _judge_vectors(judge: Judge, plan: Plan, vectors: Matrix, is_euclidean: bool
 
 
 def _judge_models(
-    judge: Judge, plan: Plan, exhibits: Exhibits, choices: list[ModelChoice], count_identical: bool, rerank: bool
+    judge: Judge,
+    plan: Plan,
+    exhibits: Exhibits,
+    choices: list[ModelChoice],
+    count_identical: bool,
+    include_trained: bool,
+    rerank: bool,
 ) -> tuple[list[Run], list[Skipped], int]:
     """The runs, the pictures that could not be read, and how much had to be embedded."""
     data, notes = plan.data, judge.notes
@@ -143,20 +152,21 @@ def _judge_models(
         for model in models:
             model.require_text()
     with ExitStack() as stack:
-        caches = [stack.enter_context(closing(VectorCache(model))) for model in models]
+        caches = [stack.enter_context(closing(VectorCache(model.backbone))) for model in models]
         pictures = [cache.pictures(data, plan.chosen.rows) for cache in caches]
         unreadable = list(dict.fromkeys(skipped for found in pictures for skipped in found.skipped))
         usable, content = _contents(data, plan.chosen, pictures)
         if not usable.any():
             raise SourceError(f"{data.name}: no picture can be read, such as {unreadable[0]}")
         notes += protocols.copies_notes(data, plan.chosen, content, count_identical)
+        if not include_trained:
+            plan.silence(_trained_on(data, models, pictures[0]), notes)
         tasks = plan.tasks(usable, None if count_identical else content, notes)
         exhibits.use(plan.captions, caches[0], pictures[0])
         jobs: list[Job] = []
-        for cache, found in zip(caches, pictures, strict=True):
+        for model, cache, found in zip(models, caches, pictures, strict=True):
             read = partial(exhibits.picture, side=cache.model.preprocessor.decode_side)
-            reranker = Reranker(cache.model, found.vectors, read) if rerank else None
-            jobs += _model_jobs(plan, tasks, cache, found, reranker, notes)
+            jobs += _model_jobs(plan, tasks, model, cache, found, read if rerank else None, notes)
         return _judge_all(judge, jobs), unreadable, sum(cache.embedded for cache in caches)
 
 
@@ -176,16 +186,31 @@ def _contents(data: Dataset, chosen: Selection, pictures: Sequence[Embedded]) ->
     return usable, codes((digests[row], data.boxes[row]) if row in digests else "" for row in range(len(data)))
 
 
+def _trained_on(data: Dataset, models: Sequence[Model], pictures: Embedded) -> Mask:
+    marks = frozenset[bytes]().union(*(model.tuning.trained_on for model in models if model.tuning))
+    rows = [row for row, digest in pictures.digests.items() if marks and mark_of(digest, data.boxes[row]) in marks]
+    return np.isin(np.arange(len(data)), rows)
+
+
 def _model_jobs(
-    plan: Plan, tasks: list[Task], cache: VectorCache, pictures: Embedded, reranker: Reranker | None, notes: list[str]
+    plan: Plan,
+    tasks: list[Task],
+    model: Model,
+    cache: VectorCache,
+    pictures: Embedded,
+    read: Callable[[int], Decoded] | None,
+    notes: list[str],
 ) -> Iterator[Job]:
-    name, texts = str(cache.model.choice), None
+    """Given `read`, pictures' rankings are re-ranked."""
+    name, texts, vectors = str(model.choice), None, model.heads.pictures(pictures.vectors)
+    described = model.heads.described(pictures.vectors) if model.heads.are_split else vectors
+    reranker = Reranker(model, vectors, read) if read else None
     for task in tasks:
         if task.label:
-            yield Job(task, Geometry(pictures.vectors, pictures.vectors), name, cache.rate, reranker)
-        elif cache.model.takes_text:
-            texts = cache.texts(plan.captions) if texts is None else texts
-            sides = (texts, pictures.vectors) if task.name == "text-to-image" else (pictures.vectors, texts)
+            yield Job(task, Geometry(vectors, vectors), name, cache.rate, reranker)
+        elif model.takes_text:
+            texts = model.text_vectors(plan.captions, cache.texts) if texts is None else texts
+            sides = (texts, described) if task.name == "text-to-image" else (described, texts)
             yield Job(task, Geometry(*sides), name, cache.rate, None)
         else:
             notes.append(f"{name} takes no text, so it is not judged on the captions.")

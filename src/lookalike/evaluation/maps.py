@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
@@ -18,7 +19,7 @@ from lookalike.datasets.cells import as_cell
 from lookalike.datasets.options import TableArguments, given_options
 from lookalike.datasets.values import as_text
 from lookalike.encoders.choices import InputSize, ModelName
-from lookalike.encoders.model import load_model
+from lookalike.encoders.model import Model, load_model
 from lookalike.encoders.protocol import Vectors
 from lookalike.errors import SourceError, UsageError, suggestion
 from lookalike.evaluation import protocols
@@ -127,10 +128,12 @@ def draw_map(
     if isinstance(source, Collection):
         if model or speed or input_size or resize or given_options(table_options):
             raise UsageError("a collection is drawn from its own vectors: a model and table options go with a dataset")
-        sample = _from_collection(source, split, limit)
+        sample = _from_collection(source, split, limit, captions)
     else:
-        choice = {"speed": speed, "input_size": input_size, "resize": resize}
-        sample = _from_dataset(Exhibits(source, table_options), split, limit, colour_by, model, choice)
+        choice: dict[str, Any] = {"speed": speed, "input_size": input_size, "resize": resize}
+        sample = _from_dataset(
+            Exhibits(source, table_options), split, limit, colour_by, captions, partial(load_model, model, **choice)
+        )
     size = len(sample.vectors)
     if not size:
         raise SourceError(f"{sample.title} has nothing to draw")
@@ -159,8 +162,8 @@ def _column(columns: dict[str, Any], name: str, is_required: bool) -> str | None
     return found
 
 
-def _from_collection(collection: Collection, split: str | None, limit: int) -> _Sample:
-    matches, vectors, total = collection.sample(limit, where={"split": split} if split else None)
+def _from_collection(collection: Collection, split: str | None, limit: int, by_text: bool) -> _Sample:
+    matches, vectors, total = collection.sample(limit, where={"split": split} if split else None, for_text=by_text)
     names = dict.fromkeys(name for match in matches for name in match.metadata)
     return _Sample(
         collection.folder.name,
@@ -170,12 +173,12 @@ def _from_collection(collection: Collection, split: str | None, limit: int) -> _
         {name: [as_text(as_cell(match.metadata.get(name))) for match in matches] for name in names},
         [match.captions for match in matches],
         lambda n: collection.thumbnail(matches[n]),
-        lambda texts: collection.model.embed_texts(texts),
+        lambda texts: collection.model.for_text.embed_texts(texts),
     )
 
 
 def _from_dataset(
-    exhibits: Exhibits, split: str | None, limit: int, colour_by: str | None, model: ModelName | None, choice: Any
+    exhibits: Exhibits, split: str | None, limit: int, colour_by: str | None, by_text: bool, load: Callable[[], Model]
 ) -> _Sample:
     data = exhibits.data
     _column(data.columns, colour_by or "", is_required=bool(colour_by))  # before any embedding
@@ -183,12 +186,14 @@ def _from_dataset(
     rows = np.sort(np.random.default_rng(0).permutation(everything)[:limit])
     vectors, embed_texts = data.vectors, None
     if vectors is None:
-        with closing(VectorCache(load_model(model, **choice))) as cache:
+        model = load()
+        with closing(VectorCache(model.backbone)) as cache:
             pictures = cache.pictures(data, rows)
         exhibits.use([], cache, pictures)
         if skipped := data.skipped + pictures.skipped:
             log.warning("Left out %s: %s", count(len(skipped), "picture"), protocols.some(skipped))
-        rows, vectors, embed_texts = np.array(sorted(pictures.digests), int), pictures.vectors, cache.texts
+        rows, vectors = np.array(sorted(pictures.digests), int), model.heads.for_gallery(by_text)(pictures.vectors)
+        embed_texts = partial(model.text_vectors, by_backbone=cache.texts)
     else:
         check_vectors(data, rows, is_euclidean=False)
     return _Sample(

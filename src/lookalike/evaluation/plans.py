@@ -1,26 +1,46 @@
 """Which tasks a dataset allows."""
 
+from dataclasses import replace
+
 from lookalike.datasets.labelled import Dataset
 from lookalike.errors import SourceError
 from lookalike.evaluation import protocols
 from lookalike.evaluation.protocols import Mask, Selection
 from lookalike.evaluation.tasks import TASKS, Task
 from lookalike.metrics import Integers
+from lookalike.progress import count
 
 
 class Plan:
     def __init__(self, data: Dataset, chosen: Selection, labels: list[str], wanted: list[str], reid: bool) -> None:
         self.data, self.chosen, self._wanted, self._reid = data, chosen, wanted or TASKS, reid
         self.captions: list[str] = []
+        self._is_silent: Mask | None = None
         self._labels = labels
         if not labels and data.column("label") is not None:
             self._labels = ["label"]
         elif not labels and len(set(data.ids)) < len(data):
             self._labels = ["id"]  # the pictures of one product match
 
+    def silence(self, rows: Mask, notes: list[str]) -> None:
+        """Keep the pictures that a model was tuned on from asking. They can still be found."""
+        chosen = self.chosen
+        if not (silenced := rows & chosen.is_query).any():
+            return
+        if silenced.sum() == chosen.is_query.sum():
+            raise SourceError(
+                f"{self.data.name}: the model was tuned on every query here, so its figures would flatter it. "
+                "Judge other pictures, or give --include-trained"
+            )
+        notes.append(
+            f"Not scored as queries: {count(silenced.sum(), 'picture')} that a model was tuned on "
+            "(--include-trained scores them)."
+        )
+        self.chosen, self._is_silent = replace(chosen, is_query=chosen.is_query & ~rows), rows
+
     def tasks(self, usable: Mask, content: Integers | None, notes: list[str]) -> list[Task]:
         data, rows = self.data, self.chosen.rows
-        self.captions, by_caption = protocols.caption_tasks(data, rows[usable[rows]])
+        self.captions, by_caption = protocols.caption_tasks(data, rows[usable[rows]], self._is_silent)
         tasks, refusals = [], []
         for label in self._labels if TASKS[0] in self._wanted else ():
             try:

@@ -44,6 +44,14 @@ class Selection:
         return np.flatnonzero(self.is_query | self.is_gallery)
 
 
+def with_own_columns(data: Dataset, split: str | None, role: str | None) -> Dataset:
+    """The empty text sets aside a column that has the standard name, and another meaning."""
+    for standard, own in (("split", split), ("role", role)):
+        if own is not None:
+            data = data.with_columns(**{standard: data.required(own) if own else np.full(len(data), "", object)})
+    return data
+
+
 def in_split(data: Dataset, split: str | None) -> tuple[str | None, Mask, Mask]:
     """The split to judge, its rows, and the rows of train. `all` takes every row."""
 
@@ -68,7 +76,7 @@ def select(data: Dataset, split: str | None, notes: list[str]) -> Selection:
     aside = data.required("split")[~judged] if split else ()
     if strays := [name or "(empty)" for name in aside if fold(name) not in SPLITS]:
         notes.append(f"Left out {count(len(strays), 'picture')} with an unknown split: {some(strays)}.")
-    queries, gallery = _roles(data)
+    queries, gallery = roles(data)
     has_roles = bool(((queries | gallery) & judged).any())
     if not has_roles:
         return Selection(split, judged, judged, False, is_train & ~judged)
@@ -83,15 +91,15 @@ def select(data: Dataset, split: str | None, notes: list[str]) -> Selection:
     return Selection(split, queries & judged, gallery & judged, True, is_train & ~judged)
 
 
-def _roles(data: Dataset) -> tuple[Mask, Mask]:
+def roles(data: Dataset) -> tuple[Mask, Mask]:
     if (column := data.column("role")) is not None:
-        roles = [fold(role) for role in column]
-        if unknown := set(roles) - set(_ROLES):
+        given = [fold(role) for role in column]
+        if unknown := set(given) - set(_ROLES):
             raise SourceError(
                 f"{data.name}: a role is query, gallery or both, not {some(sorted(unknown))}. "
                 "If the column means something else, give --role-column ''"
             )
-        flags = np.array([_ROLES[role] for role in roles], bool)
+        flags = np.array([_ROLES[role] for role in given], bool)
         return flags[:, 0], flags[:, 1]
     queries, gallery = (  # as in Open Metric Learning's tables
         np.zeros(len(data), bool) if column is None else np.array([fold(flag) in _TRUE for flag in column])
@@ -190,8 +198,11 @@ def _spans_several(classes: Integers, ids: Integers) -> bool:
     return bool(np.mean(products > 1) > 0.5)
 
 
-def caption_tasks(data: Dataset, rows: Integers) -> tuple[list[str], list[Task]]:
-    """The distinct captions, which are the rows of the text side, and the two tasks between them and pictures."""
+def caption_tasks(data: Dataset, rows: Integers, is_silent: Mask | None = None) -> tuple[list[str], list[Task]]:
+    """The distinct captions, which are the rows of the text side, and the two tasks between them and pictures.
+
+    Rows that are silent can be found, but neither they nor their captions ask.
+    """
     spellings: dict[str, str] = {}
     pairs = dict.fromkeys(
         (place, spellings.setdefault(fold(caption), caption))
@@ -201,15 +212,18 @@ def caption_tasks(data: Dataset, rows: Integers) -> tuple[list[str], list[Task]]
     if len(spellings) < 2:
         return [], []
     places, numbers = np.array([place for place, _ in pairs]), codes(caption for _, caption in pairs)
-    described = np.unique(places)
+    asks = np.ones(len(places), bool) if is_silent is None else ~is_silent[rows[places]]
+    described = np.unique(places[asks])
+    if not len(described):
+        return [], []
     to_image = Task(
         "text-to-image",
-        f"{count(len(pairs), 'caption')} against {count(len(rows), 'picture')}",
+        f"{count(asks.sum(), 'caption')} against {count(len(rows), 'picture')}",
         None,
-        numbers,
+        numbers[asks],
         rows,
-        rows[places],
-        Relation.of(numbers, numbers, places),
+        rows[places[asks]],
+        Relation.of(numbers[asks], numbers, places),
     )
     to_text = Task(
         "image-to-text",

@@ -8,7 +8,7 @@ from lookalike.evaluation.reports import Report, breakdown_table, figures_table
 from lookalike.evaluation.runs import Miss, Run
 from lookalike.sheets import as_html, document, figure
 
-_STYLE = """
+STYLE = """
 body { max-width: 1100px; margin: 24px auto !important; padding: 0 16px; line-height: 1.45 }
 h2 { margin: 40px 0 0; padding-top: 16px; border-top: 1px solid #8886 }
 .table { overflow-x: auto }
@@ -27,17 +27,17 @@ th, td { padding: 3px 24px 3px 0; text-align: start; border-bottom: 1px solid #8
 
 
 def page(report: Report) -> str:
-    parts = [*_list("Advice", report.advice), *_list("The data", report.notes)]
+    parts = [*html_list("Advice", report.advice), *html_list("The data", report.notes)]
     for rivals in by_task(report.runs):
         parts += _section(report, rivals)
-    return document(f"Retrieval on {report.title}", "".join(parts), _STYLE)
+    return document(f"Retrieval on {report.title}", "".join(parts), STYLE)
 
 
 def _section(report: Report, rivals: Sequence[Run]) -> Iterator[str]:
     best = best_of(rivals)
     yield f"<h2>{best.task}</h2><p>{as_html(best.description)}. In brackets: 95% intervals.</p>"
-    yield _table(figures_table(rivals))
-    yield from _list("", list(report.remarks(rivals)))
+    yield html_table(figures_table(rivals))
+    yield from html_list("", list(report.remarks(rivals)))
     yield '<div class="charts">' + charts.recall_curves({run.model: run.evidence.curve for run in rivals})
     for run in rivals:
         scores, threshold = (
@@ -49,10 +49,10 @@ def _section(report: Report, rivals: Sequence[Run]) -> Iterator[str]:
 
     of_best = f": {as_html(best.model)}"
     for column in best.breakdown:
-        yield f"<h3>By {as_html(column)}, weakest first{of_best}</h3>{_table(breakdown_table(best, column))}"
+        yield f"<h3>By {as_html(column)}, weakest first{of_best}</h3>{html_table(breakdown_table(best, column))}"
     if best.evidence.confused:
         rows = [[asked, found, f"{times:,}"] for asked, found, times in best.evidence.confused]
-        yield f"<h3>Most confused{of_best}</h3>{_table([['query', 'top result', 'times'], *rows])}"
+        yield f"<h3>Most confused{of_best}</h3>{html_table([['query', 'top result', 'times'], *rows])}"
     if best.evidence.worst:
         yield f"<h3>Worst queries{of_best}</h3><p>The query, what it found, and what it should have found.</p>"
         yield from (_miss(report, best.task, miss) for miss in best.evidence.worst)
@@ -69,13 +69,13 @@ def _miss(report: Report, task: str, miss: Miss) -> str:
     return f'<div class="miss">{"".join(cards)}</div>'
 
 
-def _list(heading: str, sentences: Sequence[str]) -> Iterator[str]:
+def html_list(heading: str, sentences: Sequence[str]) -> Iterator[str]:
     if sentences:
         yield f"<h3>{heading}</h3>" if heading else ""
         yield f"<ul>{_each('li', sentences)}</ul>"
 
 
-def _table(rows: Sequence[Sequence[str]]) -> str:
+def html_table(rows: Sequence[Sequence[str]]) -> str:
     body = "".join(f"<tr>{_each('td' if number else 'th', row)}</tr>" for number, row in enumerate(rows))
     return f'<div class="table"><table>{body}</table></div>'
 

@@ -3,18 +3,20 @@
 import hashlib
 import statistics
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from lookalike.collection.pipeline import Pipeline, Read
+from lookalike.datasets.contents import read_content
 from lookalike.datasets.labelled import Dataset
+from lookalike.encoders.backbone import Backbone
 from lookalike.encoders.cache import cache_folder, exclusively
-from lookalike.encoders.model import Model
 from lookalike.encoders.protocol import Pixels, Vectors
 from lookalike.encoders.runtime import GRAPH_VERSION
+from lookalike.errors import PictureError
 from lookalike.metrics import Integers
 from lookalike.parallel import cores
 from lookalike.progress import progress
@@ -24,7 +26,7 @@ from lookalike.store.database import Database, to_blob
 from lookalike.store.staging import Task
 
 _TEXT = "text"  # in the place of a box
-_TEXTS_A_COMMIT = 128
+_A_COMMIT = 128
 _ENOUGH_TO_TIME = 16
 
 
@@ -38,7 +40,7 @@ class Embedded:
 class _Timed:
     """An encoder that notes how long each picture takes."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Backbone) -> None:
         self.fingerprint, self.dimensions = model.fingerprint, model.dimensions
         self.preprocessor, self._model = model.preprocessor, model
         self.seconds: list[float] = []
@@ -56,7 +58,7 @@ class _Timed:
 class VectorCache:
     """A store like a collection's, with no items. Several processes may use one at once."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Backbone) -> None:
         self.model, self.embedded = model, 0
         folder = cache_folder() / "vectors" / f"{model.fingerprint}-{model.precision}-v{GRAPH_VERSION}"
         self._db, self._rate_file = Database(str(folder)), folder / "rate"
@@ -95,20 +97,36 @@ class VectorCache:
         return found
 
     def texts(self, texts: Sequence[str]) -> Vectors:
-        db, space = self._db, self._space
-        digests = [hashlib.sha256(to_blob(text)).digest() for text in texts]
-        with db.errors():
-            new = [n for n, digest in enumerate(digests) if spaces.find_vector(db, space, digest, _TEXT) is None]
-            with progress("Embedding", len(new), "texts") as advance:
-                for start in range(0, len(new), _TEXTS_A_COMMIT):
-                    batch = new[start : start + _TEXTS_A_COMMIT]
-                    vectors = self.model.embed_texts([texts[n] for n in batch])
-                    with db.writing():
-                        for n, vector in zip(batch, vectors, strict=True):
-                            spaces.save_vector(db, space, digests[n], _TEXT, vector)
-                    advance(len(batch))
-            self.embedded += len(new)
-            return np.array([spaces.find_vector(db, space, digest, _TEXT) for digest in digests])
+        names = [(hashlib.sha256(to_blob(text)).digest(), _TEXT) for text in texts]
+        return self.named(names, lambda places: self.model.embed_texts(texts[n] for n in places), "texts")
+
+    def named(self, names: Sequence[tuple[bytes, str]], embed: Callable[[list[int]], Vectors], unit: str) -> Vectors:
+        """The vectors of a digest and a box each. `embed` is given the places of those that are not cached."""
+        new = [n for n, name in enumerate(names) if not self.has(*name)]
+        with progress("Embedding", len(new), unit) as advance:
+            for start in range(0, len(new), _A_COMMIT):
+                batch = new[start : start + _A_COMMIT]
+                self.save([(*names[n], vector) for n, vector in zip(batch, embed(batch), strict=True)])
+                advance(len(batch))
+        with self._db.errors():
+            found = [spaces.find_vector(self._db, self._space, *name) for name in names]
+        return np.array(found, np.float32).reshape(-1, self.model.dimensions)
+
+    def has(self, digest: bytes, box: str) -> bool:
+        with self._db.errors():
+            return spaces.find_vector(self._db, self._space, digest, box) is not None
+
+    def save(self, vectors: Iterable[tuple[bytes, str, Vectors]]) -> None:
+        with self._db.writing():
+            self.embedded += sum(spaces.save_vector(self._db, self._space, *entry) for entry in vectors)
+
+    def share_known(self, data: Dataset, rows: Integers) -> float:
+        """How much of these pictures is cached. It fetches nothing."""
+        known = 0
+        for row in rows.tolist():
+            with suppress(PictureError), (content := read_content(data.locations[row])).file:
+                known += self.has(content.digest, data.boxes[row])
+        return known / len(rows)
 
     def thumbnail(self, digest: bytes, box: str) -> bytes | None:
         with self._db.errors():

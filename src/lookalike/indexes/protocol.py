@@ -8,17 +8,30 @@ from numpy.typing import NDArray
 from lookalike.encoders.protocol import Vectors
 from lookalike.filters import Filter
 
+Rows = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
 
 class Neighbours(NamedTuple):
     """Best first, and by key where scores tie."""
 
-    keys: NDArray[np.int64]
+    keys: Rows
     scores: NDArray[np.float32]  # cosines
+
+    @classmethod
+    def best(cls, keys: Rows, scores: NDArray[np.float32], k: int) -> "Neighbours":
+        if len(scores) > max(k, 100):
+            contenders = scores >= np.partition(scores, -k)[-k]
+            keys, scores = keys[contenders], scores[contenders]
+        order = np.lexsort((keys, -scores))[:k]
+        return cls(keys[order], scores[order])
 
 
 class Index(Protocol):
+    """Both are called within one of the store's transactions, by one thread at a time."""
+
     def catch_up(self) -> None:
         """Apply the store's writes since the last call."""
 
-    def search(self, queries: Vectors, k: int, where: Filter) -> list[Neighbours]:
+    def search(self, queries: Vectors, k: int, where: Filter, by_text: bool) -> list[Neighbours]:
         """For each of the (queries, dimensions), the k nearest items that pass, or all if fewer do."""

@@ -8,10 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from lookalike.images.boxes import Box
-from lookalike.images.formats import is_url
 from lookalike.results import Match
-from lookalike.store.database import Database, to_json, to_text
+from lookalike.store.database import Database, to_blob, to_json, to_text
 from lookalike.store.schema import KEPT_PICTURES
 
 
@@ -23,6 +25,7 @@ class Item(NamedTuple):
     source: int
     metadata: dict[str, Any]
     captions: list[str]
+    location: str  # as it is stored
 
     def as_match(self, score: float) -> Match:
         return Match(self.id, self.path, score, self.metadata, self.captions, self.box, self.key)
@@ -41,14 +44,27 @@ def read_items(db: Database, keys: Sequence[int]) -> dict[int, Item]:
             path_of(db, to_text(location)),
             Box.of(box) if box else None,
             source,
-            *map(json.loads, texts),
+            json.loads(metadata),
+            [] if captions == "[]" else json.loads(captions),
+            to_text(location),
         )
-        for key, name, location, box, source, *texts in rows
+        for key, name, location, box, source, metadata, captions in rows
     }
 
 
-def all_keys(db: Database) -> list[int]:
-    return [key for (key,) in db.execute("SELECT key FROM items ORDER BY key")]
+def all_keys(db: Database) -> NDArray[np.int64]:
+    return np.fromiter((key for (key,) in db.execute("SELECT key FROM items ORDER BY key")), np.int64)
+
+
+def spread_keys(db: Database, how_many: int) -> list[int]:
+    """Up to so many, from all over the collection, without reading the rest."""
+    steps = np.linspace(db.one("SELECT min(key) FROM items") or 0, db.one("SELECT max(key) FROM items") or 0, how_many)
+    found = (db.one("SELECT min(key) FROM items WHERE key >= ?", (step,)) for step in set(steps.astype(int).tolist()))
+    return sorted(set(filter(None, found)))
+
+
+def keys_of(db: Database, name: str) -> list[int]:
+    return [key for (key,) in db.execute("SELECT key FROM items WHERE id = ?", (to_blob(name),))]
 
 
 def count_items(db: Database) -> int:
@@ -109,8 +125,8 @@ def item_thumbnail(db: Database, key: int) -> bytes | None:
 
 
 def path_of(db: Database, location: str) -> str:
-    """Where to read an item's picture."""
-    return location if is_url(location) else os.path.join(db.folder, location)
+    """Where to read an item's picture. A ready vector may have none."""
+    return os.path.join(db.folder, location) if location.startswith(KEPT_PICTURES) else location
 
 
 def keep_picture(folder: str, data: bytes, extension: str) -> str:

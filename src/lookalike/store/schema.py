@@ -4,6 +4,8 @@ FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"Look")
 FILE_NAME = "collection.sqlite"
 KEPT_PICTURES = ".pictures"  # the folder for pictures that were given in memory
+INDEX_FOLDER = "index"
+KEPT_MODELS = "models"  # for copies of tuned models, each in a folder named by its digest
 
 _LOG_CHANGE = """
     INSERT INTO changes SELECT {row}.key, sequence FROM state WHERE true
@@ -14,22 +16,26 @@ STATEMENTS = f"""
 CREATE TABLE spaces (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     fingerprint TEXT NOT NULL UNIQUE,
-    model TEXT NOT NULL,            -- JSON: how to load it again
+    model TEXT NOT NULL,            -- JSON: how to load it again. Its name is empty if there is none
     dimensions INTEGER NOT NULL
 );
 
 CREATE TABLE state (                -- one row
     space INTEGER REFERENCES spaces,  -- the active one
     sequence INTEGER NOT NULL,      -- of the last write
-    next_key INTEGER NOT NULL
+    next_key INTEGER NOT NULL,
+    index_choice TEXT NOT NULL      -- JSON: the kind and the recall that were asked for
 );
-INSERT INTO state VALUES (NULL, 0, 1);
+INSERT INTO state VALUES (NULL, 0, 1, '{{}}');
+
+-- The segments in the folder `index`, for each space and head. They can always be made again.
+CREATE TABLE indexes (name TEXT PRIMARY KEY, segments TEXT NOT NULL);
 
 -- Names, ids and locations are UTF-8 that may hold lone surrogates, so any file name fits.
 CREATE TABLE sources (
     id INTEGER PRIMARY KEY,
     name BLOB NOT NULL UNIQUE,
-    kind TEXT NOT NULL,             -- folder, files, table or records
+    kind TEXT NOT NULL,             -- folder, files, table, records or vectors
     location BLOB,
     settings TEXT NOT NULL          -- JSON: table options, columns, drives
 );
@@ -38,10 +44,10 @@ CREATE TABLE items (
     key INTEGER PRIMARY KEY,        -- from state.next_key
     source INTEGER NOT NULL,
     id BLOB NOT NULL,
-    location BLOB NOT NULL,         -- an absolute path, a URL, or a path within the collection's folder
+    location BLOB NOT NULL,         -- an absolute path, a URL, a path within the collection's folder, or empty
     box TEXT NOT NULL,              -- "x_1,y_1,x_2,y_2", or empty for the whole picture
-    digest BLOB NOT NULL,           -- SHA-256 of the file
-    stamp TEXT NOT NULL,            -- a file's size and times, or a URL's validators
+    digest BLOB NOT NULL,           -- SHA-256 of the file; for a ready vector, see spaces.ready_digest
+    stamp TEXT NOT NULL,            -- a file's size and times, a URL's validators, or a vector's hash
     metadata TEXT NOT NULL,         -- JSON object
     captions TEXT NOT NULL          -- JSON array
 );

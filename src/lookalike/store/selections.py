@@ -1,27 +1,27 @@
 """Which items a filter keeps. Users' text is compared in Python, and never becomes SQL."""
 
+import hashlib
 import json
 import os
-from array import array
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lookalike.errors import FilterError, suggestion
-from lookalike.filters import Column, Condition, Filter, Value, fold, predicate
+from lookalike.filters import NOT_IN_GROUPS, Column, Condition, Filter, Value, as_number, fold, predicate
 from lookalike.images.formats import is_url
 from lookalike.progress import log
+from lookalike.store.columns import Postings, Span
 from lookalike.store.database import Database, to_json, to_text
-from lookalike.store.items import path_of
-from lookalike.store.sources import Source, merged_columns, read_sources
+from lookalike.store.schema import KEPT_PICTURES
+from lookalike.store.sources import Source, merged_columns
+from lookalike.store.spaces import last_sequence
 
-_BUILT_IN = {  # a table's own column of such a name comes first
-    "id": "SELECT key, id FROM items",
-    "path": "SELECT key, location FROM items",
-    "source": "SELECT key, name FROM items JOIN sources ON sources.id = items.source",
-}
+_BUILT_IN = {"id": "id", "path": "location", "source": "source"}  # a table's own column of such a name comes first
+_FEW_KEYS = 50_000  # are looked up one by one, and more are scanned
 
 
 def filterable_columns(sources: list[Source]) -> dict[str, Column]:
@@ -31,74 +31,124 @@ def filterable_columns(sources: list[Source]) -> dict[str, Column]:
 
 
 def find_column(sources: list[Source], name: str) -> tuple[str, Column]:
-    columns = filterable_columns(sources)
+    columns, wanted = filterable_columns(sources), fold(name)
     for spelling, column in columns.items():
-        if fold(spelling) == fold(name):
+        if fold(spelling) == wanted:
             return spelling, column
     raise FilterError(f"there is no column {name!r}. The columns are {', '.join(columns)}.{suggestion(name, columns)}")
 
 
+def group_of(value: Any) -> str:
+    """Items with the same text here are one group."""
+    return fold(str(value))
+
+
 class Selector:
-    """Reads a column once, as the keys that have each value, and keeps that until the next write."""
+    """Filters a fixed set of items. It reads a column when that is first needed, and keeps it, in `folder` too.
 
-    def __init__(self, db: Database) -> None:
-        self._db = db
-        self._sequence = -1
-        self._columns: dict[str, dict[Value, array[int]]] = {}
+    So what it says of an item that has changed since it was made means nothing. Call it within a transaction.
+    """
 
-    def keeps(self, keys: NDArray[np.int64], where: Filter) -> NDArray[np.bool_]:
-        """For each key, whether its item passes. Call it within a transaction."""
-        if (sequence := self._db.one("SELECT sequence FROM state")) != self._sequence:
-            self._sequence, self._columns = sequence, {}
-        sources = read_sources(self._db)
-        kept = np.ones(len(keys), bool)
+    def __init__(self, db: Database, keys: NDArray[np.int64], folder: Path | None = None) -> None:
+        self._db, self._keys, self._folder = db, keys, folder
+        self._columns: dict[tuple[Any, ...], Postings] = {}
+
+    def keeps(self, where: Filter, sources: list[Source]) -> NDArray[np.bool_]:
+        """For each of the sorted keys, whether its item passes."""
+        kept = None
         for condition in where:
-            kept &= self._holds(keys, condition, sources)
-        return kept
+            postings, spans = self.matching(condition, sources)
+            holds = postings.mask(spans, len(self._keys))
+            if "" in condition.operands and condition.operator != NOT_IN_GROUPS:
+                holds |= ~postings.mask([(0, len(postings.values))], len(self._keys))
+            holds = ~holds if condition.operator in ("!=", NOT_IN_GROUPS) else holds
+            kept = holds if kept is None else kept & holds
+        return np.ones(len(self._keys), bool) if kept is None else kept
 
-    def _holds(self, keys: NDArray[np.int64], condition: Condition, sources: list[Source]) -> NDArray[np.bool_]:
+    def matching(self, condition: Condition, sources: list[Source]) -> tuple[Postings, list[Span]]:
+        """The condition's column, and its values that match. For `!=` they are those that match `=`."""
         name, column = find_column(sources, condition.column)
+        spellings = sorted({own for source in sources for own in source.columns if fold(own) == fold(name)})
+        is_group = condition.operator == NOT_IN_GROUPS
         if name == "folder" and condition.operator == "under" and os.path.isabs(condition.operands[0]):
-            name = "path"
-        if name not in self._columns:
-            self._columns[name] = defaultdict(lambda: array("q"))
-            for key, value in self._values(name, sources):
-                self._columns[name][value].append(key)
-        having = self._columns[name]
+            name, spellings = "path", []
+        if is_group and name == "id":
+            spellings = []
+        is_exact = column.type == "date" or (not spellings and (is_group or name == "path"))
+        postings = self._postings(name, spellings, is_group, is_exact)
+        if is_group:
+            return postings, [
+                postings.equal(int(o) if name == "source" and not spellings else o) for o in condition.operands
+            ]
+        if name == "path" and not spellings:
+            return postings, _path_spans(condition, postings, self._db.folder)
+        test = predicate(condition, column)
+        if name == "source" and not spellings:
+            return postings, [postings.equal(source.id) for source in sources if test(source.name)]
+        return postings, _spans(condition, column, postings)
 
-        def among(values: Iterable[Value]) -> NDArray[np.bool_]:
-            return np.isin(keys, np.frombuffer(b"".join(having[value] for value in values), np.int64))
+    def _postings(self, name: str, spellings: list[str], is_group: bool, is_exact: bool) -> Postings:
+        identity = (name, *spellings, is_group, is_exact)
+        if identity not in self._columns:
+            file = (
+                self._folder
+                and self._folder / f"column-{hashlib.sha256(to_json(identity).encode()).hexdigest()[:16]}.npz"
+            )
+            sequence = last_sequence(self._db)
+            postings = Postings.load(file, sequence) if file else None
+            if postings is None:
+                postings = Postings.of(self._keys, self._cells(name, spellings, is_group), str if is_exact else fold)
+                if file:
+                    postings.save(file, sequence)
+            self._columns[identity] = postings
+        return self._columns[identity]
 
-        if name == "path":
-            matching = _matching_paths(condition, having)
-        else:
-            matching = list(filter(predicate(condition, column), having))
-        if not matching and any(condition.operands):
-            _explain_nothing(name, condition, having)
-        holds = among(matching)
-        if "" in condition.operands:
-            holds |= ~among(having)
-        return ~holds if condition.operator == "!=" else holds
-
-    def _values(self, name: str, sources: list[Source]) -> Iterator[tuple[int, Value]]:
-        spellings = [own for source in sources for own in source.columns if fold(own) == fold(name)]
+    def _cells(self, name: str, spellings: list[str], is_group: bool) -> Iterator[tuple[int, Value]]:
+        is_few = len(self._keys) <= _FEW_KEYS
+        among = "catalogue.key IN (SELECT value FROM json_each(?1))" if is_few else "?1 IS NULL"
+        keys = to_json(self._keys.tolist()) if is_few else None
         if not spellings:
-            for key, blob in self._db.execute(_BUILT_IN[name]):
-                yield key, path_of(self._db, to_text(blob)) if name == "path" else to_text(blob)
+            for key, value in self._db.execute(f"SELECT key, {_BUILT_IN[name]} FROM catalogue WHERE {among}", (keys,)):
+                if value != b"":
+                    yield key, to_text(value) if isinstance(value, bytes) else value
             return
         rows = self._db.execute(
-            """SELECT catalogue.key, cell.type, cell.value FROM catalogue, json_each(metadata) AS cell
-            WHERE cell.key IN (SELECT value FROM json_each(?))""",
-            (to_json(spellings),),
+            f"""SELECT catalogue.key, cell.type, cell.value FROM catalogue CROSS JOIN json_each(metadata) AS cell
+            WHERE {among} AND cell.key IN (SELECT value FROM json_each(?2))""",
+            (keys, to_json(spellings)),
         )
         for key, kind, value in rows:
-            if kind == "array":
-                yield from ((key, str(one) if isinstance(one, bool) else one) for one in json.loads(value))
+            value = json.loads(value) if kind == "array" else kind if kind in ("true", "false") else value
+            if is_group:
+                yield key, group_of(value)
+            elif kind == "array":
+                yield from ((key, str(one) if isinstance(one, bool) else one) for one in value)
             else:
-                yield key, kind if kind in ("true", "false") else value
+                yield key, value
 
 
-def _matching_paths(condition: Condition, paths: Iterable[Value]) -> list[Value]:
+def _spans(condition: Condition, column: Column, postings: Postings) -> list[Span]:
+    """Values are in order, so all but `under` are found by bisection."""
+    sign, operands = condition.operator, list(filter(None, condition.operands))
+    test, first_text, is_date = predicate(condition, column), postings.first_text, column.type == "date"
+    if sign == "under":
+        return [(place, place + 1) for place, value in enumerate(postings.values) if test(value)]
+    if sign in ("=", "!="):
+        if not is_date:
+            wanted = [*map(fold, operands), *(number for number in map(as_number, operands) if number is not None)]
+            return list(map(postings.equal, wanted))
+        ends = (
+            (predicate(Condition(condition.column, end, (one,)), column) for end in (">=", ">")) for one in operands
+        )
+        return [postings.between(is_reached, is_passed, texts=True) for is_reached, is_passed in ends]
+    if column.type not in ("number", "date") and first_text < len(postings.values):
+        test(postings.values[first_text])  # raises, and says why
+    if sign[0] == ">":
+        return [postings.between(test, lambda _: False, is_date)]
+    return [postings.between(lambda _: True, lambda value: not test(value), is_date)]
+
+
+def _path_spans(condition: Condition, paths: Postings, own_folder: str) -> list[Span]:
     """Paths are compared exactly, and may be given from the current folder or through a link."""
     if condition.operator not in ("=", "!=", "under"):
         raise FilterError(f"cannot filter by {condition}: paths take =, != and under")
@@ -108,18 +158,26 @@ def _matching_paths(condition: Condition, paths: Iterable[Value]) -> list[Value]
         for local in [os.path.expanduser(path)]
         for spelt in ([path] if is_url(path) else [os.path.abspath(local), os.path.realpath(local)])
     }
+    own = os.path.join(own_folder, "")  # pictures within the collection are stored as seen from it
     if condition.operator != "under":
-        return [path for path in paths if path in spellings]
-    folders = tuple(one.rstrip("/") + "/" if is_url(one) else os.path.join(one, "") for one in spellings)
-    return [path for path in paths if str(path).startswith(folders)]
+        return [paths.equal(path.removeprefix(own)) for path in spellings]
+    folders = [one.rstrip("/") + "/" if is_url(one) else os.path.join(one, "") for one in spellings]
+    folders += [KEPT_PICTURES for folder in folders if own.startswith(folder) or folder.startswith(own + KEPT_PICTURES)]
+    return list(map(paths.starting, folders))
 
 
-def _explain_nothing(name: str, condition: Condition, having: dict[Value, "array[int]"]) -> None:
-    wanted = condition.operands[0]
-    if not having:
-        log.warning("No item has a value for %s", name)
-    elif condition.operator in ("=", "!=", "under"):
-        hint = suggestion(wanted, map(str, having)) if len(having) < 10_000 else ""
-        if len(condition.operands) == 1 and ("," in wanted or "|" in wanted):
-            hint = f" For one of several, write '{name} in {wanted.replace('|', ',')}'."
-        log.warning("No item has %s %s.%s", name, " or ".join(map(repr, condition.operands[:5])), hint)
+def explain_nothing(where: Filter, sources: list[Source], selectors: Sequence[Selector]) -> None:
+    """Say which conditions no item meets, since that is mostly a slip."""
+    for condition in (one for one in where if any(one.operands) and one.operator != NOT_IN_GROUPS):
+        found = [selector.matching(condition, sources) for selector in selectors]
+        if any(start < end for _, spans in found for start, end in spans):
+            continue
+        name, wanted = find_column(sources, condition.column)[0], condition.operands[0]
+        if not any(postings.values for postings, _ in found):
+            log.warning("No item has a value for %s", name)
+        elif condition.operator in ("=", "!=", "under"):
+            known = (str(value) for postings, _ in found if len(postings.values) < 10_000 for value in postings.values)
+            hint = suggestion(wanted, [source.name for source in sources] if name == "source" else known)
+            if len(condition.operands) == 1 and ("," in wanted or "|" in wanted):
+                hint = f" For one of several, write '{name} in {wanted.replace('|', ',')}'."
+            log.warning("No item has %s %s.%s", name, " or ".join(map(repr, condition.operands[:5])), hint)

@@ -14,7 +14,7 @@ from lookalike.store.database import Database, to_blob, to_json, to_text
 class Source:
     id: int
     name: str  # the user's, else the location
-    kind: str  # folder, table, files (pictures named one by one) or records (from Python)
+    kind: str  # folder, table, files (pictures named one by one), records (from Python) or vectors
     location: str | None
     options: dict[str, Any] = field(default_factory=dict)
     columns: dict[str, Column] = field(default_factory=dict)

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lookalike.encoders.choices import ModelChoice
 from lookalike.encoders.protocol import Vectors
@@ -23,9 +24,7 @@ class Space:
 
 
 def _space(row: tuple[Any, ...]) -> Space:
-    model = json.loads(row[2])
-    model["input_size"] = model["input_size"] and tuple(model["input_size"])
-    return Space(row[0], row[1], ModelChoice(**model), row[3])
+    return Space(row[0], row[1], ModelChoice.from_json(json.loads(row[2])), row[3])
 
 
 def active_space(db: Database) -> Space | None:
@@ -66,6 +65,16 @@ def save_vector(db: Database, space: Space, digest: bytes, box: str, vector: Vec
     return db.execute("INSERT OR IGNORE INTO vectors VALUES (?, ?, ?, ?)", (space.id, digest, box, blob)).rowcount > 0
 
 
+def save_vectors(db: Database, space: Space, vectors: Iterable[tuple[bytes, str, bytes]]) -> None:
+    """Digests, boxes and the bytes of little-endian float32."""
+    db.connection.executemany(f"INSERT OR REPLACE INTO vectors VALUES ({space.id}, ?, ?, ?)", vectors)
+
+
+def ready_digest(key: int, stamp: str) -> bytes:
+    """For a vector that came without its picture. A rising number leads, so that a bulk import only appends."""
+    return key.to_bytes(8) + bytes.fromhex(stamp)
+
+
 def find_vector(db: Database, space: Space, digest: bytes, box: str) -> Vectors | None:
     blob = db.one("SELECT vector FROM vectors WHERE (space, digest, box) = (?, ?, ?)", (space.id, digest, box))
     return np.frombuffer(blob, "<f4") if blob else None
@@ -73,7 +82,8 @@ def find_vector(db: Database, space: Space, digest: bytes, box: str) -> Vectors 
 
 def item_vectors(db: Database, space: Space, keys: Iterable[int]) -> Vectors:
     statement = "SELECT vector FROM items CROSS JOIN vectors USING (digest, box) WHERE key = ? AND space = ?"
-    blobs = b"".join(db.one(statement, (key, space.id)) for key in keys)
+    missing = bytes(4 * space.dimensions)  # for an item that has just been removed
+    blobs = b"".join(db.one(statement, (key, space.id)) or missing for key in keys)
     return np.frombuffer(blobs, "<f4").reshape(-1, space.dimensions)
 
 
@@ -81,8 +91,12 @@ def last_sequence(db: Database) -> int:
     return int(db.one("SELECT coalesce(max(sequence), 0) FROM changes"))
 
 
-def changed_keys(db: Database, since: int) -> list[int]:
-    return [key for (key,) in db.execute("SELECT key FROM changes WHERE sequence > ?", (since,))]
+def changed_keys(db: Database, since: int) -> NDArray[np.int64]:
+    return np.fromiter((key for (key,) in db.execute("SELECT key FROM changes WHERE sequence > ?", (since,))), np.int64)
+
+
+def count_changes(db: Database, since: int, at_most: int = -1) -> int:
+    return int(db.one("SELECT count(*) FROM (SELECT 1 FROM changes WHERE sequence > ? LIMIT ?)", (since, at_most)))
 
 
 def read_vectors(db: Database, space: Space, since: int = 0) -> Iterator[tuple[list[int], Vectors]]:

@@ -1,5 +1,6 @@
 """Comparing what sources list today with what is stored, in temporary tables, so that memory stays flat."""
 
+import itertools
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 from lookalike.datasets.entries import Entry
 from lookalike.store import items
 from lookalike.store.database import Database, range_under, to_blob, to_json, to_text
+from lookalike.store.spaces import ready_digest
 
 _TABLES = """
 DROP TABLE IF EXISTS temp.listed;
@@ -123,6 +125,31 @@ class Staging:
         """The listed pictures that are new, or may have changed."""
         return (Task(number, to_text(place), *rest) for number, place, *rest in pages(self._db, _TASKS, recheck_urls))
 
+    def changed_rows(self, source: int) -> Iterator[tuple[int, int, str, str]]:
+        """Of ready vectors, those that are new or differ: the number, row, box and stamp of each."""
+        return pages(self._db, f"SELECT number, row, listed.box, listed.stamp {_CHANGED_ROWS} ORDER BY number", source)
+
+    def record_rows(self, source: int, first_key: int) -> None:
+        """Write the items of `changed_rows`, whose vectors are stored."""
+        db, digest = self._db, "ready_digest(?3 + number - 1, listed.stamp)"
+        db.connection.create_function("ready_digest", 2, ready_digest, deterministic=True)
+        db.execute(
+            f"INSERT OR REPLACE INTO outcomes SELECT number, iif(key, 'updated', 'added') {_CHANGED_ROWS}", (0, source)
+        )
+        db.execute(
+            f"""INSERT INTO items SELECT coalesce(key, ?3 + number - 1), listed.source, listed.id, listed.location,
+                listed.box, {digest}, listed.stamp, listed.metadata, listed.captions {_CHANGED_ROWS} ORDER BY number
+            ON CONFLICT (key) DO UPDATE SET digest = excluded.digest, stamp = excluded.stamp""",
+            (0, source, first_key),
+        )
+
+    def first_repeat(self, source: int, rows: int) -> int | None:
+        """Of a source with that many rows, the first that was pooled with an earlier one."""
+        if self._db.one("SELECT count(*) FROM listed WHERE source = ?", (source,)) == rows:
+            return None
+        listed = self._db.execute("SELECT row FROM listed WHERE source = ? ORDER BY number", (source,))
+        return next(place for place, (row,) in enumerate(itertools.chain(listed, [(0,)]), 1) if row != place)
+
     def last_number(self) -> int:
         return int(self._db.one("SELECT coalesce(max(number), 0) FROM listed"))
 
@@ -196,9 +223,12 @@ def pages(db: Database, statement: str, value: Any) -> Iterator[Any]:
 _TASKS = f"""
 SELECT number, listed.location, listed.box, key, digest, items.stamp, listed.source, row
 FROM listed LEFT JOIN items ON {_SAME}
-WHERE number > ?1 AND (key IS NULL OR iif(listed.stamp = '{URL_STAMP}', ?2, listed.stamp IS NOT items.stamp))
+WHERE number > ?1 AND listed.source NOT IN (SELECT id FROM sources WHERE kind = 'vectors')
+AND (key IS NULL OR iif(listed.stamp = '{URL_STAMP}', ?2, listed.stamp IS NOT items.stamp))
 ORDER BY number
 """
+_CHANGED_ROWS = f"""FROM listed LEFT JOIN items ON {_SAME}
+WHERE number > ?1 AND +listed.source = ?2 AND listed.stamp IS NOT items.stamp"""
 
 
 def _listed(captions: Sequence[str]) -> str:

@@ -1,0 +1,129 @@
+"""Answering queries: the indexes of the active space, and the lock that threads share them under."""
+
+import functools
+import math
+import numbers
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lookalike.collection.models import Models
+from lookalike.collection.probes import probe_texts
+from lookalike.collection.queries import Embedder, Query, is_by_text
+from lookalike.collection.ranking import Ranking
+from lookalike.encoders.heads import Heads
+from lookalike.encoders.protocol import Vectors
+from lookalike.errors import CollectionError, ModelError, UsageError
+from lookalike.filters import Where, parse_filter
+from lookalike.indexes import upkeep
+from lookalike.indexes.local import LocalIndex, View
+from lookalike.indexes.protocol import Index
+from lookalike.progress import log
+from lookalike.results import Match
+from lookalike.store import spaces
+from lookalike.store.database import Database
+from lookalike.store.selections import filterable_columns, find_column
+from lookalike.store.sources import Source, read_sources
+
+
+@dataclass(frozen=True)
+class Options:
+    k: int
+    where: Where | None = None
+    group_by: str | None = None
+    min_score: float | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.k, numbers.Integral) or self.k < 1:
+            raise UsageError(f"k is a whole number from 1 up, not {self.k!r}")
+        if self.min_score is not None and math.isnan(self.min_score):
+            raise UsageError("the lowest score is a number from -1 to 1")
+
+
+class _State(NamedTuple):
+    write: int
+    space: spaces.Space
+    heads: Heads
+    sources: list[Source]
+
+
+class Searcher:
+    def __init__(self, db: Database, models: Models) -> None:
+        self._db, self._models = db, models
+        self._indexes: dict[str, Index] = {}
+        self._state: _State | None = None
+        self._lock = threading.Lock()
+
+    def view(self, by_text: bool = False) -> View:
+        state = self._current()
+        return View(state.space, state.heads.for_gallery(by_text))
+
+    def views(self) -> list[View]:
+        """The pictures' first. A model tuned on labels has another for texts."""
+        views = [self.view(by_text) for by_text in (False, True)]
+        return views if self._current().heads.are_split and self._is_searched_by_text(views[1]) else views[:1]
+
+    def refresh(self, wait: bool = True, thoroughly: bool = False) -> None:
+        views = {view: functools.partial(self._probes, view) for view in self.views()}
+        upkeep.refresh(self._db, views, wait, thoroughly)
+
+    def search(self, queries: Sequence[list[Query]], options: Options) -> list[list[Match]]:
+        """Each query is a list of parts."""
+        db, kinds = self._db, list(map(is_by_text, queries))
+        while True:
+            state = self._current()
+            where = () if options.where is None else parse_filter(options.where, filterable_columns(state.sources))
+            group_by = find_column(state.sources, options.group_by)[0] if options.group_by else "id"
+            vectors = Embedder(db, state.space, state.heads, self._models)(queries)
+            views = {by_text: View(state.space, state.heads.for_gallery(by_text)) for by_text in set(kinds)}
+            self._repair([view for view in views.values() if view.name not in self._indexes])
+            found: dict[int, list[Match]] = {}
+            # The lock comes first, so that no thread's view is older than the index that they share.
+            with self._lock, db.reading():
+                if self._current().space != state.space:
+                    continue  # a reindex ended meanwhile
+                for by_text, view in views.items():
+                    places = [place for place, kind in enumerate(kinds) if kind == by_text]
+                    ranking = Ranking(
+                        db, self._index(view), int(options.k), where, group_by, options.min_score, by_text
+                    )
+                    found |= zip(places, ranking(np.array([vectors[place] for place in places])), strict=True)
+            return [found[place] for place in range(len(queries))]
+
+    def _current(self) -> _State:
+        db, state = self._db, self._state
+        write = db.one("SELECT sequence FROM state")
+        if state is None or state.write != write:
+            space = spaces.required_space(db)
+            state = self._state = _State(write, space, self._models.heads(space), read_sources(db))
+        return state
+
+    def _index(self, view: View) -> Index:
+        if view.name not in self._indexes:
+            names = [self.view(by_text).name for by_text in (False, True)]
+            self._indexes = {name: index for name, index in self._indexes.items() if name in names}
+            self._indexes[view.name] = LocalIndex(self._db, view)
+        index = self._indexes[view.name]
+        index.catch_up()
+        return index
+
+    def _repair(self, views: list[View]) -> None:
+        """If another process is at it, or the folder cannot be written, this one searches exactly."""
+        if any(upkeep.is_wanting(self._db, view) for view in views):
+            log.warning("The index is missing or damaged, so it is built again from the stored vectors")
+            with suppress(CollectionError):
+                self.refresh(wait=False)
+
+    def _is_searched_by_text(self, view: View) -> bool:
+        with suppress(ModelError):
+            return bool(view.space.model.name) and self._models.of(view.space).takes_text
+        return False
+
+    def _probes(self, view: View) -> Vectors | None:
+        if view.name != self.view(by_text=True).name or not self._is_searched_by_text(view):
+            return None
+        return self._models.of(view.space).for_text.embed_texts(probe_texts(self._db))

@@ -1,0 +1,182 @@
+"""A pretrained network on the CPU."""
+
+import hashlib
+import itertools
+import json
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lookalike.encoders.architectures import Architecture, Tower
+from lookalike.encoders.checkpoints import find_checkpoint
+from lookalike.encoders.choices import TEXT_MODELS, ModelChoice
+from lookalike.encoders.heads import unit
+from lookalike.encoders.preprocessing import Preprocessing
+from lookalike.encoders.protocol import Pixels, Vectors
+from lookalike.encoders.runtime import open_session
+from lookalike.encoders.texts import Tokenizer
+from lookalike.encoders.weights import Weights
+from lookalike.errors import ModelError
+from lookalike.images.decoding import Decoded, PictureLike, read_picture
+from lookalike.parallel import as_finished, cores
+from lookalike.progress import log
+
+Input = TypeVar("Input")
+Pictures = Iterable[PictureLike | Decoded] | PictureLike
+_FEW = 4  # up to this many inputs are a query, and more are a bulk job
+
+
+class Backbone:
+    """An `Encoder` on ONNX Runtime. Each tower is loaded when it is first used."""
+
+    def __init__(self, choice: ModelChoice, blocks: Mapping[str, Vectors] | None = None) -> None:
+        """`blocks` are tuned tensors, in the place of the picture tower's own."""
+        self.blocks = dict(blocks or {})
+        self.checkpoint = find_checkpoint(choice.name, choice.revision)
+        self.architecture = Architecture.read(self.checkpoint.folder)
+        self._sessions: dict[tuple[str, bool], Any] = {}
+        self._loading = threading.Lock()
+        self.choice = replace(choice, revision=self.checkpoint.revision)
+        self.precision = "fp32" if choice.speed == "exact" or not self.is_transformer else "int8"
+        self.dimensions = self.architecture.dimensions
+        self.preprocessor = Preprocessing.read(self.checkpoint.folder, self.architecture, choice)
+        changes = [hashlib.sha256(one.tobytes()).hexdigest() for _, one in sorted(self.blocks.items())]
+        self.fingerprint = digest(self.checkpoint.digest, self.architecture.vision, asdict(self.preprocessor), *changes)
+
+    @property
+    def is_transformer(self) -> bool:
+        return self.architecture.family.vision.pooling != "maximum"
+
+    @property
+    def picture_weights(self) -> Weights:
+        family = self.architecture.family
+        return Weights(self.checkpoint.folder, family.vision.prefix, family.names, self.blocks)
+
+    @property
+    def takes_text(self) -> bool:
+        return bool(self.architecture.text)
+
+    def embed_images(self, pictures: Pictures) -> Vectors:
+        return self._embed_pictures("pictures", pictures).reshape(-1, self.dimensions)
+
+    def embed_patches(self, pictures: Pictures) -> Vectors:
+        vision = self.architecture.vision
+        grid = (side // vision["patch_size"] for side in (self.preprocessor.height, self.preprocessor.width))
+        return self._embed_pictures("patches", pictures).reshape(-1, *grid, vision["hidden_size"])
+
+    def embed_pixels(self, pixels: Pixels) -> Vectors:
+        """Preprocessed pictures to (pictures, dimensions), on the calling thread alone."""
+        return np.concatenate([self._run("pictures", True, pixels=picture) for picture in pixels])
+
+    def tokens(self, pixels: Pixels, block: int, with_vector: bool) -> list[Vectors]:
+        """One picture's tokens as they enter a block, (tokens, width); then its vector, if that is wanted."""
+        outputs = self._session(f"{'tapped' if with_vector else 'tokens'}-{block}", True).run(None, {"pixels": pixels})
+        return [outputs[0][0], *(unit(vector).ravel() for vector in outputs[1:])]
+
+    def embed_texts(self, texts: Iterable[str]) -> Vectors:
+        tower = self.require_text()
+        with ThreadPoolExecutor(1) as loader:  # neither holds the interpreter's lock for long
+            tokenizer = loader.submit(lambda: self._tokenizer)
+            inputs = list(texts)
+            self._session("texts", bulk=len(inputs) > _FEW)
+        tokenize, table = tokenizer.result(), self._token_table
+
+        def embed(text: str, bulk: bool) -> Vectors:
+            ids, end = tokenize(text, bulk)
+            words = np.concatenate([table[token : token + 1] for token in ids]).astype(np.float32)
+            place = end if tower.pooling == "end token" else len(ids) - 1
+            return self._run("texts", bulk, words=words[None], end=np.array([place], np.int64))
+
+        return _each(embed, inputs).reshape(-1, self.dimensions)
+
+    def tokenize(self, text: str) -> list[int]:
+        """The padded token ids that the text tower is given."""
+        return self._tokenizer(text)[0]
+
+    def require_text(self) -> Tower:
+        if self.architecture.family.text is None:
+            raise ModelError(
+                f"{self.choice.name} takes only pictures. The models that take text are "
+                f"{', '.join(TEXT_MODELS)}. To switch: `lookalike reindex --model {TEXT_MODELS[0]}`"
+            )
+        return self.architecture.family.text
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        settings = self.require_text().defaults | self.architecture.text
+        return Tokenizer(self.checkpoint.folder, settings["max_position_embeddings"])
+
+    @cached_property
+    def _token_table(self) -> Any:
+        """SigLIP 2's is 786 MB, of which a query reads a few rows."""
+        return self._weights(self.require_text()).rows("embeddings.token_embedding.weight")
+
+    def _weights(self, tower: Tower) -> Weights:
+        return Weights(self.checkpoint.folder, tower.prefix, self.architecture.family.names)
+
+    def _embed_pictures(self, kind: str, pictures: Pictures) -> Vectors:
+        def embed(picture: PictureLike | Decoded, bulk: bool) -> Vectors:
+            side = self.preprocessor.decode_side
+            decoded = picture if isinstance(picture, Decoded) else read_picture(picture, side)
+            return self._run(kind, bulk, pixels=self.preprocessor(decoded))
+
+        many = isinstance(pictures, Iterable) and not isinstance(pictures, str | bytes)
+        return _each(embed, pictures if many else [pictures])  # type: ignore[arg-type]
+
+    def _run(self, kind: str, bulk: bool, **inputs: Any) -> Vectors:
+        vectors: Vectors = self._session(kind, bulk).run(None, inputs)[0][0]
+        lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+        if not (np.isfinite(lengths).all() and lengths.any()):
+            raise ModelError(f"{self.choice.name} gave a vector that is zero or NaN: its weights are damaged")
+        return vectors / np.maximum(lengths, 1e-20)  # type: ignore[no-any-return]
+
+    def _session(self, kind: str, bulk: bool) -> Any:
+        with self._loading:
+            if (kind, bulk) not in self._sessions:
+                text_key = digest(self.checkpoint.digest, self.architecture.text)
+                name = f"{text_key if kind == 'texts' else self.fingerprint}-{kind}-{self.precision}"
+                self._sessions[kind, bulk] = open_session(name, lambda path: self._write(kind, path), bulk)
+            return self._sessions[kind, bulk]
+
+    def _write(self, kind: str, path: Path) -> None:
+        from lookalike.encoders.resnet import write_resnet
+        from lookalike.encoders.transformer import Transformer
+
+        kind, _, block = kind.partition("-")
+        log.warning("Preparing %s for %s, once", self.choice, "tuning" if block else kind)
+        architecture, int8 = self.architecture, self.precision == "int8"
+        try:
+            if kind == "texts":
+                tower = self.require_text()
+                Transformer(path, tower, architecture.text, self._weights(tower), int8).write_text()
+            elif self.is_transformer:
+                tower = architecture.family.vision
+                transformer = Transformer(path, tower, architecture.vision, self.picture_weights, int8)
+                transformer.write_vision(self.preprocessor, kind, int(block or 0))
+            else:
+                write_resnet(path, self.picture_weights, self.preprocessor, patches=kind == "patches")
+        except ValueError as error:
+            raise ModelError(f"{self.checkpoint.folder}: the weights do not fit config.json ({error})") from None
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _each(embed: Callable[[Input, bool], Vectors], inputs: Iterable[Input]) -> Vectors:
+    """Embed a few inputs one after the other, and more of them side by side."""
+    rest = iter(inputs)
+    first = list(itertools.islice(rest, _FEW + 1))
+    if len(first) <= _FEW:
+        return np.array([embed(one, False) for one in first], np.float32)
+    with ThreadPoolExecutor(cores()) as pool:
+        jobs = enumerate(itertools.chain(first, rest))
+        finished = as_finished(lambda job: pool.submit(embed, job[1], True), jobs, 2 * cores())
+        vectors = {number: future.result() for (number, _), future in finished}
+    return np.array([vectors[number] for number in range(len(vectors))])

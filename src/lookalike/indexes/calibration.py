@@ -1,0 +1,170 @@
+"""How hard an approximate index must look to reach a recall, measured against exact search on its own vectors."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from lookalike.encoders.heads import unit
+from lookalike.encoders.protocol import Vectors
+from lookalike.indexes.protocol import Mask, Neighbours, Rows
+from lookalike.indexes.vectors import VectorFile
+
+K = 10
+QUERIES = 600  # of the collection's own vectors: two thirds tune, and the rest measure
+MARGIN = 0.4  # of the misses that the target allows, so that it holds for queries unlike the sample
+_RESCORED = (12, 16, 20, 25, 32, 40, 50, 64, 80, 100, 128, 160, 200, 256, 384, 512, 1024, 2048, 4096, 16_384)
+_NEARBY = 256  # rows on each side of a sample query, which are hidden from it
+
+
+class Effort(NamedTuple):
+    reach: float  # how far the search goes, in the approximation's own units
+    rescored: int  # candidates whose true scores are read, for k = 10
+
+
+class Allowed:
+    """The rows that may be found."""
+
+    def __init__(self, mask: Mask) -> None:
+        self.mask, self.size = mask, int(np.count_nonzero(mask))
+
+    @cached_property
+    def rows(self) -> Rows:
+        return np.flatnonzero(self.mask)
+
+    @cached_property
+    def bits(self) -> Any:
+        return np.packbits(self.mask, bitorder="little")
+
+
+class Approximation(Protocol):
+    reaches: Sequence[float]  # rising, to one that leaves nothing out
+
+    def __init__(self, folder: Path) -> None: ...
+
+    @staticmethod
+    def write(folder: Path, kind: str, vectors: VectorFile) -> None: ...
+
+    def candidates(self, query: Vectors, k: int, wanted: int, reach: float, allowed: Allowed | None) -> Rows | None:
+        """Up to `wanted` allowed rows that likely hold the k nearest, or None if exact search would be quicker."""
+
+
+class Search:
+    """Candidates from the approximation, and scores from the vectors. Neighbours' keys are rows here."""
+
+    def __init__(self, approximation: Approximation, vectors: VectorFile, allowed: Mask | None) -> None:
+        self._approximation, self._vectors = approximation, vectors
+        self._allowed = None if allowed is None else Allowed(allowed)
+
+    def __call__(self, query: Vectors, k: int, effort: Effort) -> Neighbours:
+        allowed, depth = self._allowed, max(k, K)
+        size = allowed.size if allowed else self._vectors.size
+        wanted = math.ceil(max(effort.rescored * (depth / K) ** 0.9, 1.2 * depth))
+        rows = (
+            self._approximation.candidates(query, depth, wanted, effort.reach, allowed) if size > 2 * wanted else None
+        )
+        if rows is None or len(rows) < min(k, size):
+            rows = allowed.rows if allowed else np.arange(size)
+        return self._vectors.nearest_among(rows, query, k)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Texts lie far from all pictures, where an index is less sure. So they get an effort of their own."""
+
+    near: Effort
+    far: Effort
+    centre: Vectors
+    nearness: float  # a query with a lower product with the centre counts as far, whatever it was made from
+    recall: dict[str, float]  # for pictures, and for texts where there were any
+
+    def effort_for(self, query: Vectors, by_text: bool) -> Effort:
+        return self.far if by_text or self.centre @ query < self.nearness else self.near
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {"centre": self.centre.astype(float).round(5).tolist()}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Calibration":
+        efforts = Effort(*stored["near"]), Effort(*stored["far"])
+        return cls(*efforts, np.array(stored["centre"], np.float32), stored["nearness"], stored["recall"])
+
+
+def calibrate(approximation: Approximation, vectors: VectorFile, texts: Vectors | None, target: float) -> Calibration:
+    """A sample query must not find itself or its burst, which a new picture would not have. Those lie beside it."""
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(vectors.size)[:QUERIES]
+    own, nearby = vectors.take(rows), min(_NEARBY, vectors.size // 200)
+    hidden = np.stack([np.maximum(rows - nearby, 0), rows + nearby + 1], axis=1)
+    strangers = texts
+    if strangers is None:  # like a text: some likeness to a few items, and much that no item has
+        strangers = unit(unit(own - own.mean(axis=0)) + unit(rng.standard_normal(own.shape)))[: QUERIES // 3]
+    queries, hidden = np.concatenate([own, strangers]), np.concatenate([hidden, np.zeros((len(strangers), 2), int)])
+    trial = _Trial(approximation, vectors, queries, hidden)
+    efforts, recalls = [], []
+    for numbers in (np.arange(len(own)), len(own) + rng.permutation(len(strangers))):
+        tuning, measuring = np.split(numbers, [2 * len(numbers) // 3])
+        effort = trial.least_effort(tuning, MARGIN * (1 - target))
+        if trial.misses(measuring, effort) > 1 - target:
+            effort = trial.least_effort(measuring, MARGIN * (1 - target), effort)
+        efforts.append(effort)
+        recalls.append(1 - trial.misses(measuring, effort))
+    centre = unit(own.mean(axis=0))
+    products = own @ centre
+    nearness = min(float(products.min()), float(np.median(products) + np.median(strangers @ centre)) / 2)
+    recall = {"pictures": recalls[0]} | ({} if texts is None else {"texts": recalls[1]})
+    return Calibration(efforts[0], Effort(*map(max, *efforts)), centre, nearness, recall)
+
+
+class _Trial:
+    def __init__(self, approximation: Approximation, vectors: VectorFile, queries: Vectors, hidden: Rows) -> None:
+        """`hidden` has a range of rows for each query."""
+        self._approximation, self._vectors, self._queries, self._hidden = approximation, vectors, queries, hidden
+        best = np.full((len(queries), K), -np.inf, np.float32)
+        for start, block in vectors.blocks():
+            scores = queries @ block.T
+            for row, (low, high) in zip(scores, (hidden - start).clip(0).tolist(), strict=True):
+                row[low:high] = -np.inf
+            for number in np.flatnonzero(scores.max(axis=1) > best[:, 0]).tolist():
+                better = scores[number][scores[number] > best[number, 0]]
+                best[number] = np.sort(np.concatenate([best[number], better]))[-K:]
+        self._floors = best[:, 0] - 1e-6  # by score, so that any of several equal vectors will do
+
+    def misses(self, numbers: Rows, effort: Effort, enough: float = 1) -> float:
+        """The share of true neighbours that is not found. It stops once that is sure to be over `enough`."""
+        missed, mask = 0, np.ones(self._vectors.size, bool)
+        for number in numbers.tolist():
+            hidden = slice(*self._hidden[number])
+            mask[hidden] = False
+            found = Search(self._approximation, self._vectors, mask)(self._queries[number], K, effort)
+            mask[hidden] = True
+            missed += K - int(np.count_nonzero(found.scores >= self._floors[number]))
+            if missed > enough * K * len(numbers):
+                break
+        return missed / (K * len(numbers))
+
+    def least_effort(self, numbers: Rows, allowed: float, least: Effort | None = None) -> Effort:
+        """Going too short and rescoring too few each lose neighbours, and the former gets most of the allowance."""
+        reaches = [reach for reach in self._approximation.reaches if not least or reach >= least.reach]
+        amounts = [amount for amount in _RESCORED if not least or amount >= least.rescored]
+
+        @cache
+        def suffices(reach: float, rescored: int, share: float) -> bool:
+            return self.misses(numbers, Effort(reach, rescored), share * allowed) <= share * allowed
+
+        for ample in (amount for amount in amounts if amount in (256, 1024, 4096, amounts[-1])):
+            # From below, since a trial that falls short stops early, and one that goes too far is slow.
+            coarse = next(
+                (n for n in range(0, len(reaches) + 2, 3) if suffices(reaches[min(n, len(reaches) - 1)], ample, 0.7)),
+                None,
+            )
+            if coarse is not None:
+                reach = next(one for one in reaches[max(0, coarse - 2) :] if suffices(one, ample, 0.7))
+                fewer = amounts[: amounts.index(ample)]
+                return Effort(reach, amounts[bisect_left(fewer, True, key=lambda amount: suffices(reach, amount, 1))])
+        return Effort(reaches[-1], self._vectors.size)

@@ -1,0 +1,59 @@
+"""Index files: written durably, and checked before FAISS, which trusts what it reads, sees them."""
+
+import os
+import zlib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+
+def seal(folder: Path) -> dict[str, list[int]]:
+    """Flush the folder's files, and give each one's size, time and checksum."""
+    seals = {}
+    for path in folder.iterdir():
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())
+        seals[path.name] = [path.stat().st_size, path.stat().st_mtime_ns, _checksum(path)]
+    return seals
+
+
+def is_intact(folder: Path, seals: Mapping[str, Sequence[int]], thoroughly: bool = False) -> bool:
+    """A file with its old size and time is trusted. Any other is read, so a copied collection keeps its index."""
+    with suppress(OSError):
+        for name, (size, modified, checksum) in seals.items():
+            status = (folder / name).stat()
+            is_doubted = thoroughly or status.st_mtime_ns != modified
+            if status.st_size != size or (is_doubted and _checksum(folder / name) != checksum):
+                return False
+            with suppress(OSError):
+                if is_doubted:
+                    os.utime(folder / name, ns=(status.st_atime_ns, modified))
+        return True
+    return False
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(1024**2):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+def write_faiss(index: Any, path: Path) -> None:
+    """Through Python's file, since FAISS cannot open every name."""
+    import faiss
+
+    with path.open("wb") as file:
+        faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
+
+
+def map_faiss(path: Path) -> Any:
+    """On Windows, or under a name that is not text, it is read instead."""
+    import faiss
+
+    if str(path).isascii() or (os.name != "nt" and str(path).isprintable()):
+        return faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC | faiss.IO_FLAG_SKIP_PRECOMPUTE_TABLE)
+    with path.open("rb") as file:
+        return faiss.read_index(faiss.PyCallbackIOReader(file.read))

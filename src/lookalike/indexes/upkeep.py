@@ -1,0 +1,139 @@
+"""Keeping a local index in step with the store, at a cost in proportion to what has changed."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from uuid import uuid4
+
+from lookalike.encoders.protocol import Vectors
+from lookalike.indexes import files, segments
+from lookalike.indexes.kinds import IndexChoice
+from lookalike.indexes.local import View, folder_of, read_records
+from lookalike.indexes.segments import Record
+from lookalike.progress import progress
+from lookalike.results import IndexInfo
+from lookalike.store import items, spaces
+from lookalike.store.database import Database, to_json
+from lookalike.store.schema import INDEX_FOLDER
+
+MAX_TAIL = 1000  # changes that a new process reads from the store, at first
+OUTGROWN = 0.25  # of the base segment: with more changes than that, it is trained anew
+
+Texts = Callable[[], Vectors | None]
+
+
+def read_choice(db: Database) -> IndexChoice:
+    return IndexChoice(**json.loads(db.one("SELECT index_choice FROM state")))
+
+
+def save_choice(db: Database, choice: IndexChoice) -> None:
+    db.execute("UPDATE state SET index_choice = ?", (to_json(asdict(choice)),))
+
+
+def is_wanting(db: Database, view: View) -> bool:
+    """Whether a search would have to read much from the store, for lack of a sound index."""
+    records = read_records(db, view)
+    if records:
+        return not all(files.is_intact(folder_of(db, record), record.seals) for record in records)
+    return spaces.count_changes(db, 0, MAX_TAIL + 1) > MAX_TAIL and items.count_items(db) > MAX_TAIL
+
+
+def refresh(db: Database, views: Mapping[View, Texts], wait: bool = True, thoroughly: bool = False) -> None:
+    """Write the segments that are due, and delete all others. Readers and writers go on meanwhile."""
+    with db.errors(), _builders_lock(db, wait) as is_held:
+        if not is_held:
+            return
+        try:
+            for view, texts in views.items():
+                _refresh(db, view, texts, thoroughly)
+        finally:
+            _sweep(db, list(views))
+
+
+def describe(db: Database, views: list[View]) -> IndexInfo:
+    choice, records = read_choice(db), [read_records(db, view) for view in {one.name: one for one in views}.values()]
+    every = [record for own in records for record in own]
+    tail = spaces.count_changes(db, records[0][-1].sequence) if records[0] else items.count_items(db)
+    recall: dict[str, float] = {}
+    for own in reversed(records):  # where texts search a view of their own, the first view's pictures count
+        recall |= own[0].calibration["recall"] if own and own[0].calibration else {}
+    return IndexInfo(
+        kind=records[0][0].kind if records[0] else "flat",
+        asked_kind=choice.kind,
+        target_recall=choice.recall,
+        recall=recall or {"pictures": 1.0},
+        memory_bytes=sum(record.memory_bytes for record in every) + 4 * views[0].dimensions * tail,
+        disk_bytes=sum(record.disk_bytes for record in every),
+    )
+
+
+@contextmanager
+def _builders_lock(db: Database, wait: bool) -> Iterator[bool]:
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(Path(db.folder, "index.lock"), blocking=wait)
+    with suppress(Timeout):
+        lock.acquire()
+    try:
+        yield lock.is_locked
+    finally:
+        lock.release()
+
+
+def _refresh(db: Database, view: View, texts: Texts, thoroughly: bool) -> None:
+    folder = Path(db.folder, INDEX_FOLDER, uuid4().hex[:16])
+    with db.reading():
+        if spaces.required_space(db).id != view.space.id:
+            return
+        choice, records, sequence = read_choice(db), read_records(db, view), spaces.last_sequence(db)
+        sound = [files.is_intact(folder_of(db, record), record.seals, thoroughly) for record in records]
+        base = records[0] if records and sound[0] else None
+        changed = spaces.count_changes(db, base.sequence) if base else 0
+        is_as_chosen = base and (base.kind, base.target) == (choice.kind_for(base.size, view.dimensions), choice.recall)
+        if base and is_as_chosen and changed <= max(MAX_TAIL, OUTGROWN * base.size) and not (thoroughly and changed):
+            pending = spaces.count_changes(db, records[-1].sequence)
+            if all(sound) and pending <= max(MAX_TAIL, changed / 20):
+                return
+            choice, texts = replace(choice, kind="flat" if choice.kind == "flat" else "auto"), _reused(db, base, texts)
+        else:
+            base, changed = None, items.count_items(db)
+        is_needed = base or changed > MAX_TAIL or choice.kind_for(changed, view.dimensions) != "flat"
+        size = _copy(db, view, folder, base.sequence if base else 0, changed) if is_needed else 0
+    new = [segments.finish(folder, sequence, size, view.dimensions, choice, texts)] if is_needed else []
+    if new or records:
+        with db.writing():
+            stored = to_json([asdict(record) for record in ([base, *new] if base else new)])
+            db.execute("INSERT OR REPLACE INTO indexes VALUES (?, ?)", (view.name, stored))
+
+
+def _reused(db: Database, base: Record, texts: Texts) -> Texts:
+    return (lambda: segments.stored_texts(folder_of(db, base))) if base.calibration else texts
+
+
+def _copy(db: Database, view: View, folder: Path, since: int, expected: int) -> int:
+    def batches() -> Iterator[tuple[list[int], Vectors]]:
+        for keys, vectors in spaces.read_vectors(db, view.space, since):
+            yield keys, view.head(vectors)
+            advance(len(keys))
+
+    with progress("Reading vectors for the index", expected, "vectors") as advance:
+        return segments.write_vectors(folder, batches())
+
+
+def _sweep(db: Database, views: list[View]) -> None:
+    """A reader keeps what it has open. Where the system refuses that, a later sweep deletes it."""
+    others = (
+        "DELETE FROM indexes WHERE name NOT IN (SELECT value FROM json_each(?))",
+        (to_json([v.name for v in views]),),
+    )
+    if db.one(others[0].replace("DELETE", "SELECT 1"), others[1]):
+        with db.writing():
+            if spaces.required_space(db) == views[0].space:
+                db.execute(*others)
+    kept = {record["name"] for (stored,) in db.execute("SELECT segments FROM indexes") for record in json.loads(stored)}
+    for folder in Path(db.folder, INDEX_FOLDER).glob("?" * 16):
+        if folder.name not in kept:
+            shutil.rmtree(folder, ignore_errors=True)

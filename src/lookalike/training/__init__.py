@@ -1,0 +1,1 @@
+"""Teaching a model what "similar" means. Only `gradients/` imports torch."""

@@ -1,0 +1,104 @@
+"""Recipes compete on the validation split, from the simplest up. Nothing here sees the test split."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from lookalike.encoders.heads import Head, Heads
+from lookalike.encoders.tunings import Tuning
+from lookalike.evaluation.protocols import Mask
+from lookalike.training.goals import Features, Goal, Scores
+from lookalike.training.linear import Formula
+from lookalike.training.outcomes import Curve, Trial
+from lookalike.training.recipes import Recipe
+from lookalike.training.settings import Settings
+
+FROZEN = "the frozen model"
+# A gain in MAP@R must be this many standard errors, and this large. Against the frozen model the bar is higher,
+# since the best of many recipes gains something by chance alone.
+CLEAR_GAIN, WORTHWHILE_GAIN = (2, 0.01), (1, 0.005)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    tuning: Tuning
+    scores: Scores
+    refit: Callable[[Mask], Tuning] | None = None  # the same recipe on more rows
+    curve: Curve | None = None
+
+
+def beats(scores: Scores, other: Scores, bar: tuple[float, float]) -> bool:
+    gain, error = scores.gain(other, "map@r")
+    return gain > max(bar[0] * error, bar[1]) and scores.keeps_recall(other)
+
+
+class Contest:
+    def __init__(self, goal: Goal, features: Features, train: Mask, start: Tuning, settings: Settings) -> None:
+        self.goal, self.features, self.train, self.start, self._settings = goal, features, train, start, settings
+        self.validation = goal.task("val")
+        self.candidates = [Candidate(FROZEN, start, goal.scores(self.validation, features, start.heads))]
+        self._formula: Formula | None = None
+
+    @property
+    def winner(self) -> Candidate:
+        frozen, *others = self.candidates
+        if self._settings.keep_trained:
+            return self.candidates[-1]
+        best = frozen
+        for candidate in others:
+            if beats(candidate.scores, frozen.scores, CLEAR_GAIN) and beats(
+                candidate.scores, best.scores, WORTHWHILE_GAIN
+            ):
+                best = candidate
+        return best
+
+    @property
+    def improved(self) -> bool:
+        return beats(self.winner.scores, self.candidates[0].scores, CLEAR_GAIN)
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [
+            Trial(self.goal.name, one.name, one.scores.means, one is self.winner, one.curve) for one in self.candidates
+        ]
+
+    def linear_heads(self, rows: Mask) -> tuple[Head, Head]:
+        """The best formula's, fitted to these rows."""
+        assert self._formula is not None
+        if rows is self.train:
+            return self._formula.heads()
+        formulas = self.goal.formulas(self.features, rows, self._settings.dimensions)
+        return next(one for one in formulas if one.name == self._formula.name).heads()
+
+    def with_heads(self, pictures: Head, texts: Head) -> Tuning:
+        return replace(self.start, heads=self.goal.with_heads(self.start.heads, pictures, texts))
+
+    def try_linear(self) -> None:
+        tried = [
+            (formula, self._scores(self.with_heads(*formula.heads()).heads))
+            for formula in self.goal.formulas(self.features, self.train, self._settings.dimensions)
+        ]
+        frozen = self.candidates[0].scores
+        self._formula, scores = max(tried, key=lambda one: (one[1].keeps_recall(frozen), one[1].means["map@r"]))
+
+        def fitted(rows: Mask) -> Tuning:
+            return self.with_heads(*self.linear_heads(rows))
+
+        self.candidates.append(Candidate(self._formula.name, fitted(self.train), scores, fitted))
+
+    def try_head(self, recipe: Recipe, checkpoint: Path | None) -> None:
+        from lookalike.training.gradients.runs import Run
+
+        run = Run(self.goal, recipe, self.features, self.train, self.validation, checkpoint)
+        trained = run.heads(self.linear_heads(self.train), self._settings.head)
+
+        def refit(rows: Mask) -> Tuning:
+            again = run.again(rows, trained.curve).heads(self.linear_heads(rows), self._settings.head)
+            return self.with_heads(again.pictures, again.texts)
+
+        tuning = self.with_heads(trained.pictures, trained.texts)
+        self.candidates.append(Candidate(str(recipe), tuning, self._scores(tuning.heads), refit, trained.curve))
+
+    def _scores(self, heads: Heads) -> Scores:
+        return self.goal.scores(self.validation, self.features, heads)

@@ -1,0 +1,205 @@
+"""One run's vectors, its folder for resuming, and the recipes that change more than a head."""
+
+import shutil
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from lookalike.datasets.contents import stamp_of
+from lookalike.encoders.backbone import Backbone, digest
+from lookalike.encoders.cache import cache_folder, exclusively, forget
+from lookalike.encoders.heads import Head, Heads
+from lookalike.encoders.protocol import Vectors
+from lookalike.encoders.tunings import Tuning
+from lookalike.evaluation.protocols import Mask
+from lookalike.evaluation.vectors import VectorCache
+from lookalike.metrics import Integers
+from lookalike.training import linear
+from lookalike.training.activations import Activations
+from lookalike.training.contest import Candidate, Contest
+from lookalike.training.goals import Captions, Features, Goal
+from lookalike.training.material import Material
+from lookalike.training.recipes import Recipe
+from lookalike.training.settings import Settings
+
+TOWER_DIMENSIONS = 256
+_ENOUGH_TO_MAP_BACK = 2000
+
+
+class Workshop:
+    def __init__(
+        self,
+        material: Material,
+        goals: list[Goal],
+        recipes: list[Recipe | None],
+        settings: Settings,
+        cache: VectorCache | None,
+        start: Tuning,
+        notes: list[str],
+    ) -> None:
+        self._material, self._goals, self._recipes, self._settings = material, goals, recipes, settings
+        self._cache, self._notes, self.start = cache, notes, start
+        self._captions = next((goal for goal in goals if isinstance(goal, Captions)), None)
+        self._exit = ExitStack()
+        self._folder: Path | None = None
+        self._activations: Activations | None = None
+        self._features = Features(*[np.zeros((0, 0), np.float32)] * 2)
+
+    def __enter__(self) -> Self:
+        """The folder is named by all that decides a run, so the same command finds it again."""
+        data, recipe = self._material.data, self._recipes[0]
+        if self._cache and recipe and (recipe.is_deep or recipe.depth == "towers" or recipe.patience is None):
+            rows = [
+                list(map(stamp_of, data.locations)),
+                *(part.tolist() for part in (data.locations, data.boxes, data.captions)),
+            ]
+            split = [self._material.split.names().tolist(), self._material.classes.tolist()]
+            name = digest(
+                self._cache.model.fingerprint, self._cache.model.precision, repr((recipe, self._settings)), rows, split
+            )
+            self._folder = cache_folder() / "runs" / name
+            self._exit.enter_context(exclusively(self._folder))
+            self._folder.mkdir(exist_ok=True)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._activations = None
+        if self._folder and kind is None:
+            shutil.rmtree(self._folder, ignore_errors=True)
+        self._exit.close()
+
+    def embed(self) -> None:
+        material, cache, recipe = self._material, self._cache, self._recipes[0]
+        if cache and recipe and recipe.is_deep and self._folder:
+            first = cache.model.architecture.vision["num_hidden_layers"] - recipe.blocks
+            self._activations = Activations(material, cache, first, recipe.augmentation, self._folder)
+            is_cached = material.split.val | (material.split.train & (recipe.augmentation == "none"))
+            self._activations.fill(np.flatnonzero(is_cached & (material.originals == np.arange(len(is_cached)))))
+        pictures = material.embed(cache, material.rows)
+        material.separate_copies()
+        self._features = Features(pictures, self._texts(self.start))
+
+    def compete(self) -> tuple[Tuning, list[Contest]]:
+        """Each goal starts from what the one before has won."""
+        split, tuning, features = self._material.split, self.start, self._features
+        contests: list[Contest] = []
+        seen = split.train | split.val
+        for goal, recipe in zip(self._goals, self._recipes, strict=True):
+            if recipe and recipe.depth == "towers":
+                contest = self._towers(goal, recipe)
+            else:
+                contest = Contest(goal, features, split.train, tuning, self._settings)
+                contest.try_linear()
+                if recipe and recipe.is_deep:
+                    self._try_blocks(contest, recipe)
+                elif recipe:
+                    contest.try_head(recipe, self._checkpoint if not contests else None)
+            for trial in contest.trials:
+                self._notes += (f"{trial.recipe}: {fault}." for fault in (trial.curve.faults if trial.curve else ()))
+            winner = contest.winner
+            # Validation has done its job, and pictures that were taken from train for it go back.
+            tuning = winner.refit(seen) if winner.refit and split.made_val else winner.tuning
+            if winner is not contest.candidates[0]:
+                tuning = replace(tuning, trained_on=tuning.trained_on | self._material.marks(seen))
+            if tuning.blocks is not self.start.blocks and goal is not self._goals[-1]:
+                features = Features(self._pictures(tuning, np.flatnonzero(seen)), features.texts)
+            contests.append(contest)
+        if (
+            tuning.blocks is not self.start.blocks
+            and not self._captions
+            and self._cache
+            and self._cache.model.takes_text
+        ):
+            tuning = self._with_way_back(tuning)
+        return tuning, contests
+
+    def test_features(self, tuning: Tuning) -> tuple[Features, Features]:
+        """Before and after, on the path that users run."""
+        before = Features(self._features.pictures, self._texts(self.start))
+        tasks = [goal.task("test") for goal in self._goals]
+        rows = np.unique(np.concatenate([rows for task in tasks for rows in (task.pictures, task.gallery)]))
+        return before, Features(
+            self._pictures(tuning, np.union1d(rows, np.flatnonzero(self._material.split.test))), self._texts(tuning)
+        )
+
+    @property
+    def _checkpoint(self) -> Path | None:
+        return self._folder and self._folder / "checkpoint.pt"
+
+    def _texts(self, tuning: Tuning) -> Vectors:
+        if self._captions and tuning.words:
+            return tuning.words(self._captions.texts)
+        is_embedded = self._captions and self._settings.depth != "towers"
+        return (
+            self._cache.texts(self._captions.texts)
+            if self._cache and self._captions and is_embedded
+            else self._features.texts
+        )
+
+    def _pictures(self, tuning: Tuning, rows: Integers) -> Vectors:
+        if tuning.blocks is self.start.blocks or not self._cache:
+            return self._features.pictures
+        with closing(VectorCache(Backbone(self._cache.model.choice, tuning.blocks))) as cache:
+            return self._material.embed(cache, rows)
+
+    def _try_blocks(self, contest: Contest, recipe: Recipe) -> None:
+        from lookalike.training.gradients.blocks import Blocks
+        from lookalike.training.gradients.runs import Run
+
+        assert self._cache and self._activations
+        backbone, task = self._cache.model, contest.validation
+        first = backbone.architecture.vision["num_hidden_layers"] - recipe.blocks
+        blocks = Blocks(backbone, first, recipe.rank, recipe.token_share, self._activations, recipe.seed)
+        run = Run(contest.goal, recipe, contest.features, contest.train, task, self._checkpoint)
+        trained = run.heads(contest.linear_heads(contest.train), self._settings.head, blocks)
+        start = replace(self.start, blocks=self.start.blocks | blocks.export())
+        tuning = replace(start, heads=contest.goal.with_heads(Heads(), trained.pictures, trained.texts))
+        features = Features(self._pictures(tuning, np.union1d(task.pictures, task.gallery)), contest.features.texts)
+        scores = contest.goal.scores(task, features, tuning.heads)
+        contest.candidates.append(Candidate(str(recipe), tuning, scores, curve=trained.curve))
+        if contest.winner.tuning is not tuning:
+            with suppress(OSError):
+                forget(Backbone(backbone.choice, tuning.blocks).fingerprint)
+
+    def _towers(self, goal: Goal, recipe: Recipe) -> Contest:
+        """There is no frozen model to beat, so the towers compete with their own random start."""
+        from lookalike.training.gradients.runs import Run, Trained
+
+        train, width = self._material.split.train, self._settings.dimensions or TOWER_DIMENSIONS
+        run = Run(goal, recipe, self._features, train, goal.task("val"), self._checkpoint)
+
+        def tuning_of(trained: Trained) -> Tuning:
+            return replace(self.start, heads=Heads(trained.pictures, trained.pictures, Head()), words=trained.words)
+
+        def refit(rows: Mask) -> Tuning:
+            return tuning_of(run.again(rows, trained.curve).towers(width))
+
+        self.start = tuning_of(replace(run, last_step=0).towers(width))
+        contest = Contest(
+            goal, self._features._replace(texts=self._texts(self.start)), train, self.start, self._settings
+        )
+        contest.candidates[0] = replace(contest.candidates[0], name="the towers with random weights")
+        trained = run.towers(width)
+        tuning = tuning_of(trained)
+        scores = goal.scores(contest.validation, self._features._replace(texts=self._texts(tuning)), tuning.heads)
+        contest.candidates.append(Candidate(str(recipe), tuning, scores, refit, trained.curve))
+        return contest
+
+    def _with_way_back(self, tuning: Tuning) -> Tuning:
+        """Tuned blocks move pictures away from the texts, so texts search them through a map back."""
+        split, rng = self._material.split, np.random.default_rng(0)
+        fitted, checked = (
+            rng.permutation(np.flatnonzero(part))[:_ENOUGH_TO_MAP_BACK] for part in (split.train, split.val)
+        )
+        moved = self._pictures(tuning, np.union1d(fitted, checked))
+        old = self._features.pictures
+        back = linear.towards(moved[fitted], old[fitted])
+        self._notes.append(
+            "Text queries search the pictures through a linear map back to the backbone's space. On validation it "
+            f"restores them to a mean cosine of {linear.mean_cosine(back(moved[checked]), old[checked]):.3f}. "
+            "Text search may be somewhat worse than before; captions in the data would measure and train it."
+        )
+        return replace(tuning, heads=Heads(tuning.heads.pictures, back, Head()))

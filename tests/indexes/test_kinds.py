@@ -1,0 +1,180 @@
+"""Every kind of index against brute force."""
+
+import shutil
+import threading
+
+import numpy as np
+import pytest
+from samples import clustered, run
+
+import lookalike
+from lookalike.errors import CollectionError, UsageError
+from lookalike.indexes import kinds, upkeep
+
+KINDS = ["flat", "compressed", "ivf", "hnsw", "ivfpq"]
+
+
+def put(collection, ids, vectors, **columns):
+    return collection.index({"ids": list(ids), "vectors": vectors, **columns})
+
+
+def segments(collection):
+    return sorted((collection.folder / "index").iterdir())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_random_history_agrees_with_brute_force(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(upkeep, "MAX_TAIL", 40)
+    rng, pool = np.random.default_rng(0), clustered(6000)
+    collection, truth, hits = lookalike.Collection(tmp_path), {}, []
+
+    def write(ids, vectors):
+        sizes = rng.integers(400, size=len(ids)).tolist()
+        put(collection, ids, vectors, size=sizes, shelf=[f"s{size % 7}" for size in sizes])
+        truth.update(zip(ids, zip(vectors, sizes, strict=True), strict=True))
+
+    write([f"i{n}" for n in range(1500)], pool[:1500])
+    collection.reindex(kind=kind)
+    for step in range(40):
+        some = rng.choice(list(truth), rng.choice([1, 15, 90]), replace=False).tolist()
+        action = rng.choice(["add", "change", "relabel", "remove", "reopen"])
+        if action in ("add", "change"):
+            write(
+                some if action == "change" else [f"{step}-{n}" for n in range(len(some))], rng.choice(pool, len(some))
+            )
+        elif action == "relabel":
+            write(some, np.array([truth[name][0] for name in some]))
+        elif action == "remove":
+            collection.remove([name for name in some if truth.pop(name)])
+        else:
+            collection.close()
+        limit = int(rng.choice([1, 5, 200]))
+        filters = {None: 0, f"size<{limit}": 1, "shelf!=S3": 2, f"size={limit}": 3}
+        for where, which in filters.items():
+            query, k, group_by = rng.choice(pool), int(rng.choice([1, 10, 60])), rng.choice([None, None, "shelf"])
+            scores = {
+                name: float(vector @ query)
+                for name, (vector, size) in truth.items()
+                if (True, size < limit, size % 7 != 3, size == limit)[which]
+            }
+            group = {name: truth[name][1] % 7 if group_by else name for name in scores}
+            best = sorted({group[name]: scores[name] for name in sorted(scores, key=scores.get)}.values())[::-1][:k]
+            found = collection.search(query, k, where=where, group_by=group_by)
+            assert len(found) == len({group[match.id] for match in found}) == len(best)
+            assert [match.score for match in found] == pytest.approx([scores[match.id] for match in found], abs=1e-5)
+            hits += [match.score >= best[-1] - 1e-5 for match in found]
+    assert collection.info().index.kind == kind
+    assert np.mean(hits) >= (1 if kind == "flat" else 0.98)
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    vectors = clustered(20_300, width=64)
+    with lookalike.Collection(tmp_path_factory.mktemp("large")) as collection:
+        put(collection, range(20_000), vectors[300:], side=vectors[300:, 0] > 0, number=np.arange(20_000))
+        yield collection, vectors[300:], vectors[:300]
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_recall_holds_for_new_queries_and_for_filters_that_lead_away_from_them(large, kind):
+    collection, vectors, queries = large
+    collection.reindex(kind=kind)
+    assert collection.info().index.recall["pictures"] >= 0.98
+    strangers = np.random.default_rng(1).standard_normal((100, 64)).astype(np.float32)
+    for asked, where, passes in (
+        (queries, None, True),
+        (strangers, None, True),
+        (queries[queries[:, 0] < 0], "side=true", vectors[:, 0] > 0),
+        (queries, "number<1000", np.arange(20_000) < 1000),
+    ):
+        truth = np.argsort(np.where(passes, -asked @ vectors.T, np.inf))[:, :10]
+        found = collection.search_many(asked, where=where)
+        assert (
+            np.mean([[int(match.id) in best for match in own] for own, best in zip(found, truth, strict=True)]) >= 0.98
+        )
+
+
+def test_auto_moves_by_itself_and_small_changes_leave_the_base_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(kinds, "EXACT_NUMBERS", 3000 * 32)
+    vectors, collection = clustered(8000), lookalike.Collection(tmp_path)
+    put(collection, range(2000), vectors[:2000])
+    assert collection.info().index.kind == "flat"
+    put(collection, range(2000, 6000), vectors[2000:6000])
+    assert collection.info().index.kind == "compressed"
+    (base,) = segments(collection)
+    put(collection, range(6000, 6010), vectors[6000:6010])
+    assert segments(collection) == [base]
+    put(collection, range(6010, 7200), vectors[6010:7200])
+    assert (base in segments(collection), len(segments(collection))) == (True, 2)
+    put(collection, range(7200, 8000), vectors[7200:])
+    assert (base in segments(collection), len(segments(collection))) == (False, 1)
+
+
+@pytest.mark.parametrize("fault", ["gone", "cut", "overwritten", "stale", "column"])
+def test_a_faulty_index_is_built_again(tmp_path, fault):
+    vectors, collection = clustered(1200), lookalike.Collection(tmp_path / "c")
+    put(collection, range(1200), vectors[::-1], n=range(1200))
+    collection.reindex(kind="ivf")
+    shutil.copytree(tmp_path / "c" / "index", tmp_path / "old")
+    put(collection, range(1200), vectors, n=range(1200))
+    collection.search(vectors[5], where="n<9")
+    collection.close()
+    for file in segments(collection)[0].glob("column*" if fault == "column" else "*"):
+        content = file.read_bytes()
+        file.write_bytes(content[:100] if fault == "cut" else content[:200] + bytes(len(content) - 200))
+    if fault in ("gone", "stale"):
+        shutil.rmtree(tmp_path / "c" / "index")
+    if fault == "stale":
+        shutil.copytree(tmp_path / "old", tmp_path / "c" / "index")
+    assert collection.search(vectors[5], where="n<9")[0].id == "5"
+    (folder,) = segments(collection)
+    assert np.array_equal(np.fromfile(folder / "vectors.f32", np.float32), vectors.ravel())
+
+
+def test_a_copied_collection_keeps_its_index(large, tmp_path):
+    collection, vectors, _ = large
+    copy = lookalike.Collection(shutil.copytree(collection.folder, tmp_path / "côpy", copy_function=shutil.copy))
+    assert copy.search(vectors[7])[0].id == "7"
+    assert [path.name for path in segments(copy)] == [path.name for path in segments(collection)]
+
+
+def test_readers_go_on_while_another_process_replaces_the_index(tmp_path):
+    vectors, collection = clustered(3000), lookalike.Collection(tmp_path)
+    put(collection, range(3000), vectors)
+    writer = threading.Thread(
+        target=lambda: [run("reindex", "-c", tmp_path, "--kind", kind) for kind in ("ivf", "hnsw")]
+    )
+    writer.start()
+    seen = set()
+    while writer.is_alive() or "hnsw" not in seen:
+        seen.add(collection.info().index.kind)
+        assert collection.search(vectors[3])[0].id == "3"
+    assert seen == {"flat", "ivf", "hnsw"}
+
+
+def test_too_few_vectors_and_wrong_settings_are_refused(tmp_path):
+    collection = lookalike.Collection(tmp_path)
+    put(collection, range(50), clustered(50))
+    with pytest.raises(CollectionError, match=r"ivfpq needs at least 1,000 vectors.*has 50"):
+        collection.reindex(kind="ivfpq")
+    with pytest.raises(UsageError):
+        collection.reindex(recall=98)
+    assert collection.info().index.asked_kind == "auto"
+
+
+def test_text_queries_get_a_calibration_of_their_own(collection, tiny):
+    collection.index({"vectors": clustered(1500, width=24)}, model=tiny)
+    exact = collection.search_many(["red", "a dog"])
+    collection.reindex(kind="compressed", recall=0.999)
+    assert collection.info().index.recall.keys() == {"pictures", "texts"}
+    assert [[m.id for m in found] for found in collection.search_many(["red", "a dog"])] == [
+        [m.id for m in found] for found in exact
+    ]
+
+
+def test_ten_thousand_equal_vectors(tmp_path):
+    vectors, collection = clustered(300), lookalike.Collection(tmp_path)
+    put(collection, range(10_300), np.vstack([vectors, np.tile(vectors[0], (10_000, 1))]))
+    collection.reindex(kind="compressed")
+    assert [match.score for match in collection.search(vectors[0], 20)] == pytest.approx([1] * 20)
+    assert collection.search(vectors[9])[0].id == "9"

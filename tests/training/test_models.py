@@ -1,0 +1,245 @@
+"""Tuned models on pictures: each kind of supervision and depth, and what they do wherever a model is named."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from samples import PHOTOS, draw, everything, picture, run
+
+import lookalike
+from lookalike.encoders.backbone import Backbone
+from lookalike.encoders.words import Vocabulary
+from lookalike.errors import CollectionError, LookalikeError, ModelError, SourceError, UsageError
+from lookalike.images.decoding import read_picture
+from lookalike.training.gradients import fitting
+from lookalike.training.gradients.blocks import Blocks
+from lookalike.training.gradients.networks import Words
+
+
+@pytest.fixture(scope="module")
+def tinted(tmp_path_factory):
+    """24 patterns, each under six strong tints, which the frozen model goes by."""
+    folder, rng = tmp_path_factory.mktemp("tinted"), np.random.default_rng(0)
+    for label in range(24):
+        (folder / str(label)).mkdir()
+        for number in range(6):
+            tint = Image.new("RGB", (48, 40), tuple(rng.integers(256, size=3).tolist()))
+            Image.blend(picture(label), tint, 0.6).save(folder / str(label) / f"{number}.png")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def tuned(tinted, tiny, tmp_path_factory):
+    return lookalike.tune(tinted, tmp_path_factory.mktemp("out") / "model", tiny, depth="linear", dimensions=16)
+
+
+def test_the_folder_holds_no_pickle_and_gives_the_reported_figures(tuned, tinted):
+    assert tuned.improved
+    assert {path.suffix for path in Path(tuned.out).iterdir()} == {".json", ".jsonl", ".safetensors", ".md", ".html"}
+    assert lookalike.evaluate(f"{tuned.out}/split.jsonl", tuned.out).metrics["map@r"] == pytest.approx(
+        tuned.after["map@r"]
+    )
+
+
+def test_evaluate_does_not_ask_with_trained_pictures(tuned, tinted):
+    assert lookalike.evaluate(tinted, tuned.out).runs[0].queries == tuned.plan.splits["test"]
+    assert lookalike.evaluate(tinted, tuned.out, include_trained=True).runs[0].queries == 144
+    with pytest.raises(SourceError, match="tuned on every query"):
+        lookalike.evaluate(f"{tuned.out}/split.jsonl", tuned.out, split="train")
+
+
+def test_reindex_to_a_head_reads_no_picture_and_leaves_text_search_alone(tuned, tinted, collection, tmp_path):
+    pictures, model = (shutil.copytree(one, tmp_path / name) for one, name in ((tinted, "p"), (tuned.out, "m")))
+    collection.index(pictures)
+    by_text, vectors = collection.search("red"), lookalike.load_model(model).embed_images(sorted(tinted.glob("0/*")))
+    shutil.rmtree(pictures)
+    assert collection.reindex(model).embedded == 0
+    shutil.rmtree(model)
+    with lookalike.Collection(collection.folder) as reopened:
+        assert (reopened.search("red"), reopened.info().dimensions) == (by_text, 16)
+        scores = {match.id: match.score for match in reopened.search(tinted / "0" / "0.png", k=200)}
+        assert scores[str(pictures / "0" / "1.png")] == pytest.approx(vectors[0] @ vectors[1], abs=1e-4)
+        assert reopened.search(vectors[2])[0].id == str(pictures / "0" / "2.png")
+        assert len(reopened.search([picture(99), "red"])) == 10
+        with pytest.raises(ModelError, match="for_text"):
+            reopened.model.embed_texts("red")
+
+
+def test_tuning_a_folder_again_does_not_change_a_collection(tinted, tiny, tmp_path):
+    out = tmp_path / "model"
+    lookalike.tune(tinted, out, tiny, depth="linear", dimensions=16)
+    (out / "notes.txt").write_text("mine")
+    with lookalike.Collection(tmp_path / "c") as collection:
+        collection.index(tinted, model=out)
+        before = everything(collection)
+        assert collection.index(tinted, model=out).unchanged == 144
+        lookalike.tune(tinted, out, tiny, depth="linear", dimensions=12)
+        assert (collection.index(tinted).unchanged, everything(collection)) == (144, before)
+        with pytest.raises(CollectionError, match="an earlier state"):
+            collection.index(tinted, model=out)
+        assert (collection.reindex(out).embedded, collection.info().dimensions) == (0, 12)
+    assert (len(list(out.glob("*.safetensors"))), (out / "notes.txt").read_text()) == (1, "mine")
+
+
+def test_other_files_and_other_inputs_are_refused(tuned, tinted, tiny, tmp_path):
+    (tmp_path / "README.md").write_text("mine")
+    for out in (tmp_path, tmp_path / "README.md"):
+        with pytest.raises(LookalikeError, match=r"README\.md"):
+            lookalike.tune(tinted, out, tiny)
+    assert (tmp_path / "README.md").read_text() == "mine"
+    with pytest.raises(UsageError, match="keeps the input"):
+        lookalike.load_model(tuned.out, speed="fast")
+    damaged = shutil.copytree(tuned.out, tmp_path / "damaged")
+    next(damaged.glob("*.safetensors")).write_bytes(b"x")
+    with pytest.raises(ModelError, match="damaged"):
+        lookalike.load_model(damaged)
+
+
+def test_copies_do_not_straddle_the_split(tinted, tiny, tmp_path):
+    rows = [{"path": path, "label": path.parent.name, "split": "train"} for path in sorted(tinted.glob("*/*"))]
+    for row in rows[:24]:
+        row["split"] = "test"
+    rows += [{"path": shutil.copy(rows[n]["path"], tmp_path), "label": "9", "split": "train"} for n in (0, 1)]
+    assert "Left out 2 pictures with a copy" in str(lookalike.tune(rows, model=tiny, depth="linear"))
+
+
+@pytest.mark.parametrize("header", ["Path 1;Path 2;Match", "Anchor;Positive;Negative"])
+def test_pairs_and_triplets(tinted, tiny, tmp_path, header):
+    triplets = [(f"{c}/0.png", f"{c}/{n}.png", f"{(c + n) % 24}/{n}.png") for c in range(24) for n in range(1, 6)]
+    pairs = [row for a, p, n in triplets for row in ((a, p, "Yes"), (a, n, "0"))]
+    rows = ["My judgements", header, *map(";".join, pairs if "Match" in header else triplets)]
+    (tmp_path / "t.csv").write_text("\n".join(rows))
+    tuned = lookalike.tune(tmp_path / "t.csv", model=tiny, root=tinted, steps=5)
+    assert (tuned.improved, tuned.plan.supervision) == (True, "comparisons (which make 24 classes)")
+
+
+def test_relative_triplets_do_not_chain_into_one_class(tinted, tiny):
+    paths = sorted(tinted.glob("*/*"))
+    rows = [{"anchor": paths[n], "positive": paths[n + 1], "negative": paths[n - 20]} for n in range(143)]
+    assert "(which make 14" in lookalike.tune(rows, model=tiny, steps=5).plan.supervision
+
+
+def test_one_picture_a_product_learns_from_views_and_says_so(tiny, tmp_path):
+    for number in range(40):
+        draw(tmp_path / "p" / f"{number}.png", number)
+    tuned = lookalike.tune(tmp_path / "p", tmp_path / "m", tiny, steps=5)
+    assert "only augmented views" in str(tuned)
+    assert "24 query pictures against a gallery of 40" in tuned.tests[0].description
+
+
+def colour_rows(folder, size=150):
+    """Two stripes, and their colours as the caption."""
+    names, rng = ["red", "green", "blue", "yellow", "black", "white"], np.random.default_rng(0)
+    for number in range(size):
+        top, bottom = rng.choice(names, 2)
+        image = Image.new("RGB", (32, 32), top)
+        image.paste(bottom, (0, 16, 32, 32))
+        Image.blend(image, picture(number, (32, 32)), 0.1).save(folder / f"{number}.png")
+        split = "test" if number % 5 == 0 else "val" if number % 5 == 1 else "train"
+        yield {"path": folder / f"{number}.png", "text": f"{top} {bottom}", "split": split}
+
+
+@pytest.mark.parametrize("depth", ["head", "towers"])
+def test_captions_train_both_sides(tiny, tmp_path, depth, collection):
+    rows = list(colour_rows(tmp_path))
+    tuned = lookalike.tune(rows, tmp_path / "m", tiny, depth=depth, steps=120, learning_rate=0.01)
+    assert tuned.improved
+    assert tuned.after["recall@1"] > tuned.before["recall@1"] + 0.3
+    report = lookalike.evaluate(rows, tmp_path / "m", task="text-to-image")
+    assert report.metrics["recall@1"] == pytest.approx(tuned.after["recall@1"])
+    collection.index(rows, model=tmp_path / "m")
+    assert "red" in collection.search("red red")[0].captions[0]
+    assert len(lookalike.draw_map(collection, captions=True, method="pca").captions) == 150
+    if depth == "towers":
+        with pytest.raises(ModelError, match="none of 'zebra'"):
+            collection.search("zebra")
+
+
+def test_the_word_tower_equals_torchs():
+    texts = ["Áo dài đỏ", "赤い靴 size-42", "x"]
+    words = Words(Vocabulary.of(texts[:2]), texts, 8).eval()
+    expected = torch.nn.functional.normalize(words(np.arange(3))).detach().numpy()
+    np.testing.assert_allclose(words.export()(texts), expected, atol=1e-5)
+    assert words.vocabulary.words == ["áo", "dài", "đỏ", "赤", "い", "靴", "size", "42"]
+
+
+def test_resnet_equals_timm():
+    import timm
+
+    reference = timm.create_model("resnet50.a1_in1k", pretrained=True, num_classes=0, global_pool="max").eval()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(reference))
+    with torch.no_grad():
+        expected = torch.nn.functional.normalize(reference(transform(Image.open(PHOTOS / "astronaut.png"))[None]))
+    assert lookalike.load_model("resnet50").embed_images(PHOTOS / "astronaut.png")[0] @ expected[0].numpy() > 0.995
+
+
+@pytest.mark.parametrize(("name", "rank"), [("tiny", 2), ("dinov2", 0), ("siglip2", 0)])
+def test_trained_blocks_equal_the_graph_that_runs_them(name, rank, tiny):
+    backbone = lookalike.load_model(tiny if name == "tiny" else name, speed="exact", input_size=64).backbone
+    first = backbone.architecture.vision["num_hidden_layers"] - 2
+    pixels = backbone.preprocessor(read_picture(PHOTOS / "astronaut.png"))
+    tokens, frozen = backbone.tokens(pixels, first, with_vector=True)
+    blocks = Blocks(backbone, first, rank, 1, lambda *_: tokens[None], seed=0).eval()
+    assert blocks(np.zeros(1, int))[0].detach().numpy() @ frozen == pytest.approx(1, abs=1e-4)
+    torch.manual_seed(0)
+    for parameter in filter(lambda one: one.requires_grad, blocks.parameters()):
+        parameter.data += 0.5 * torch.randn_like(parameter)
+    changed = blocks(np.zeros(1, int))[0].detach().numpy()
+    assert changed @ frozen < 0.99
+    assert changed @ Backbone(backbone.choice, blocks.export()).embed_pixels(pixels[None])[0] == pytest.approx(
+        1, abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("depth", ["blocks", "lora", "full"])
+def test_deep_runs_give_a_model_with_a_space_of_its_own(tinted, tiny, tmp_path, depth, collection):
+    tuned = lookalike.tune(tinted, tmp_path / "m", tiny, depth=depth, epochs=2, keep_trained=True)
+    assert tuned.after["map@r"] > tuned.before["map@r"]
+    assert "linear map back" in str(tuned)
+    collection.index(tinted / "0")
+    assert collection.reindex(tmp_path / "m").embedded == 6
+    assert len(collection.search("red")) == 6
+
+
+def test_a_stopped_run_resumes_to_the_same_model(tinted, tiny, tmp_path, monkeypatch, caplog):
+    def tune(name):
+        lookalike.tune(tinted, tmp_path / name, tiny, depth="blocks", steps=12, keep_trained=True)
+        return lookalike.load_model(tmp_path / name).fingerprint
+
+    def interrupt(trainer, sampler, step, curve, real=fitting._Trainer.step):
+        if step == 8:
+            raise KeyboardInterrupt
+        return real(trainer, sampler, step, curve)
+
+    whole = tune("whole")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(fitting._Trainer, "step", interrupt)
+        tune("resumed")
+    assert not (tmp_path / "resumed").exists()
+    assert tune("resumed") == whole
+    assert "Resuming from step 6 of 12" in caplog.text
+
+
+def test_the_base_install_tunes_and_says_what_more_needs(tinted, tiny, tmp_path):
+    def without_torch(*options):
+        code = "import sys; sys.modules['torch'] = None; from lookalike.cli import main; main()"
+        arguments = ["tune", tinted, "--model", tiny, "--out", tmp_path / "m", *options]
+        return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+
+    result = json.loads(without_torch("--json").stdout)
+    assert result["improved"] and result["after"]["map@r"] > result["before"]["map@r"]
+    assert "pip install torch" in result["plan"]["advice"][0]
+    refused = without_torch("--depth", "blocks")
+    assert (refused.returncode, "pip install torch" in refused.stderr) == (1, True)
+
+
+def test_plan_trains_and_writes_nothing(tinted, tiny, tmp_path):
+    done = run("tune", tinted, "--model", tiny, "--out", tmp_path / "m", "--plan")
+    assert ("Because" in done.out, "Time" in done.out, (tmp_path / "m").exists()) == (True, True, False)
+    assert run("tune", tinted, "--out", tmp_path / "m", "--depth", "linear", "--epochs", "3").returncode == 2
