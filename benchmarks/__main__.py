@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import catalogues, evaluating, indexing, searching
+from benchmarks import catalogues, duplicates, evaluating, indexes, indexing, searching, tuning
 from benchmarks.measuring import machine
 
 BENCHMARKS = {
@@ -12,6 +12,15 @@ BENCHMARKS = {
     "sync": catalogues.nightly_sync,
     "urls": catalogues.slow_site,
     "metrics": evaluating.ready_vectors,
+    "tuning": tuning.default_runs,
+    "blocks": tuning.blocks,
+    "race": tuning.race,
+    "million": indexes.million,
+    "graphs": indexes.graphs,
+    "texts": indexes.text_queries,
+    "sizes": indexes.sizes,
+    "duplicates": duplicates.planted,
+    "growth": duplicates.growth,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

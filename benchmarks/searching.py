@@ -6,8 +6,6 @@ import numpy as np
 
 import lookalike
 from benchmarks.measuring import LOOKALIKE, measure, peer, report
-from lookalike.store import items, spaces
-from lookalike.store.database import Database
 
 TEXT = "red running shoes"
 
@@ -16,7 +14,7 @@ def new_process(data, work):
     folder, at = data / "fashion" / "images", ["-c", work / "fashion"]
     measure(*LOOKALIKE, "index", folder, *at)
     measure(*LOOKALIKE, "search", TEXT, *at)
-    _save_vectors(work / "fashion", work / "fashion.npz")
+    measure(*LOOKALIKE, "export", "--out", work / "fashion.npz", *at)
 
     usual = measure(*peer("usual_search"), work / "fashion.npz", TEXT, repeats=5)
     report("The usual script, text", usual)
@@ -41,11 +39,3 @@ def _seconds(call, argument):
     started = time.perf_counter()
     call(argument)
     return time.perf_counter() - started
-
-
-def _save_vectors(collection, out):
-    db = Database(str(collection))
-    keys, vectors = zip(*spaces.read_vectors(db, spaces.required_space(db)), strict=True)
-    keys = [key for batch in keys for key in batch]
-    found = items.read_items(db, keys)
-    np.savez(out, ids=[found[key].id for key in keys], vectors=np.concatenate(vectors))

@@ -124,3 +124,19 @@ def clustered(size, width=32, seed=0):
     centres = rng.standard_normal((60, width)) + np.arange(width) % 2
     vectors = centres[rng.integers(60, size=size)] + rng.standard_normal((size, width)) * np.linspace(1, 0.2, width)
     return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
+
+
+def photo(name):
+    return Image.open(PHOTOS / name).convert("RGB")
+
+
+def colour_rows(folder, size=150):
+    """Two stripes, and their colours as the caption."""
+    names, rng = ["red", "green", "blue", "yellow", "black", "white"], np.random.default_rng(0)
+    for number in range(size):
+        top, bottom = rng.choice(names, 2)
+        image = Image.new("RGB", (32, 32), top)
+        image.paste(bottom, (0, 16, 32, 32))
+        Image.blend(image, picture(number, (32, 32)), 0.1).save(folder / f"{number}.png")
+        split = "test" if number % 5 == 0 else "val" if number % 5 == 1 else "train"
+        yield {"path": folder / f"{number}.png", "text": f"{top} {bottom}", "split": split}

@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from samples import draw, draw_classes
+from samples import colour_rows, draw, draw_classes
 
 ROOT = Path(__file__).parents[1]
 
@@ -30,3 +30,19 @@ def test_the_python_in_the_docs_runs(tmp_path):
     code = "".join(re.findall(r"```python\n(.*?)```", "".join(pages), re.DOTALL))
     assert python("-c", code, cwd=tmp_path).startswith("4 []")
     assert (tmp_path / "map.html").exists()
+
+
+def test_six_classes(tmp_path):
+    before, after = map(
+        float, re.findall(r"\d\.\d+", python(ROOT / "examples" / "synthetic_triplets.py", tmp_path / "a.html"))
+    )
+    assert before < 0.5 < 0.9 < after
+    printed = python(ROOT / "examples" / "proxies_against_triplets.py", tmp_path / "b.html")
+    assert len(re.findall(r"passes 0.9 at step \d+", printed)) == 2
+
+
+def test_two_towers(tmp_path):
+    rows = [",".join(map(str, row.values())) for row in colour_rows(tmp_path, 60)]
+    (tmp_path / "t.csv").write_text("\n".join(["path,text,split", *rows]))
+    assert "Kept a GRU" in python(ROOT / "examples" / "two_towers.py", tmp_path / "t.csv", tmp_path / "out")
+    assert [page.read_text().count("<figure") for page in (tmp_path / "out").glob("*.html")] == [9] * 6

@@ -7,6 +7,7 @@ from lookalike.errors import LookalikeError
 
 if TYPE_CHECKING:
     from lookalike.collection.catalogue import Collection
+    from lookalike.collection.duplicates.reports import Duplicates
     from lookalike.collection.embedding import embed
     from lookalike.collection.queries import Item, Query
     from lookalike.encoders.model import Model, load_model
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Collection",
+    "Duplicates",
     "IndexReport",
     "Info",
     "Item",
@@ -39,6 +41,7 @@ __all__ = [
 # Each name loads its module on first use, so that `import lookalike` costs nothing.
 _MODULES = {
     "Collection": "collection.catalogue",
+    "Duplicates": "collection.duplicates.reports",
     "embed": "collection.embedding",
     "evaluate": "evaluation.judging",
     "draw_map": "evaluation.maps",

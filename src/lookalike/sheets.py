@@ -45,6 +45,18 @@ def text_table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
         yield "  ".join(cell + " " * (room - width(cell)) for cell, room in zip(row, widths, strict=True)).rstrip()
 
 
+def size(number: int) -> str:
+    """Of so many bytes."""
+    power = min(4, (len(str(number)) - 1) // 3)
+    return f"{number / 1000**power:.{int(power > 1)}f} {('bytes', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def as_cell(text: str) -> str:
+    """A spreadsheet would run it as a formula if it began with one of these signs."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def as_html(text: str) -> str:
     return escape(printable(text))
 

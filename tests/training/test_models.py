@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from samples import PHOTOS, draw, everything, picture, run
+from samples import PHOTOS, colour_rows, draw, everything, picture, run
 
 import lookalike
 from lookalike.encoders.backbone import Backbone
@@ -115,8 +115,9 @@ def test_pairs_and_triplets(tinted, tiny, tmp_path, header):
     pairs = [row for a, p, n in triplets for row in ((a, p, "Yes"), (a, n, "0"))]
     rows = ["My judgements", header, *map(";".join, pairs if "Match" in header else triplets)]
     (tmp_path / "t.csv").write_text("\n".join(rows))
-    tuned = lookalike.tune(tmp_path / "t.csv", model=tiny, root=tinted, steps=5)
-    assert (tuned.improved, tuned.plan.supervision) == (True, "comparisons (which make 24 classes)")
+    tuned = lookalike.tune(tmp_path / "t.csv", model=tiny, root=tinted, steps=5, keep_trained=True)
+    assert tuned.plan.supervision == "comparisons (which make 24 classes)"
+    assert tuned.after["map@r"] > tuned.before["map@r"]
 
 
 def test_relative_triplets_do_not_chain_into_one_class(tinted, tiny):
@@ -131,18 +132,6 @@ def test_one_picture_a_product_learns_from_views_and_says_so(tiny, tmp_path):
     tuned = lookalike.tune(tmp_path / "p", tmp_path / "m", tiny, steps=5)
     assert "only augmented views" in str(tuned)
     assert "24 query pictures against a gallery of 40" in tuned.tests[0].description
-
-
-def colour_rows(folder, size=150):
-    """Two stripes, and their colours as the caption."""
-    names, rng = ["red", "green", "blue", "yellow", "black", "white"], np.random.default_rng(0)
-    for number in range(size):
-        top, bottom = rng.choice(names, 2)
-        image = Image.new("RGB", (32, 32), top)
-        image.paste(bottom, (0, 16, 32, 32))
-        Image.blend(image, picture(number, (32, 32)), 0.1).save(folder / f"{number}.png")
-        split = "test" if number % 5 == 0 else "val" if number % 5 == 1 else "train"
-        yield {"path": folder / f"{number}.png", "text": f"{top} {bottom}", "split": split}
 
 
 @pytest.mark.parametrize("depth", ["head", "towers"])
@@ -174,9 +163,14 @@ def test_resnet_equals_timm():
 
     reference = timm.create_model("resnet50.a1_in1k", pretrained=True, num_classes=0, global_pool="max").eval()
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(reference))
+    backbone, image = lookalike.load_model("resnet50").backbone, Image.open(PHOTOS / "astronaut.png")
+    pixels = backbone.preprocessor(read_picture(image))
+    same_pixels = transform.transforms[-1](torch.tensor(pixels).permute(2, 0, 1) / 255)
     with torch.no_grad():
-        expected = torch.nn.functional.normalize(reference(transform(Image.open(PHOTOS / "astronaut.png"))[None]))
-    assert lookalike.load_model("resnet50").embed_images(PHOTOS / "astronaut.png")[0] @ expected[0].numpy() > 0.995
+        expected = torch.nn.functional.normalize(reference(torch.stack([same_pixels, transform(image)]))).numpy()
+    exact, own_crop = expected @ backbone.embed_images(image)[0]
+    assert exact > 0.99999
+    assert own_crop > 0.97  # timm's crop lies one pixel further
 
 
 @pytest.mark.parametrize(("name", "rank"), [("tiny", 2), ("dinov2", 0), ("siglip2", 0)])

@@ -6,7 +6,20 @@ import warnings
 
 import click
 
-from lookalike.cli import draw_map, embed, evaluate, export, index, info, reindex, relocate, remove, search, tune
+from lookalike.cli import (
+    draw_map,
+    duplicates,
+    embed,
+    evaluate,
+    export,
+    index,
+    info,
+    reindex,
+    relocate,
+    remove,
+    search,
+    tune,
+)
 from lookalike.cli.options import remember_collection
 from lookalike.cli.output import Notices, tell
 from lookalike.errors import LookalikeError, UsageError, cause
@@ -25,7 +38,7 @@ class _Commands(click.Group):
             tell(f"Error: {getattr(error, 'filename', None) or context.invoked_subcommand}: {cause(error)}")
             context.exit(1)
         except KeyboardInterrupt:
-            resumes = context.invoked_subcommand in ("index", "reindex", "tune")
+            resumes = context.invoked_subcommand in ("index", "reindex", "tune", "duplicates")
             tell("Stopped. The work so far is kept: run the command again to go on." if resumes else "Stopped.")
             context.exit(130)
 
@@ -48,5 +61,5 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-for module in (index, search, evaluate, tune, draw_map, embed, export, info, remove, reindex, relocate):
+for module in (index, search, duplicates, evaluate, tune, draw_map, embed, export, info, remove, reindex, relocate):
     main.add_command(module.command)

@@ -19,6 +19,9 @@ from lookalike.cli.output import check_destination, print_json, tell
 @click.option("--distance", type=click.Choice(["cosine", "euclidean"]), default="cosine", help="For ready vectors.")
 @click.option("--count-identical", is_flag=True, help="Let a copy of the query count as a match.")
 @click.option("--include-trained", is_flag=True, help="Also score the pictures that a model was tuned on.")
+@click.option(
+    "--check-leaks/--no-check-leaks", default=None, help="Look in train for edited copies. Default: if small."
+)
 @click.option("--rerank", is_flag=True, help="Re-order the top candidates, as `search --rerank` does.")
 @click.option("--precision", type=float, default=0.9, help="That the suggested --min-score gives. Default: 0.9.")
 @click.option("--fail-under", multiple=True, metavar="METRIC=N", help="Exit with 1 below this: recall@1=0.9.")

@@ -4,6 +4,7 @@ from lookalike.cli import options
 from lookalike.cli.output import describe_index, print_json, print_table
 from lookalike.encoders.choices import ModelChoice
 from lookalike.progress import count
+from lookalike.sheets import size
 
 
 @click.command("info")
@@ -16,7 +17,7 @@ def command(as_json: bool) -> None:
         return print_json(info.as_dict())
     model = ModelChoice(info.model, info.speed, info.input_size, info.resize)
     rows = [
-        ("Collection", f"{info.folder} ({info.bytes / 1e6:,.1f} MB)"),
+        ("Collection", f"{info.folder} ({size(info.bytes)})"),
         (
             "Items",
             f"{info.items:,}" + (f" of {count(info.ids, 'product')}" if info.ids != info.items else ""),

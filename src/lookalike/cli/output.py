@@ -11,7 +11,7 @@ import click
 from lookalike.errors import UsageError
 from lookalike.images.formats import RAW_ADVICE, RAW_EXTENSIONS, extension
 from lookalike.progress import count
-from lookalike.sheets import printable, text_table
+from lookalike.sheets import printable, size, text_table
 
 if TYPE_CHECKING:
     from lookalike.results import IndexInfo, IndexReport
@@ -49,18 +49,22 @@ def describe_index(index: "IndexInfo") -> str:
     return (
         f"{index.kind}{' (auto)' * (index.asked_kind == 'auto')}, "
         + ("exact" if index.kind == "flat" else f"recall@10 {recall} (target {index.target_recall:g})")
-        + f", {index.memory_bytes / 1e6:,.1f} MB in memory, {index.disk_bytes / 1e6:,.1f} MB on disk"
+        + f", {size(index.memory_bytes)} in memory, {size(index.disk_bytes)} on disk"
     )
+
+
+def print_skipped(skipped: Sequence[object]) -> None:
+    for one in skipped[:_LISTED_SKIPS]:
+        tell(f"Skipped {one}")
+    if len(skipped) > _LISTED_SKIPS:
+        tell(f"Skipped {len(skipped) - _LISTED_SKIPS:,} more; --json lists them all")
 
 
 def print_report(report: "IndexReport", summary: str, as_json: bool) -> None:
     """What a bulk job left out, then its summary."""
     if as_json:
         return print_json(report.as_dict())
-    for skipped in report.skipped[:_LISTED_SKIPS]:
-        tell(f"Skipped {skipped}")
-    if len(report.skipped) > _LISTED_SKIPS:
-        tell(f"Skipped {len(report.skipped) - _LISTED_SKIPS:,} more; --json lists them all")
+    print_skipped(report.skipped)
     click.echo(printable(summary))
     if report.passed_over:
         kinds = ", ".join(f"{number:,} {extension}" for extension, number in report.passed_over.items())

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -19,23 +20,26 @@ from lookalike.datasets.contents import file_thumbnail
 from lookalike.datasets.options import TableArguments, given_options
 from lookalike.encoders.choices import InputSize, ModelChoice, ModelName
 from lookalike.encoders.protocol import Vectors
-from lookalike.errors import CollectionError, UsageError
+from lookalike.errors import CollectionError, PictureError, UsageError
 from lookalike.filters import Where, parse_filter
+from lookalike.images.formats import is_picture_name
 from lookalike.indexes import upkeep
 from lookalike.matching.patches import CANDIDATES
 from lookalike.results import IndexReport, Info, Match, Results, SourceInfo
-from lookalike.store import items, spaces
+from lookalike.store import items, spaces, verdicts
 from lookalike.store.database import Database
 from lookalike.store.schema import KEPT_PICTURES
 from lookalike.store.selections import Selector, filterable_columns
 from lookalike.store.sources import merged_columns, read_sources
 
 if TYPE_CHECKING:
+    from lookalike.collection.duplicates.reports import Duplicates, Moves
     from lookalike.encoders.model import Model
 
 DEFAULT_FOLDER = ".lookalike"
 _ENOUGH_FOR_A_MEAN = 1000
 _QUERIES_AT_ONCE = 1000
+_MAX_MARKS = 10_000
 
 
 class Collection:
@@ -195,6 +199,76 @@ class Collection:
         with self._db.reading():
             return export(self._db, self._searcher.view(), check_name(out))
 
+    def duplicates(
+        self,
+        against: Any = None,
+        *,
+        similar: bool = False,
+        prefer: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
+        **table_options: Unpack[TableArguments],
+    ) -> "Duplicates":
+        """Groups of identical files and of edited copies, the best one first. It changes no file.
+
+        `against` is any source, or a tuple of them. Those pictures are checked against the collection, and not added.
+        """
+        from lookalike.collection.duplicates.finding import Finder
+
+        folders = [prefer] if isinstance(prefer, str | os.PathLike) else prefer
+        sources = against if isinstance(against, tuple) else () if against is None else (against,)
+        if not sources and given_options(table_options):
+            raise UsageError("options for a table go with --against")
+        with self._db.errors():
+            finder = Finder(self._db, self._searcher, similar, [os.fspath(one) for one in folders])
+            if not sources:
+                return finder.within()
+            with tempfile.TemporaryDirectory(prefix="lookalike-") as folder, Scratch(folder) as scratch:
+                with scratch._db.bulk_job(create=True), scratch._db.writing():
+                    spaces.activate(scratch._db, scratch._models.save_space(self.model))
+                skipped = scratch.index(*sources, **table_options).skipped
+                if skipped and not items.count_items(scratch._db):
+                    raise PictureError(str(skipped[0]))
+                name = ", ".join(
+                    os.fspath(one) if isinstance(one, str | os.PathLike) else "the pictures" for one in sources
+                )
+                found = finder.against(scratch._db, name)
+                return replace(found, skipped=skipped + found.skipped)
+
+    def not_duplicates(self, first: str | os.PathLike[str], second: str | os.PathLike[str], mark: bool = True) -> None:
+        """Remember that two pictures, by path or id, never belong in one group. `mark=False` takes that back."""
+        with self._db.writing():
+            ours, theirs = (editing.keys_named(self._db, os.fspath(name)) for name in (first, second))
+            if len(ours) * len(theirs) > _MAX_MARKS:
+                raise UsageError(f"that would be over the limit of {_MAX_MARKS:,} pairs. Name two pictures")
+            change = verdicts.save_marks if mark else verdicts.drop_marks
+            change(self._db, verdicts.NOT_DUPLICATES, itertools.product(ours, theirs))
+
+    def move_duplicates(
+        self,
+        found: "Duplicates",
+        folder: str | os.PathLike[str],
+        *,
+        copies: bool = False,
+        across_sources: bool = False,
+        dry_run: bool = False,
+    ) -> "Moves":
+        """Move each group's extra files to a folder that is not indexed: by default, identical ones within a source."""
+        from lookalike.collection.duplicates.moving import Mover
+
+        with self._db.bulk_job():
+            moves = Mover(self._db, os.fspath(folder), copies, across_sources, dry_run).run(found)
+            self._refresh_index()
+            return moves
+
+    def undo_moves(self, dry_run: bool = False) -> "Moves":
+        """Put back all that `move_duplicates` moved, and index it again."""
+        from lookalike.collection.duplicates.moving import undo
+
+        with self._db.bulk_job():
+            moves = undo(self._db, dry_run)
+        if not dry_run and (pictures := [path for _, path in moves.moved if is_picture_name(path)]):
+            self.index(*pictures)
+        return moves
+
     def remove(self, *ids: str | os.PathLike[str] | Iterable[str], source: str | None = None) -> int:
         """Remove products by id, pictures by path, all under a folder, or a whole source. Files stay.
 
@@ -276,3 +350,10 @@ class Collection:
         )
         vectors = np.vstack([model.embed_images([picture]), own])
         return reorder(model, picture, top, vectors, others.mean(axis=0), self.thumbnail)
+
+
+class Scratch(Collection):
+    """One that is filled and read, and never searched."""
+
+    def _refresh_index(self, wait: bool = True, thoroughly: bool = False) -> None:
+        pass

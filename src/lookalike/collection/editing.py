@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from lookalike.datasets.folders import is_under
-from lookalike.errors import CollectionError, SourceError
+from lookalike.errors import CollectionError, MissingItemError, SourceError
 from lookalike.images.formats import is_url
 from lookalike.store import items
 from lookalike.store.database import Database, range_under, to_blob, to_text
@@ -29,6 +29,12 @@ def remove(db: Database, targets: Sequence[str], source_name: str | None) -> int
         return removed
 
 
+def keys_named(db: Database, target: str) -> list[int]:
+    """Of the items with that id, at that path or in that folder."""
+    condition, values = _condition(db, target, "")
+    return [key for (key,) in db.execute(f"SELECT key FROM items WHERE {condition}", values)]
+
+
 def _places(target: str) -> list[str]:
     if is_url(target) or not target or "\0" in target:
         return [target]
@@ -46,7 +52,7 @@ def _condition(db: Database, target: str, scope: str) -> tuple[str, Sequence[byt
     for condition, values in options:
         if db.one(f"SELECT 1 FROM items WHERE {condition} {scope}", values):
             return f"{condition} {scope}", values
-    raise CollectionError(f"no item has the id or path {target!r}, so nothing was removed")
+    raise MissingItemError(f"no item has the id or path {target!r}, so nothing was changed")
 
 
 def relocate(db: Database, old: str, new: str) -> int:

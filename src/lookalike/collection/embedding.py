@@ -4,17 +4,12 @@ import os
 import tempfile
 from typing import Any, Unpack
 
-from lookalike.collection.catalogue import Collection
+from lookalike.collection.catalogue import Scratch
 from lookalike.collection.exports import check_name
 from lookalike.datasets.options import TableArguments
 from lookalike.encoders.choices import InputSize, ModelName
 from lookalike.errors import LookalikeError, SourceError, UsageError, cause
 from lookalike.results import IndexReport
-
-
-class _Scratch(Collection):
-    def _refresh_index(self, wait: bool = True, thoroughly: bool = False) -> None:
-        """It is never searched."""
 
 
 def embed(
@@ -33,7 +28,7 @@ def embed(
     try:
         with (
             tempfile.TemporaryDirectory(prefix=".lookalike-", dir=target.parent) as folder,
-            _Scratch(folder) as scratch,
+            Scratch(folder) as scratch,
         ):
             report = scratch.index(
                 *sources, model=model, speed=speed, input_size=input_size, resize=resize, **table_options

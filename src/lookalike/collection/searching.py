@@ -26,6 +26,7 @@ from lookalike.progress import log
 from lookalike.results import Match
 from lookalike.store import spaces
 from lookalike.store.database import Database
+from lookalike.store.items import digests_of
 from lookalike.store.selections import filterable_columns, find_column
 from lookalike.store.sources import Source, read_sources
 
@@ -93,6 +94,27 @@ class Searcher:
                     )
                     found |= zip(places, ranking(np.array([vectors[place] for place in places])), strict=True)
             return [found[place] for place in range(len(queries))]
+
+    def nearest_pictures(self, vectors: Vectors, k: int) -> list[list[bytes]]:
+        """For each of the backbone's vectors, the digests of its k nearest distinct pictures, or of fewer."""
+        self._repair([self.view()])
+        with self._lock, self._db.reading():
+            view = self.view()
+            index, queries = self._index(view), view.head(vectors)
+            found: list[list[bytes]] = [[] for _ in queries]
+            short = list(range(len(queries)))
+            for wanted in (k, 10 * k, 200 * k):  # files with the same bytes take several places
+                neighbours = (
+                    [own.keys.tolist() for own in index.search(queries[short], wanted, (), False)] if short else []
+                )
+                for place, keys in zip(short, neighbours, strict=True):
+                    found[place] = list(dict.fromkeys(map(digests_of(self._db, keys).__getitem__, keys)))[:k]
+                short = [
+                    n
+                    for n, keys in zip(short, neighbours, strict=True)
+                    if len(keys) == wanted and len(found[n]) <= k // 2
+                ]
+            return found
 
     def _current(self) -> _State:
         db, state = self._db, self._state

@@ -10,6 +10,7 @@ from lookalike.filters import Column
 from lookalike.images.formats import RAW_EXTENSIONS, extension, is_picture_name, readable_extensions
 from lookalike.results import Skipped
 
+IGNORE_FILE = ".lookalike-ignore"  # a folder that has one is left out
 EMPTY = "is empty"
 IN_THE_CLOUD = "only in the cloud, and not downloaded"
 COLUMNS = {
@@ -74,6 +75,8 @@ def walk(top: str, root: str, findings: Findings, drives: Iterable[str], leave_o
 
 def _list(folder: str, root: str, findings: Findings, leave_out: str) -> tuple[list[str], list[str]]:
     pictures, folders, is_empty = [], [], True
+    if folder != root and os.path.exists(os.path.join(folder, IGNORE_FILE)):
+        return [], []
     with os.scandir(folder) as children:
         for child in children:
             name = child.name

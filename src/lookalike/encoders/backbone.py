@@ -79,6 +79,10 @@ class Backbone:
         outputs = self._session(f"{'tapped' if with_vector else 'tokens'}-{block}", True).run(None, {"pixels": pixels})
         return [outputs[0][0], *(unit(vector).ravel() for vector in outputs[1:])]
 
+    def embed_tokens(self, tokens: Vectors, block: int) -> Vectors:
+        """From what `tokens` gave to the picture's vector."""
+        return self._run(f"top-{block}", True, tokens=np.asarray(tokens[None], np.float32)).ravel()
+
     def embed_texts(self, texts: Iterable[str]) -> Vectors:
         tower = self.require_text()
         with ThreadPoolExecutor(1) as loader:  # neither holds the interpreter's lock for long

@@ -41,14 +41,18 @@ class Transformer:
         """From `pixels` (height, width, 3) to what `kind` names.
 
         `pictures`: the vector. `patches`: one for each patch. `tokens`: the input of the block `tap`.
-        `tapped`: that input, and the vector.
+        `tapped`: that input, and the vector. `top`: the vector, from such `tokens` in the place of pixels.
         """
         g = self.graph
-        x, tokens = self._embed_patches(preprocessing)
-        if "first norm/weight" in self.weights:
-            x = self._norm(x, self.weights.norm("first norm"))
-        has_class_token = self.tower.pooling == "class token"
-        tapped = x = self._blocks(x, tokens, range(tap))
+        has_class_token, patch = self.tower.pooling == "class token", self.settings["patch_size"]
+        tokens = (preprocessing.height // patch) * (preprocessing.width // patch) + has_class_token
+        if kind == "top":
+            x = g.input("tokens", np.float32, [1, tokens, self.width])
+        else:
+            x = self._embed_patches(preprocessing)
+            x = self._norm(x, self.weights.norm("first norm")) if "first norm/weight" in self.weights else x
+            x = self._blocks(x, tokens, range(tap))
+        tapped = x
         if kind == "tokens":
             return g.save(tapped)
         if kind == "patches":
@@ -65,7 +69,7 @@ class Transformer:
         causal = self.tower.pooling == "end token"
         g.save(self._project(self._encode(x, tokens, g.input("end", np.int64, [1]), causal)))
 
-    def _embed_patches(self, preprocessing: Preprocessing) -> tuple[str, int]:
+    def _embed_patches(self, preprocessing: Preprocessing) -> str:
         g, patch = self.graph, self.settings["patch_size"]
         rows, columns = preprocessing.height // patch, preprocessing.width // patch
         x = g.input("pixels", np.uint8, [preprocessing.height, preprocessing.width, 3])
@@ -80,10 +84,10 @@ class Transformer:
 
         positions = self.weights["positions"].reshape(-1, self.width)
         if self.tower.pooling != "class token":
-            return g("Add", x, _resize_grid(positions, rows, columns)), rows * columns
+            return g("Add", x, _resize_grid(positions, rows, columns))
         x = g("Add", x, _resize_grid(positions[1:], rows, columns))
         class_token = self.weights["class token"].reshape(1, 1, -1) + positions[0]
-        return g("Concat", class_token, x, axis=1), rows * columns + 1
+        return g("Concat", class_token, x, axis=1)
 
     def _encode(self, x: str, tokens: int, keep: str | list[int] | None, causal: bool = False, first: int = 0) -> str:
         """The blocks from `first` on, and the last norm. Given `keep`, the last block computes only that token."""

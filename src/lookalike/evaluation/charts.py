@@ -109,8 +109,8 @@ class Scatter(NamedTuple):
         """Pictures and texts lie in two clouds far apart, so each side is centred and scaled on its own."""
         centred = [side - side.mean(axis=0) for side in sides]
         vectors = np.concatenate([side / (side.std() or 1) for side in centred])
-        left, lengths, _ = np.linalg.svd(np.pad(vectors, ((0, 0), (0, 1))), full_matrices=False)
-        return cls(title, (left * lengths)[:, :2], names, len(sides) > 1)
+        left, lengths, _ = np.linalg.svd(np.pad(vectors, (0, 1)), full_matrices=False)
+        return cls(title, (left * lengths)[:-1, :2], names, len(sides) > 1)
 
 
 def scatter(drawn: Scatter) -> str:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
@@ -32,6 +32,15 @@ from lookalike.metrics import Integers
 from lookalike.progress import count
 from lookalike.results import Skipped
 
+_AFFORDABLE_TRAIN = 2000  # pictures, or twice the judged ones, that are embedded unasked to look for leaks
+
+
+class _Options(NamedTuple):
+    count_identical: bool
+    include_trained: bool
+    check_leaks: bool | None
+    rerank: bool
+
 
 def evaluate(
     dataset: Any,
@@ -51,6 +60,7 @@ def evaluate(
     distance: str = "cosine",
     count_identical: bool = False,
     include_trained: bool = False,
+    check_leaks: bool | None = None,
     rerank: bool = False,
     precision: float = 0.9,
     fail_under: str | Sequence[str] | Mapping[str, float] | None = None,
@@ -86,9 +96,8 @@ def evaluate(
     plan = Plan(data, protocols.select(data, split, notes), label_columns, _listed(task), bool(protocol))
     judge = Judge(data, names, _listed(by), precision, notes)
     if data.vectors is None:
-        runs, unreadable, embedded = _judge_models(
-            judge, plan, exhibits, choices, count_identical, include_trained, rerank
-        )
+        how = _Options(count_identical, include_trained, check_leaks, rerank)
+        runs, unreadable, embedded = _judge_models(judge, plan, exhibits, choices, how)
     else:
         runs, unreadable, embedded = _judge_vectors(judge, plan, data.vectors, distance == "euclidean"), [], 0
     skipped = data.skipped + unreadable
@@ -136,13 +145,7 @@ def _judge_vectors(judge: Judge, plan: Plan, vectors: Matrix, is_euclidean: bool
 
 
 def _judge_models(
-    judge: Judge,
-    plan: Plan,
-    exhibits: Exhibits,
-    choices: list[ModelChoice],
-    count_identical: bool,
-    include_trained: bool,
-    rerank: bool,
+    judge: Judge, plan: Plan, exhibits: Exhibits, choices: list[ModelChoice], how: _Options
 ) -> tuple[list[Run], list[Skipped], int]:
     """The runs, the pictures that could not be read, and how much had to be embedded."""
     data, notes = plan.data, judge.notes
@@ -158,15 +161,16 @@ def _judge_models(
         usable, content = _contents(data, plan.chosen, pictures)
         if not usable.any():
             raise SourceError(f"{data.name}: no picture can be read, such as {unreadable[0]}")
-        notes += protocols.copies_notes(data, plan.chosen, content, count_identical)
-        if not include_trained:
+        notes += protocols.copies_notes(data, plan.chosen, content, how.count_identical)
+        notes += _leak_notes(data, plan.chosen, caches[0], pictures[0], how.check_leaks)
+        if not how.include_trained:
             plan.silence(_trained_on(data, models, pictures[0]), notes)
-        tasks = plan.tasks(usable, None if count_identical else content, notes)
+        tasks = plan.tasks(usable, None if how.count_identical else content, notes)
         exhibits.use(plan.captions, caches[0], pictures[0])
         jobs: list[Job] = []
         for model, cache, found in zip(models, caches, pictures, strict=True):
             read = partial(exhibits.picture, side=cache.model.preprocessor.decode_side)
-            jobs += _model_jobs(plan, tasks, model, cache, found, read if rerank else None, notes)
+            jobs += _model_jobs(plan, tasks, model, cache, found, read if how.rerank else None, notes)
         return _judge_all(judge, jobs), unreadable, sum(cache.embedded for cache in caches)
 
 
@@ -184,6 +188,24 @@ def _contents(data: Dataset, chosen: Selection, pictures: Sequence[Embedded]) ->
                 by_location[data.locations[row]] = content.digest
             digests[row] = by_location[data.locations[row]]
     return usable, codes((digests[row], data.boxes[row]) if row in digests else "" for row in range(len(data)))
+
+
+def _leak_notes(
+    data: Dataset, chosen: Selection, cache: VectorCache, judged: Embedded, asked: bool | None
+) -> list[str]:
+    train = np.flatnonzero(chosen.is_train)
+    if asked is False or not len(train):
+        return []
+    if asked is None and len(train) > max(_AFFORDABLE_TRAIN, 2 * len(chosen.rows)):
+        return [f"Train was not searched for edited copies. --check-leaks embeds its {len(train):,} pictures for that."]
+    from lookalike.evaluation.leaks import edited_copies
+
+    found = cache.pictures(data, train)
+    both = Embedded(found.vectors + judged.vectors, found.digests | judged.digests, [])
+    pairs = edited_copies(data, cache, both, chosen.rows, train)
+    examples = protocols.some(f"{data.where(own)} of {data.where(other)}" for own, other in pairs.tolist())
+    number = count(len(set(pairs[:, 0])), "judged picture is an edited copy", "judged pictures are edited copies")
+    return [f"{number} of one in train, which would flatter a tuned model: {examples}."] if len(pairs) else []
 
 
 def _trained_on(data: Dataset, models: Sequence[Model], pictures: Embedded) -> Mask:

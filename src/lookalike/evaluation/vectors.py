@@ -61,12 +61,12 @@ class VectorCache:
     def __init__(self, model: Backbone) -> None:
         self.model, self.embedded = model, 0
         folder = cache_folder() / "vectors" / f"{model.fingerprint}-{model.precision}-v{GRAPH_VERSION}"
-        self._db, self._rate_file = Database(str(folder)), folder / "rate"
-        with exclusively(folder), self._db.bulk_job(create=True), self._db.writing():
-            self._space = spaces.save_space(self._db, model.fingerprint, model.choice, model.dimensions)
+        self.db, self._rate_file = Database(str(folder)), folder / "rate"
+        with exclusively(folder), self.db.bulk_job(create=True), self.db.writing():
+            self._space = spaces.save_space(self.db, model.fingerprint, model.choice, model.dimensions)
 
     def close(self) -> None:
-        self._db.close()
+        self.db.close()
 
     @property
     def rate(self) -> float | None:
@@ -76,7 +76,7 @@ class VectorCache:
         return None
 
     def pictures(self, data: Dataset, rows: Integers) -> Embedded:
-        db, encoder = self._db, _Timed(self.model)
+        db, encoder = self.db, _Timed(self.model)
         found = Embedded(np.zeros((len(data), self.model.dimensions), np.float32), {}, [])
 
         def write(read: Read) -> None:
@@ -108,17 +108,17 @@ class VectorCache:
                 batch = new[start : start + _A_COMMIT]
                 self.save([(*names[n], vector) for n, vector in zip(batch, embed(batch), strict=True)])
                 advance(len(batch))
-        with self._db.errors():
-            found = [spaces.find_vector(self._db, self._space, *name) for name in names]
+        with self.db.errors():
+            found = [spaces.find_vector(self.db, self._space, *name) for name in names]
         return np.array(found, np.float32).reshape(-1, self.model.dimensions)
 
     def has(self, digest: bytes, box: str) -> bool:
-        with self._db.errors():
-            return spaces.find_vector(self._db, self._space, digest, box) is not None
+        with self.db.errors():
+            return spaces.find_vector(self.db, self._space, digest, box) is not None
 
     def save(self, vectors: Iterable[tuple[bytes, str, Vectors]]) -> None:
-        with self._db.writing():
-            self.embedded += sum(spaces.save_vector(self._db, self._space, *entry) for entry in vectors)
+        with self.db.writing():
+            self.embedded += sum(spaces.save_vector(self.db, self._space, *entry) for entry in vectors)
 
     def share_known(self, data: Dataset, rows: Integers) -> float:
         """How much of these pictures is cached. It fetches nothing."""
@@ -129,5 +129,5 @@ class VectorCache:
         return known / len(rows)
 
     def thumbnail(self, digest: bytes, box: str) -> bytes | None:
-        with self._db.errors():
-            return items.stored_thumbnail(self._db, digest, box)
+        with self.db.errors():
+            return items.stored_thumbnail(self.db, digest, box)

@@ -103,7 +103,8 @@ def calibrate(approximation: Approximation, vectors: VectorFile, texts: Vectors 
     hidden = np.stack([np.maximum(rows - nearby, 0), rows + nearby + 1], axis=1)
     strangers = texts
     if strangers is None:  # like a text: some likeness to a few items, and much that no item has
-        strangers = unit(unit(own - own.mean(axis=0)) + unit(rng.standard_normal(own.shape)))[: QUERIES // 3]
+        likeness = rng.random((len(own), 1)) * unit(own - own.mean(axis=0))
+        strangers = unit(likeness + unit(rng.standard_normal(own.shape)))[: QUERIES // 3]
     queries, hidden = np.concatenate([own, strangers]), np.concatenate([hidden, np.zeros((len(strangers), 2), int)])
     trial = _Trial(approximation, vectors, queries, hidden)
     efforts, recalls = [], []
@@ -115,8 +116,7 @@ def calibrate(approximation: Approximation, vectors: VectorFile, texts: Vectors 
         efforts.append(effort)
         recalls.append(1 - trial.misses(measuring, effort))
     centre = unit(own.mean(axis=0))
-    products = own @ centre
-    nearness = min(float(products.min()), float(np.median(products) + np.median(strangers @ centre)) / 2)
+    nearness = float(np.percentile(own @ centre, 1))
     recall = {"pictures": recalls[0]} | ({} if texts is None else {"texts": recalls[1]})
     return Calibration(efforts[0], Effort(*map(max, *efforts)), centre, nearness, recall)
 

@@ -94,11 +94,12 @@ def remove_items(db: Database, condition: str, values: Sequence[Any] = ()) -> in
 
 
 def forget_pictures(db: Database, digests: Iterable[bytes]) -> None:
-    """Drop the thumbnails and facts of those pictures that no item shows any longer."""
-    db.connection.executemany(
-        "DELETE FROM pictures WHERE digest = ?1 AND NOT EXISTS (SELECT 1 FROM items WHERE digest = ?1)",
-        ((digest,) for digest in digests),
-    )
+    """Drop the thumbnails, facts and signatures of those pictures that no item shows any longer."""
+    rows = [(digest,) for digest in digests]
+    for table in ("pictures", "signatures"):
+        db.connection.executemany(
+            f"DELETE FROM {table} WHERE digest = ?1 AND NOT EXISTS (SELECT 1 FROM items WHERE digest = ?1)", rows
+        )
 
 
 def save_picture(db: Database, digest: bytes, box: str, facts: dict[str, Any], thumbnail: bytes | None) -> None:
@@ -117,6 +118,22 @@ def knows_picture(db: Database, digest: bytes, box: str, with_thumbnail: bool) -
 def stored_thumbnail(db: Database, digest: bytes, box: str) -> bytes | None:
     statement = "SELECT thumbnail FROM pictures WHERE (digest, box) = (?, ?)"
     return db.one(statement, (digest, box))  # type: ignore[no-any-return]
+
+
+def any_thumbnail(db: Database, digest: bytes) -> bytes | None:
+    """Of the whole picture, else of a box in it."""
+    statement = "SELECT thumbnail FROM pictures WHERE digest = ? ORDER BY box"
+    return db.one(statement, (digest,))  # type: ignore[no-any-return]
+
+
+def picture_facts(db: Database, digest: bytes) -> dict[str, Any]:
+    return dict(json.loads(db.one("SELECT facts FROM pictures WHERE digest = ?", (digest,)) or "{}"))
+
+
+def digests_of(db: Database, keys: Sequence[int]) -> dict[int, bytes]:
+    return dict(
+        db.execute("SELECT key, digest FROM items WHERE key IN (SELECT value FROM json_each(?))", (to_json(keys),))
+    )
 
 
 def item_thumbnail(db: Database, key: int) -> bytes | None:

@@ -70,6 +70,25 @@ CREATE TABLE vectors (
     UNIQUE (space, digest, box)
 );
 
+-- Pictures that have been looked at for duplicates, and verdicts on pairs of them, by digest. Both can be made again.
+CREATE TABLE signatures (
+    digest BLOB PRIMARY KEY, version INTEGER NOT NULL,
+    signature BLOB NOT NULL,        -- little-endian float16
+    is_checked INTEGER NOT NULL     -- whether its candidates have been compared
+);
+CREATE TABLE verdicts (
+    first BLOB, second BLOB, version INTEGER NOT NULL,
+    kind INTEGER NOT NULL, cropped INTEGER NOT NULL, covered INTEGER NOT NULL, greyed INTEGER NOT NULL,
+    PRIMARY KEY (first, second)
+) WITHOUT ROWID;
+CREATE INDEX matching_verdicts ON verdicts (kind) WHERE kind > 0;
+
+-- What a user has said about two items.
+CREATE TABLE marks (kind TEXT, first INTEGER, second INTEGER, PRIMARY KEY (kind, first, second)) WITHOUT ROWID;
+
+-- Files that were moved aside. A row is written before its move.
+CREATE TABLE moves (target BLOB PRIMARY KEY, origin BLOB NOT NULL);
+
 -- The last write to each key, removals included. Indexes catch up from it.
 CREATE TABLE changes (key INTEGER PRIMARY KEY, sequence INTEGER NOT NULL);
 CREATE INDEX changes_by_sequence ON changes (sequence);

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from lookalike.datasets.contents import read_content
+from lookalike.encoders.backbone import Backbone
 from lookalike.encoders.protocol import Vectors
 from lookalike.errors import LookalikeError, PictureError
 from lookalike.evaluation.vectors import VectorCache
@@ -27,11 +28,12 @@ class Activations:
         self._material, self._cache, self._backbone = material, cache, cache.model
         self._block, self._augmentation = block, augmentation
         preprocessor, split = cache.model.preprocessor, material.split
+        self.is_cached = split.val | split.test | (split.train & (augmentation == "none"))
         blank = np.zeros((preprocessor.height, preprocessor.width, 3), np.uint8)
         shape = (len(material.data), *self._backbone.tokens(blank, block, with_vector=False)[0].shape)
         files = folder / "tokens.npy", folder / "filled.npy"
         is_new = not files[1].exists()
-        needed = 2 * shape[1] * shape[2] * np.count_nonzero(split.val | (split.train & (augmentation == "none")))
+        needed = 2 * shape[1] * shape[2] * np.count_nonzero(self.is_cached)
         if is_new and needed > shutil.disk_usage(folder).free:
             raise LookalikeError(
                 f"the cached activations need {needed / 1e9:,.1f} GB, which {folder} lacks. Set LOOKALIKE_CACHE to "
@@ -63,6 +65,25 @@ class Activations:
             self._tokens[row] = self._backbone.tokens(self._pixels(row), self._block, with_vector=False)[0]
             self._filled[row] = True
         return np.asarray(self._tokens[rows])
+
+    def vectors(self, backbone: Backbone, rows: Integers) -> Vectors:
+        """(all rows, dimensions), zero but for `rows`, by a backbone that differs only in the trained blocks."""
+
+        def embed(row: int) -> Vectors:
+            tokens = (
+                self._tokens[row]
+                if self._filled[row]
+                else self._backbone.tokens(self._pixels(row), self._block, False)[0]
+            )
+            return backbone.embed_tokens(tokens, self._block)
+
+        vectors = np.zeros((len(self._filled), backbone.dimensions), np.float32)
+        with progress("Embedding with the tuned blocks", len(rows)) as advance, ThreadPoolExecutor(cores()) as pool:
+            for start in range(0, len(rows), _BATCH):
+                batch = rows[start : start + _BATCH].tolist()
+                vectors[batch] = list(pool.map(embed, batch))
+                advance(len(batch))
+        return vectors
 
     def _pixels(self, row: int) -> np.ndarray:
         preprocessor = self._backbone.preprocessor

@@ -71,6 +71,16 @@ class Contest:
         formulas = self.goal.formulas(self.features, rows, self._settings.dimensions)
         return next(one for one in formulas if one.name == self._formula.name).heads()
 
+    def mild_heads(self) -> tuple[Head, Head]:
+        """To train blocks under. The best formula fits the training pictures so well that little is left to learn."""
+        formulas = self.goal.formulas(
+            self.features, self.train, self._settings.dimensions or min(128, self.features.pictures.shape[1])
+        )
+        return next(one for one in formulas if one.shrinkage == 1).heads()
+
+    def candidate(self, name: str, tuning: Tuning) -> Candidate:
+        return Candidate(name, tuning, self._scores(tuning.heads))
+
     def with_heads(self, pictures: Head, texts: Head) -> Tuning:
         return replace(self.start, heads=self.goal.with_heads(self.start.heads, pictures, texts))
 

@@ -21,8 +21,13 @@ _ROWS = 16_384
 
 
 class Formula(NamedTuple):
-    name: str
+    width: int
+    shrinkage: float
     heads: Callable[[], tuple[Head, Head]]  # for pictures and for texts
+
+    @property
+    def name(self) -> str:
+        return f"a linear head to {self.width} dimensions (shrinkage {self.shrinkage})"
 
 
 def for_classes(
@@ -40,8 +45,10 @@ def for_classes(
         lambda at: (vectors[at] - means[classes[at]]) * np.sqrt(shares * sizes[classes])[at, None], vectors
     )
     total = _scatter(lambda at: vectors[at] - centre, vectors)
-    for name, matrix in _projections(within, total, dimensions):
-        yield Formula(name, partial(lambda found: (Head.linear(found(), -centre @ found()), Head()), matrix))
+    for width, shrinkage, matrix in _projections(within, total, dimensions):
+        yield Formula(
+            width, shrinkage, partial(lambda found: (Head.linear(found(), -centre @ found()), Head()), matrix)
+        )
 
 
 def for_pairs(pictures: Vectors, texts: Vectors, dimensions: int | None) -> Iterator[Formula]:
@@ -57,8 +64,8 @@ def for_pairs(pictures: Vectors, texts: Vectors, dimensions: int | None) -> Iter
         return first, second
 
     within, between = (_scatter(partial(combined, sign), pictures) for sign in (-1, 1))
-    for name, matrix in _projections(within, within + between, dimensions):
-        yield Formula(name, partial(heads, matrix))
+    for width, shrinkage, matrix in _projections(within, within + between, dimensions):
+        yield Formula(width, shrinkage, partial(heads, matrix))
 
 
 def towards(vectors: Vectors, targets: Vectors) -> Head:
@@ -79,7 +86,9 @@ def _scatter(rows: Callable[[slice], Any], like: Vectors) -> Floats:
     return np.asarray(sum((part.T @ part).astype(float) for part in parts) / len(like))
 
 
-def _projections(within: Floats, total: Floats, dimensions: int | None) -> Iterator[tuple[str, Callable[[], Floats]]]:
+def _projections(
+    within: Floats, total: Floats, dimensions: int | None
+) -> Iterator[tuple[int, float, Callable[[], Floats]]]:
     """Each is computed when it is asked for."""
     variances, axes = np.linalg.eigh(within)
     variances = variances.clip(0) / max(variances.mean(), 1e-20)
@@ -92,5 +101,4 @@ def _projections(within: Floats, total: Floats, dimensions: int | None) -> Itera
     widths = [dimensions] if dimensions else [len(within), *(width for width in WIDTHS if width < len(within))]
     for shrinkage in SHRINKAGES:
         for width in widths:
-            name = f"a linear head to {width} dimensions (shrinkage {shrinkage})"
-            yield name, partial(lambda amount, kept: whitening(amount)[:, :kept], shrinkage, width)
+            yield width, shrinkage, partial(lambda amount, kept: whitening(amount)[:, :kept], shrinkage, width)

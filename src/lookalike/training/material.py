@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
@@ -110,15 +110,17 @@ class Material:
         found.vectors[views] = cache.named(names, embed_views, "views")
         return found.vectors
 
-    def separate_copies(self, edited: Callable[[Mask, Mask], Mask] | None = None) -> None:
-        """A picture with a copy in a later split leaves its own. `edited` finds those that are not identical."""
+    def separate_copies(self, cache: VectorCache | None, vectors: Vectors) -> None:
+        """A picture with a copy in a later split, identical or edited, leaves its own."""
+        from lookalike.evaluation.leaks import edited_copies
+
         content, split = self.content, self.split
-        if content is None:
+        if content is None or cache is None:
             return
-        copied = np.zeros(len(content), bool)
+        copied, found = np.zeros(len(content), bool), Embedded(vectors, self.digests, [])
         for earlier, later in ((split.train, split.val | split.test), (split.val, split.test)):
             copied |= earlier & np.isin(content, content[later])
-            copied |= edited(earlier & ~copied, later) if edited else False
+            copied[edited_copies(self.data, cache, found, np.flatnonzero(later), np.flatnonzero(earlier))[:, 1]] = True
         copied = copied[self.originals]
         if copied.any():
             self._notes.append(

@@ -50,7 +50,7 @@ def make_plan(
         seconds = recipes.expected_seconds(
             recipe, recipe.steps_for(sampler), sampler.batch_size, split.val.sum(), backbone
         )
-        return seconds + recipe.is_deep * len(material.rows) / rate * 1.3
+        return seconds + recipe.is_deep * len(material.rows) / rate * 1.4
 
     rate, seconds = 1.0, 3.0 * len(goals)
     if cache and backbone:

@@ -89,7 +89,7 @@ def pick(settings: Settings, depth: str, classes: Integers | None, size: int, ba
     p = settings.classes_per_batch or max(2, batch // k)
     if classes is not None:
         p = min(p, max(2, int(np.count_nonzero(np.unique(classes, return_counts=True)[1] > 1))))
-    rate = {"head": 1e-3, "towers": 2e-3, "blocks": 4e-3, "lora": 2e-2, "full": 1e-3}[depth]
+    rate = {"head": 1e-3, "towers": 2e-3, "blocks": 1.5e-2, "lora": 4e-2, "full": 5e-3}[depth]
     rate = settings.learning_rate or rate
     steps = {"head": 300, "towers": min(10_000, max(300, 40 * size // batch))}.get(depth)
     return Recipe(
@@ -104,13 +104,13 @@ def pick(settings: Settings, depth: str, classes: Integers | None, size: int, ba
         pictures_per_class=k,
         learning_rate=rate,
         head_rate=2e-4 if is_deep and settings.head is None else 1e-3 if is_deep else rate,
-        epochs=settings.epochs or min(12, _DEEP_PICTURES / size),
+        epochs=settings.epochs or min(14, _DEEP_PICTURES / size),
         steps=settings.steps or (None if settings.epochs else steps),
         validations=4 if is_deep else 20,
         patience=6 if depth == "head" and not (settings.steps or settings.epochs) else None,
         blocks=min(layers, settings.blocks or (4 if depth == "blocks" else layers)),
         rank=(settings.rank or 8) if depth == "lora" else 0,
-        token_share=0.35 if depth == "blocks" else 1,
+        token_share=0.25 if depth == "blocks" else 1,
         augmentation=settings.augmentation or ("light" if depth in ("lora", "full") else "none"),
         device=settings.device,
         seed=settings.seed,

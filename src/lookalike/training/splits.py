@@ -60,10 +60,11 @@ def make_split(data: Dataset, classes: Integers, usable: Mask, by_label: bool, s
 
     def take(share: float, most: int) -> Mask:
         share = min(share, most / train.sum())
-        if by_label and (held := _classes(classes, train, share, rng) if by_class else None) is None:
-            held = _pictures(classes, train & ~is_catalogue, share, rng, 1 if is_catalogue.any() else 2)
-        if held is None or not by_label or not held.any():
-            held = _classes(classes, train, share, rng, need_pairs=by_label)
+        whole = _classes(classes, train, share, rng, need_pairs=by_label)
+        part = (
+            _pictures(classes, train & ~is_catalogue, share, rng, 1 if is_catalogue.any() else 2) if by_label else None
+        )
+        held = next((one for one in ((whole, part) if by_class else (part, whole)) if one is not None), None)
         if held is None:
             raise SourceError(
                 f"{data.name} has too little to tune on: nothing can be held out to tell whether tuning helps. "
@@ -78,9 +79,7 @@ def make_split(data: Dataset, classes: Integers, usable: Mask, by_label: bool, s
     return Split(train, val, test, made_val, made_test, not np.isin(classes[val], classes[train]).mean() >= 0.5)
 
 
-def _classes(
-    classes: Integers, among: Mask, share: float, rng: np.random.Generator, need_pairs: bool = True
-) -> Mask | None:
+def _classes(classes: Integers, among: Mask, share: float, rng: np.random.Generator, need_pairs: bool) -> Mask | None:
     """A share of the classes with a match, and the same share of the others, which are distractors."""
     distinct, sizes = np.unique(classes[among], return_counts=True)
     telling, lone = (rng.permutation(distinct[(sizes > need_pairs) == wanted]) for wanted in (True, False))

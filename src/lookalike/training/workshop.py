@@ -1,7 +1,7 @@
 """One run's vectors, its folder for resuming, and the recipes that change more than a head."""
 
 import shutil
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -16,7 +16,6 @@ from lookalike.encoders.protocol import Vectors
 from lookalike.encoders.tunings import Tuning
 from lookalike.evaluation.protocols import Mask
 from lookalike.evaluation.vectors import VectorCache
-from lookalike.metrics import Integers
 from lookalike.training import linear
 from lookalike.training.activations import Activations
 from lookalike.training.contest import Candidate, Contest
@@ -46,6 +45,7 @@ class Workshop:
         self._exit = ExitStack()
         self._folder: Path | None = None
         self._activations: Activations | None = None
+        self._moved: Vectors | None = None  # the pictures' vectors by the tuned blocks
         self._features = Features(*[np.zeros((0, 0), np.float32)] * 2)
 
     def __enter__(self) -> Self:
@@ -76,10 +76,10 @@ class Workshop:
         if cache and recipe and recipe.is_deep and self._folder:
             first = cache.model.architecture.vision["num_hidden_layers"] - recipe.blocks
             self._activations = Activations(material, cache, first, recipe.augmentation, self._folder)
-            is_cached = material.split.val | (material.split.train & (recipe.augmentation == "none"))
+            is_cached = self._activations.is_cached
             self._activations.fill(np.flatnonzero(is_cached & (material.originals == np.arange(len(is_cached)))))
         pictures = material.embed(cache, material.rows)
-        material.separate_copies()
+        material.separate_copies(cache, pictures)
         self._features = Features(pictures, self._texts(self.start))
 
     def compete(self) -> tuple[Tuning, list[Contest]]:
@@ -105,7 +105,7 @@ class Workshop:
             if winner is not contest.candidates[0]:
                 tuning = replace(tuning, trained_on=tuning.trained_on | self._material.marks(seen))
             if tuning.blocks is not self.start.blocks and goal is not self._goals[-1]:
-                features = Features(self._pictures(tuning, np.flatnonzero(seen)), features.texts)
+                features = Features(self._pictures(tuning), features.texts)
             contests.append(contest)
         if (
             tuning.blocks is not self.start.blocks
@@ -118,11 +118,8 @@ class Workshop:
 
     def test_features(self, tuning: Tuning) -> tuple[Features, Features]:
         """Before and after, on the path that users run."""
-        before = Features(self._features.pictures, self._texts(self.start))
-        tasks = [goal.task("test") for goal in self._goals]
-        rows = np.unique(np.concatenate([rows for task in tasks for rows in (task.pictures, task.gallery)]))
-        return before, Features(
-            self._pictures(tuning, np.union1d(rows, np.flatnonzero(self._material.split.test))), self._texts(tuning)
+        return Features(self._features.pictures, self._texts(self.start)), Features(
+            self._pictures(tuning), self._texts(tuning)
         )
 
     @property
@@ -139,11 +136,8 @@ class Workshop:
             else self._features.texts
         )
 
-    def _pictures(self, tuning: Tuning, rows: Integers) -> Vectors:
-        if tuning.blocks is self.start.blocks or not self._cache:
-            return self._features.pictures
-        with closing(VectorCache(Backbone(self._cache.model.choice, tuning.blocks))) as cache:
-            return self._material.embed(cache, rows)
+    def _pictures(self, tuning: Tuning) -> Vectors:
+        return self._features.pictures if tuning.blocks is self.start.blocks or self._moved is None else self._moved
 
     def _try_blocks(self, contest: Contest, recipe: Recipe) -> None:
         from lookalike.training.gradients.blocks import Blocks
@@ -154,15 +148,23 @@ class Workshop:
         first = backbone.architecture.vision["num_hidden_layers"] - recipe.blocks
         blocks = Blocks(backbone, first, recipe.rank, recipe.token_share, self._activations, recipe.seed)
         run = Run(contest.goal, recipe, contest.features, contest.train, task, self._checkpoint)
-        trained = run.heads(contest.linear_heads(contest.train), self._settings.head, blocks)
-        start = replace(self.start, blocks=self.start.blocks | blocks.export())
-        tuning = replace(start, heads=contest.goal.with_heads(Heads(), trained.pictures, trained.texts))
-        features = Features(self._pictures(tuning, np.union1d(task.pictures, task.gallery)), contest.features.texts)
-        scores = contest.goal.scores(task, features, tuning.heads)
-        contest.candidates.append(Candidate(str(recipe), tuning, scores, curve=trained.curve))
-        if contest.winner.tuning is not tuning:
-            with suppress(OSError):
-                forget(Backbone(backbone.choice, tuning.blocks).fingerprint)
+        trained = run.heads(contest.mild_heads(), self._settings.head, blocks)
+        start = replace(self.start, heads=Heads(), blocks=self.start.blocks | blocks.export())
+        tuned = Backbone(backbone.choice, start.blocks)
+        self._moved = self._activations.vectors(tuned, self._material.rows)
+        forget(tuned.fingerprint)
+        # The head that the blocks were trained under is mostly beaten by a linear one that is fitted afterwards.
+        after = Contest(
+            contest.goal, contest.features._replace(pictures=self._moved), contest.train, start, self._settings
+        )
+        best = after.candidate(str(recipe), after.with_heads(trained.pictures, trained.texts))
+        if self._settings.head is None:
+            after.try_linear()
+            last = after.candidates[-1]
+            best = max(
+                replace(last, name=f"{recipe}, then {last.name}"), best, key=lambda one: one.scores.means["map@r"]
+            )
+        contest.candidates.append(replace(best, curve=trained.curve))
 
     def _towers(self, goal: Goal, recipe: Recipe) -> Contest:
         """There is no frozen model to beat, so the towers compete with their own random start."""
@@ -194,7 +196,7 @@ class Workshop:
         fitted, checked = (
             rng.permutation(np.flatnonzero(part))[:_ENOUGH_TO_MAP_BACK] for part in (split.train, split.val)
         )
-        moved = self._pictures(tuning, np.union1d(fitted, checked))
+        moved = self._pictures(tuning)
         old = self._features.pictures
         back = linear.towards(moved[fitted], old[fitted])
         self._notes.append(

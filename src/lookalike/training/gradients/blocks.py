@@ -15,6 +15,7 @@ from lookalike.encoders.protocol import Vectors
 from lookalike.metrics import Integers
 from lookalike.training.gradients.networks import array, tensor
 
+_LOUD = 64
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": functional.gelu,
     "quick_gelu": lambda x: x * torch.sigmoid(1.702 * x),
@@ -23,34 +24,49 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 class _Linear(nn.Module):
-    """Changes are in units of each output's own size, so one learning rate suits every layer of every model.
+    """`rank` is None for a frozen layer, 0 for a change to every weight, and more for LoRA (Hu, 2021).
 
-    `rank` is None for a frozen layer, 0 for a change to every weight, and more for LoRA (Hu, 2021).
+    Changes are in units of each output's own size, so one learning rate suits every layer of every model. A few
+    directions of the input are far larger than the rest, and a change along them upsets every picture alike.
+    They are damped, which lets the others learn at ten times the rate.
     """
 
     weight: Tensor
     bias: Tensor
     size: Tensor
+    loud: Tensor  # (inputs, directions), each scaled by the root of its damping
 
     def __init__(self, linear: weights.Linear, rank: int | None = None) -> None:
         super().__init__()
         self.rank, (inputs, outputs) = rank, linear.weight.shape
         for name, values in (*linear._asdict().items(), ("size", (linear.weight**2).mean(axis=0) ** 0.5)):
             self.register_buffer(name, tensor(values), persistent=False)
+        self.register_buffer("loud", torch.zeros(inputs, min(_LOUD, inputs // 6)))
         if rank:
             self.down = nn.Parameter(torch.randn(inputs, rank))
         if rank is not None:
             self.change = nn.Parameter(torch.zeros(rank or inputs, outputs))
 
+    def listen(self, x: Tensor) -> None:
+        """Find the loud directions in a sample of the input."""
+        flat, wanted = x.reshape(-1, x.shape[-1]), min(self.loud.shape[1], x.shape[:-1].numel() // 2)
+        _, lengths, directions = torch.svd_lowrank(flat, min(wanted + 8, *flat.shape), niter=3)
+        damping = 1 - (lengths[wanted] / lengths[:wanted].clamp(min=1e-12)) ** 1.5
+        self.loud[:, :wanted] = directions[:, :wanted] * damping.clamp(min=0).sqrt()
+
     def forward(self, x: Tensor) -> Tensor:
         if self.rank:
-            return x @ self.weight + self.bias + x @ self.down @ (self.change * self.size / self.rank)
+            return x @ self.weight + self.bias + x @ self._damped(self.down) @ (self.change * self.size / self.rank)
         return functional.linear(x, self._merged().T, self.bias)
+
+    def _damped(self, change: Tensor) -> Tensor:
+        return change - self.loud @ (self.loud.T @ change)
 
     def _merged(self) -> Tensor:
         if self.rank is None:
             return self.weight
-        return self.weight + self.size * (self.down @ self.change / self.rank if self.rank else self.change)
+        change = self._damped(self.down) @ self.change / self.rank if self.rank else self._damped(self.change)
+        return self.weight + self.size * change
 
     def export(self) -> Vectors:
         return array(self._merged())
@@ -148,6 +164,15 @@ class Blocks(nn.Module):
         for block in self.blocks:
             x = block(x, self.has_class_token and block is self.blocks[-1])
         return functional.normalize(self.project(self.pool(self.norm(x)))[:, 0].float())
+
+    def listen(self, rows: Integers) -> None:
+        """Once, before training, on a sample of the pictures."""
+        trained = [one for one in self.modules() if isinstance(one, _Linear) and one.rank is not None]
+        hooks = [one.register_forward_pre_hook(lambda linear, inputs: linear.listen(*inputs)) for one in trained]
+        with torch.no_grad():
+            self.train()(rows)
+        for hook in hooks:
+            hook.remove()
 
     def export(self) -> dict[str, Vectors]:
         return {

@@ -88,5 +88,7 @@ class Run:
 
         with torch.random.fork_rng(devices=[]):  # the caller's random numbers stay its own
             torch.manual_seed(recipe.seed)
+            if isinstance(pictures.source, Blocks):
+                pictures.source.listen(np.random.default_rng(recipe.seed).permutation(np.flatnonzero(self.rows))[:64])
             network = Network(pictures, texts, Sum(recipe, means))
             return fit(network, sampler, recipe, validate if task else None, self.checkpoint, self.last_step)

@@ -1,0 +1,102 @@
+"""Planted copies, counted as pairs, beside imagededup."""
+
+import hashlib
+import itertools
+import json
+import shutil
+import tempfile
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import numpy as np
+
+import lookalike
+from benchmarks.measuring import LOOKALIKE, measure, peer, report
+from benchmarks.planting import EACH, FOLDERS, originals, plant
+from benchmarks.tokens import sample_pictures
+
+SEED = 1  # the thresholds were chosen on the copies of seed 0
+# Pairs of files in the sets that are the same photograph, found by this benchmark and then compared by a model.
+HELD = json.loads((Path(__file__).parent / "held_duplicates.json").read_text())
+
+
+def _fresh_copy(work, name):
+    shutil.rmtree(work / "checked", ignore_errors=True)
+    return shutil.copytree(work / name, work / "checked")
+
+
+def planted(data, work):
+    for name in FOLDERS:
+        copies = plant(data, name, work / f"planted-{name}", SEED)
+        measure(*LOOKALIKE, "index", data / FOLDERS[name], "-c", work / f"set-{name}")
+        at = ["-c", _fresh_copy(work, f"set-{name}")]
+        adding = measure(*LOOKALIKE, "index", work / f"planted-{name}", *at)
+        paths = [*map(str, originals(data, name)), *copies]
+        ours = measure(*LOOKALIKE, "duplicates", "--json", *at)
+        report(f"{name}: {len(paths):,} pictures", ours)
+        share = ours.seconds / len(paths) / (adding.seconds / len(copies))
+        again = measure(*LOOKALIKE, "duplicates", *at)
+        print(f"    {share:.2f} of the time that indexing takes; a second run {again.seconds:.2f} s")
+
+        judge = _Judge(paths, copies, HELD[name])
+        found = {pair for group in ours.json["groups"] for pair in itertools.combinations(sorted(group["paths"]), 2)}
+        right, wrong = judge(found)
+        missed = Counter(Path(copy).name.split("-")[0] for copy in copies.keys() - right)
+        print(f"    Lookalike: {_figures(len(right), len(wrong), len(copies))}")
+        print(f"    missed of {EACH} each: {dict(missed)}; wrong: {[[Path(p).name for p in pair] for pair in wrong]}")
+        for method in ("hash", "cnn"):
+            _peer(method, paths, judge, len(copies))
+
+
+class _Judge:
+    """Pairs that the set already held are left out. A copy of either of such a pair is a copy of both."""
+
+    def __init__(self, paths, copies, held):
+        firsts, alike = {}, {second: first for group in held for first in group[:1] for second in group}
+        digests = {Path(path).name: hashlib.sha256(Path(path).read_bytes()).digest() for path in paths}
+        self._copies = copies
+        self._photograph = {
+            path: firsts.setdefault(digests[alike.get(name, name)], name)
+            for path in paths
+            for name in [Path(copies.get(path, path)).name]
+        }
+
+    def __call__(self, pairs):
+        """The copies that were found, and the pairs that are wrong."""
+        wrong = [(a, b) for a, b in pairs if self._photograph[a] != self._photograph[b]]
+        same = (pair for pair in set(pairs) - set(wrong) if (pair[0] in self._copies) != (pair[1] in self._copies))
+        return {path for pair in same for path in pair if path in self._copies}, wrong
+
+
+def _figures(right, wrong, total):
+    return f"precision {right / max(1, right + wrong):.3f}, recall {right / total:.3f}, {total - right} missed"
+
+
+def _peer(method, paths, judge, total):
+    with tempfile.TemporaryDirectory() as folder:
+        names = {f"{number}.jpg": path for number, path in enumerate(paths)}
+        for name, path in names.items():
+            shutil.copy(path, Path(folder, name))
+        run = measure(*peer("imagededup_pairs"), method, folder)
+    by_score = defaultdict(list)
+    for first, second, score in json.loads(run.output.splitlines()[-1]):
+        by_score[round(score, 3)].append((names[first], names[second]))
+    right, wrong, points = set(), 0, []
+    for score in sorted(by_score, reverse=True):
+        found, mistaken = judge(by_score[score])
+        right, wrong = right | found, wrong + len(mistaken)
+        points.append((2 * len(right) / (len(right) + wrong + total), abs(score), len(right), wrong))
+    _, threshold, *counts = max(points)
+    print(
+        f"    imagededup {method} at its best F1, {threshold:g}: {_figures(*counts, total)}; {run.seconds:.0f} s",
+        flush=True,
+    )
+
+
+def growth(data, work):
+    pictures = sample_pictures(data)
+    lookalike.Collection(work / "samples").index(pictures)
+    for size in (len(pictures) // 10, len(pictures)):
+        with lookalike.Collection(_fresh_copy(work, "samples")) as collection:
+            collection.remove(list(map(str, np.random.default_rng(0).permutation(pictures)[size:])))
+        report(f"{size:,} pictures", measure(*LOOKALIKE, "duplicates", "-c", work / "checked"), count=size)

@@ -1,0 +1,34 @@
+"""Six synthetic classes, a 128 → 64 MLP and 200 steps of semi-hard triplets. Writes PCA before and after.
+
+python examples/synthetic_triplets.py report.html
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+import lookalike
+
+
+def six_classes(each=120, seed=0):
+    """The classes lie apart, but noise along a few directions hides that."""
+    rng = np.random.default_rng(seed)
+    labels = np.repeat(np.arange(6), each)
+    noise = rng.standard_normal((len(labels), 8)) @ rng.standard_normal((8, 128))
+    return rng.standard_normal((6, 128))[labels] * 0.5 + noise + rng.standard_normal(noise.shape), labels
+
+
+def train(loss, **settings):
+    torch.manual_seed(0)
+    head = nn.Sequential(nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 64))
+    vectors, labels = six_classes()
+    return lookalike.tune(vectors, labels=labels, head=head, loss=loss, steps=200, keep_trained=True, **settings)
+
+
+if __name__ == "__main__":
+    tuned = train("triplet", miner="semihard", margin=0.2, classes_per_batch=6, pictures_per_class=8)
+    print(f"MAP@R {tuned.before['map@r']:.3f} before, {tuned.after['map@r']:.3f} after")
+    Path(sys.argv[1]).write_text(tuned.html(), encoding="utf-8")
