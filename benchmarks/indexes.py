@@ -1,7 +1,6 @@
 """`Collection.search` on ready vectors, one query at a time, beside bare FAISS and usearch."""
 
 import csv
-import json
 import shutil
 import sys
 import time
@@ -110,7 +109,7 @@ def _new_process(data, work, folder, vectors):
     ):
         small, large = (measure(*LOOKALIKE, "search", *query, "-c", at, repeats=7) for at in (work / "small", folder))
         print(
-            f"A new process, {title}: {large.seconds:.2f} s against {small.seconds:.2f} s, {large.seconds / small.seconds:.2f}x"
+            f"A new process, {title}: {large.seconds:.2f} s, {large.seconds / small.seconds:.2f}x {small.seconds:.2f} s"
         )
 
 
@@ -179,9 +178,7 @@ def text_queries(data, work):
         recall = np.mean(
             [[match.score >= floor - 1e-6 for match in own] for own, floor in zip(found, truth, strict=True)]
         )
-        print(
-            f"{kind}: {recall:.3f} for {len(texts)} captions; its own measure {json.dumps(collection.info().index.recall)}"
-        )
+        print(f"{kind}: {recall:.3f} for {len(texts)} captions; measured {collection.info().index.recall}")
     collection.reindex(kind="auto")
 
 
@@ -209,9 +206,7 @@ def _one_size(work, vectors, queries, kinds):
     shutil.rmtree(work / "sized", ignore_errors=True)
     started, collection = time.perf_counter(), lookalike.Collection(work / "sized")
     collection.index({"vectors": vectors})
-    print(
-        f"{vectors.shape}: import and build {time.perf_counter() - started:.1f} s, store {collection.info().bytes / 1e6:,.0f} MB"
-    )
+    print(f"{vectors.shape}: built in {time.perf_counter() - started:.1f} s, {collection.info().bytes / 1e6:,.0f} MB")
     truth = _truth(vectors, queries)
     for kind in kinds:
         if collection.info().index.kind != kind:

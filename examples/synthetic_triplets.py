@@ -18,14 +18,16 @@ def six_classes(each=120, seed=0):
     rng = np.random.default_rng(seed)
     labels = np.repeat(np.arange(6), each)
     noise = rng.standard_normal((len(labels), 8)) @ rng.standard_normal((8, 128))
-    return rng.standard_normal((6, 128))[labels] * 0.5 + noise + rng.standard_normal(noise.shape), labels
+    return rng.standard_normal((6, 128))[labels] * 0.7 + noise + rng.standard_normal(noise.shape), labels
 
 
 def train(loss, **settings):
     torch.manual_seed(0)
     head = nn.Sequential(nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 64))
     vectors, labels = six_classes()
-    return lookalike.tune(vectors, labels=labels, head=head, loss=loss, steps=200, keep_trained=True, **settings)
+    return lookalike.tune(
+        vectors, labels=labels, head=head, loss=loss, steps=200, learning_rate=3e-3, keep_trained=True, **settings
+    )
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ def test_each_comparison_on_each_type(shop, photos):
 def test_a_comparison_that_cannot_be_made_names_the_cause(shop):
     for where, message in [
         ("color=Black", "Did you mean 'Colour'"),
-        ("cost<100", "cost is text.*'19,99 EUR'"),
+        ("cost<100", "cost is text.*'19,99 eur'"),
         ("price=cheap", "'cheap' is not one"),
         ("price<19,99", "like 1234.5"),
         ("price<nan", "'nan' is not one"),

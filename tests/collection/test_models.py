@@ -7,6 +7,7 @@ from samples import draw, everything, picture
 
 import lookalike
 from lookalike.errors import CollectionError
+from lookalike.store import schema
 
 
 @pytest.mark.parametrize("other", [{"model": "dinov2"}, {"speed": "fast"}, {"resize": "pad"}])
@@ -55,6 +56,20 @@ def test_a_model_whose_weights_changed_is_not_mixed_in(photos, tiny, other_tiny,
             collection.search("red")
         assert collection.reindex().embedded == 6
         assert len(collection.search("red")) == 6
+
+
+def test_a_collection_of_the_first_format_opens_whole(collection, photos, tmp_path):
+    collection.index(photos)
+    (tmp_path / "old").mkdir()
+    with closing(sqlite3.connect(tmp_path / "old" / "collection.sqlite")) as old:
+        old.executescript(f"{schema.STEPS[0]} PRAGMA user_version = 1; PRAGMA journal_mode = WAL;")
+        old.execute("ATTACH ? AS new", [str(collection.folder / "collection.sqlite")])
+        old.execute("UPDATE state SET (space, sequence, next_key) = (SELECT space, sequence, next_key FROM new.state)")
+        for table in ("spaces", "sources", "items", "pictures", "vectors"):
+            old.execute(f"INSERT INTO {table} SELECT * FROM new.{table}")
+        old.commit()
+    with lookalike.Collection(tmp_path / "old") as upgraded:
+        assert (everything(upgraded), len(upgraded.duplicates())) == (everything(collection), 0)
 
 
 def test_a_newer_format_is_refused_and_left_alone(collection):

@@ -121,7 +121,7 @@ def test_a_faulty_index_is_built_again(tmp_path, fault):
     collection.close()
     for file in segments(collection)[0].glob("column*" if fault == "column" else "*"):
         content = file.read_bytes()
-        file.write_bytes(content[:100] if fault == "cut" else content[:200] + bytes(len(content) - 200))
+        file.write_bytes(content[:100] if fault == "cut" else content[:150] + bytes(len(content) - 150))
     if fault in ("gone", "stale"):
         shutil.rmtree(tmp_path / "c" / "index")
     if fault == "stale":

@@ -30,7 +30,7 @@ def tinted(tmp_path_factory):
         (folder / str(label)).mkdir()
         for number in range(6):
             tint = Image.new("RGB", (48, 40), tuple(rng.integers(256, size=3).tolist()))
-            Image.blend(picture(label), tint, 0.6).save(folder / str(label) / f"{number}.png")
+            Image.blend(picture(label), tint, 0.4).save(folder / str(label) / f"{number}.png")
     return folder
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from lookalike.store.database import Database
 
-SIZE = 240
+SIZE = 180
 _SUBJECTS = """dog, cat, bird, horse, child, woman, man, crowd, car, bicycle, train, boat, house, bridge, kitchen,
 street, beach, mountain, forest, flower, tree, sunset, cake, apple, bottle, cup of coffee, shoes, dress, shirt,
 handbag, watch, sofa, lamp, phone, laptop, guitar, ball, toy, book, painting, map, receipt, logo, tool, fish,

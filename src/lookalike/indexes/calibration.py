@@ -13,12 +13,14 @@ import numpy as np
 from lookalike.encoders.heads import unit
 from lookalike.encoders.protocol import Vectors
 from lookalike.indexes.protocol import Mask, Neighbours, Rows
-from lookalike.indexes.vectors import VectorFile
+from lookalike.indexes.vectors import VectorFile, exact_search
 
 K = 10
 QUERIES = 600  # of the collection's own vectors: two thirds tune, and the rest measure
 MARGIN = 0.4  # of the misses that the target allows, so that it holds for queries unlike the sample
-_RESCORED = (12, 16, 20, 25, 32, 40, 50, 64, 80, 100, 128, 160, 200, 256, 384, 512, 1024, 2048, 4096, 16_384)
+_RESCORED = (12, 16, 20, 25, 32, 40, 50, 64, 80, 100, 128, 160, 200, 256, 384, 512, 1024, 2048, 4096, 8192, 16_384)
+_COSTLY = 10**9  # candidates times vectors, from which each further trial takes seconds
+_FEW = 25  # queries that tell whether a number of candidates can do at all
 _NEARBY = 256  # rows on each side of a sample query, which are hidden from it
 
 
@@ -36,6 +38,13 @@ class Allowed:
     @cached_property
     def rows(self) -> Rows:
         return np.flatnonzero(self.mask)
+
+    def sample(self, step: int) -> Rows:
+        """About one in `step` of the rows, in runs, so that no pattern in their order is missed."""
+        if step == 1:
+            return self.rows
+        places = np.flatnonzero(self.mask[: len(self.mask) // (64 * step) * 64 * step].reshape(-1, 64 * step)[:, :64])
+        return places // 64 * 64 * step + places % 64
 
     @cached_property
     def bits(self) -> Any:
@@ -69,7 +78,9 @@ class Search:
             self._approximation.candidates(query, depth, wanted, effort.reach, allowed) if size > 2 * wanted else None
         )
         if rows is None or len(rows) < min(k, size):
-            rows = allowed.rows if allowed else np.arange(size)
+            if not allowed or size > self._vectors.size / 8:
+                return exact_search(self._vectors.mapped, query[None], k, allowed.mask if allowed else None)[0]
+            rows = allowed.rows
         return self._vectors.nearest_among(rows, query, k)
 
 
@@ -79,20 +90,19 @@ class Calibration:
 
     near: Effort
     far: Effort
-    centre: Vectors
-    nearness: float  # a query with a lower product with the centre counts as far, whatever it was made from
+    floor: float  # a query whose tenth score is lower counts as far, whatever it was made from
     recall: dict[str, float]  # for pictures, and for texts where there were any
 
-    def effort_for(self, query: Vectors, by_text: bool) -> Effort:
-        return self.far if by_text or self.centre @ query < self.nearness else self.near
-
-    def as_json(self) -> dict[str, Any]:
-        return vars(self) | {"centre": self.centre.astype(float).round(5).tolist()}
+    def search(self, search: Search, query: Vectors, k: int, by_text: bool) -> Neighbours:
+        if not by_text:
+            found = search(query, k, self.near)
+            if not len(found.scores) or found.scores[:K][-1] >= self.floor or self.near == self.far:
+                return found
+        return search(query, k, self.far)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Calibration":
-        efforts = Effort(*stored["near"]), Effort(*stored["far"])
-        return cls(*efforts, np.array(stored["centre"], np.float32), stored["nearness"], stored["recall"])
+        return cls(Effort(*stored["near"]), Effort(*stored["far"]), stored["floor"], stored["recall"])
 
 
 def calibrate(approximation: Approximation, vectors: VectorFile, texts: Vectors | None, target: float) -> Calibration:
@@ -103,22 +113,24 @@ def calibrate(approximation: Approximation, vectors: VectorFile, texts: Vectors 
     hidden = np.stack([np.maximum(rows - nearby, 0), rows + nearby + 1], axis=1)
     strangers = texts
     if strangers is None:  # like a text: some likeness to a few items, and much that no item has
-        likeness = rng.random((len(own), 1)) * unit(own - own.mean(axis=0))
+        likeness = rng.uniform(0, 3, (len(own), 1)) / math.sqrt(vectors.dimensions) * unit(own - own.mean(axis=0))
         strangers = unit(likeness + unit(rng.standard_normal(own.shape)))[: QUERIES // 3]
+    strangers = rng.permutation(strangers)[: 90 if vectors.size > 300_000 else None]  # each may scan most of the index
     queries, hidden = np.concatenate([own, strangers]), np.concatenate([hidden, np.zeros((len(strangers), 2), int)])
     trial = _Trial(approximation, vectors, queries, hidden)
     efforts, recalls = [], []
-    for numbers in (np.arange(len(own)), len(own) + rng.permutation(len(strangers))):
+    for numbers in (np.arange(len(own)), len(own) + np.arange(len(strangers))):
         tuning, measuring = np.split(numbers, [2 * len(numbers) // 3])
         effort = trial.least_effort(tuning, MARGIN * (1 - target))
-        if trial.misses(measuring, effort) > 1 - target:
+        if (missed := trial.misses(measuring, effort)) > 1 - target:
             effort = trial.least_effort(measuring, MARGIN * (1 - target), effort)
+            missed = trial.misses(measuring, effort)
         efforts.append(effort)
-        recalls.append(1 - trial.misses(measuring, effort))
-    centre = unit(own.mean(axis=0))
-    nearness = float(np.percentile(own @ centre, 1))
+        recalls.append(round(1 - missed, 4))
+    near, far = np.split(trial.floors, [len(own)])
+    floor = float(min(2 * far.max() - np.median(far), (np.median(near) + np.median(far)) / 2))
     recall = {"pictures": recalls[0]} | ({} if texts is None else {"texts": recalls[1]})
-    return Calibration(efforts[0], Effort(*map(max, *efforts)), centre, nearness, recall)
+    return Calibration(efforts[0], Effort(*map(max, *efforts)), floor, recall)
 
 
 class _Trial:
@@ -133,38 +145,44 @@ class _Trial:
             for number in np.flatnonzero(scores.max(axis=1) > best[:, 0]).tolist():
                 better = scores[number][scores[number] > best[number, 0]]
                 best[number] = np.sort(np.concatenate([best[number], better]))[-K:]
-        self._floors = best[:, 0] - 1e-6  # by score, so that any of several equal vectors will do
+        self.floors = best[:, 0] - 1e-6  # by score, so that any of several equal vectors will do
 
     def misses(self, numbers: Rows, effort: Effort, enough: float = 1) -> float:
         """The share of true neighbours that is not found. It stops once that is sure to be over `enough`."""
+        if effort.rescored >= self._vectors.size:
+            return 0  # that is exact search
         missed, mask = 0, np.ones(self._vectors.size, bool)
         for number in numbers.tolist():
             hidden = slice(*self._hidden[number])
             mask[hidden] = False
             found = Search(self._approximation, self._vectors, mask)(self._queries[number], K, effort)
             mask[hidden] = True
-            missed += K - int(np.count_nonzero(found.scores >= self._floors[number]))
+            missed += K - int(np.count_nonzero(found.scores >= self.floors[number]))
             if missed > enough * K * len(numbers):
                 break
         return missed / (K * len(numbers))
 
     def least_effort(self, numbers: Rows, allowed: float, least: Effort | None = None) -> Effort:
         """Going too short and rescoring too few each lose neighbours, and the former gets most of the allowance."""
-        reaches = [reach for reach in self._approximation.reaches if not least or reach >= least.reach]
+        size = self._vectors.size
+        reaches = [reach for reach in self._approximation.reaches if (least.reach if least else 0) <= reach < size]
+        reaches.append(self._approximation.reaches[-1])
         amounts = [amount for amount in _RESCORED if not least or amount >= least.rescored]
 
         @cache
-        def suffices(reach: float, rescored: int, share: float) -> bool:
-            return self.misses(numbers, Effort(reach, rescored), share * allowed) <= share * allowed
+        def suffices(reach: float, rescored: int, share: float, queries: int | None = None) -> bool:
+            return self.misses(numbers[:queries], Effort(reach, rescored), share * allowed) <= share * allowed
 
-        for ample in (amount for amount in amounts if amount in (256, 1024, 4096, amounts[-1])):
+        for ample in (amount for amount in amounts if amount in (100, 384, 2048, 8192, amounts[-1])):
+            if not suffices(reaches[-1], ample, 1, _FEW):
+                continue
             # From below, since a trial that falls short stops early, and one that goes too far is slow.
-            coarse = next(
-                (n for n in range(0, len(reaches) + 2, 3) if suffices(reaches[min(n, len(reaches) - 1)], ample, 0.7)),
-                None,
-            )
+            steps = [*range(0, len(reaches) - 1, 3), len(reaches) - 1]
+            coarse = next((step for step in steps if suffices(reaches[step], ample, 0.75)), None)
             if coarse is not None:
-                reach = next(one for one in reaches[max(0, coarse - 2) :] if suffices(one, ample, 0.7))
+                if ample * size > _COSTLY:
+                    return Effort(reaches[coarse], ample)
+                reach = next(one for one in reaches[max(0, coarse - 2) :] if suffices(one, ample, 0.75))
                 fewer = amounts[: amounts.index(ample)]
-                return Effort(reach, amounts[bisect_left(fewer, True, key=lambda amount: suffices(reach, amount, 1))])
-        return Effort(reaches[-1], self._vectors.size)
+                return Effort(reach, amounts[bisect_left(fewer, True, key=lambda one: suffices(reach, one, 1))])
+        return Effort(reaches[-1], size)

@@ -1,9 +1,9 @@
-"""Index files: written durably, and checked before FAISS, which trusts what it reads, sees them."""
+"""Index files and FAISS. Files are written durably, and checked before FAISS, which trusts them, sees them."""
 
 import os
 import zlib
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,19 @@ def write_faiss(index: Any, path: Path) -> None:
 
     with path.open("wb") as file:
         faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
+
+
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """For one query. FAISS's idle threads would spin against numpy's, which costs ten times the search."""
+    import faiss
+
+    threads = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(threads)
 
 
 def map_faiss(path: Path) -> Any:

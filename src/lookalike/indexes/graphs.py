@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import faiss
+import numpy as np
 
 from lookalike.encoders.protocol import Vectors
 from lookalike.indexes import files
@@ -42,10 +43,13 @@ class Graph:
         size = allowed.size if allowed else total
         depth = math.ceil(k * total / size)
         while (kept := max(depth, math.ceil(reach * (depth / K) ** 0.8))) * _ROWS_A_STEP < size:
-            rows = self._index.search(query[None], kept, params=faiss.SearchParametersHNSW(efSearch=kept))[1][0]
+            scores, rows = np.empty(kept, np.float32), np.empty(kept, np.int64)
+            x, *out = map(faiss.swig_ptr, (query, scores, rows))
+            with files.on_one_thread():  # pytorch-metric-learning replaces `search` by one that takes no parameters
+                self._index.search_c(1, x, kept, *out, faiss.SearchParametersHNSW(efSearch=kept))
             rows = rows[rows >= 0]
             passes = allowed.mask[rows] if allowed else rows >= 0
             if passes[:depth].sum() >= k:
-                return rows[passes][:wanted]  # type: ignore[no-any-return]
+                return rows[passes][:wanted]
             depth *= 2
         return None

@@ -70,7 +70,7 @@ def finish(
             _approximation(kind).write(folder, kind, vectors)
             if (probes := texts()) is not None:
                 np.save(folder / _TEXTS, probes)
-            tuned = calibration.calibrate(_approximation(kind)(folder), vectors, probes, choice.recall).as_json()
+            tuned = vars(calibration.calibrate(_approximation(kind)(folder), vectors, probes, choice.recall))
     return Record(folder.name, sequence, size, dimensions, kind, choice.recall, tuned, files.seal(folder))
 
 
@@ -84,13 +84,11 @@ class Segment:
         self._file = VectorFile(folder / _VECTORS, record.size, record.dimensions)
         self._calibration = Calibration.from_json(record.calibration) if record.calibration else None
         self._approximation = _approximation(record.kind)(folder) if record.calibration else None
-        self._mapped = None if record.calibration else self._file.mapped()
 
     def search(self, queries: Vectors, k: int, allowed: Mask | None, by_text: bool) -> list[Neighbours]:
         if self._approximation and self._calibration:
             search = calibration.Search(self._approximation, self._file, allowed)
-            found = [search(query, k, self._calibration.effort_for(query, by_text)) for query in queries]
+            found = [self._calibration.search(search, query, k, by_text) for query in queries]
         else:
-            assert self._mapped is not None
-            found = exact_search(self._mapped, queries, k, allowed)
+            found = exact_search(self._file.mapped, queries, k, allowed)
         return [Neighbours(self.keys[rows], scores) for rows, scores in found]

@@ -1,6 +1,7 @@
 """A segment's vectors: a file of float32 rows, from which all scores come."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ class VectorFile:
         if hasattr(self, "_file"):
             self.close()
 
+    @cached_property
     def mapped(self) -> Vectors:
         return np.asarray(np.memmap(self._file, "<f4", "r", shape=(self.size, self.dimensions)))
 

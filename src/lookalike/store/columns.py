@@ -6,7 +6,7 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from lookalike.filters import Value
 
+_COMMON = 16
 Span = tuple[int, int]  # of places among the values
 
 
@@ -24,6 +25,7 @@ class Postings:
     values: list[Any]  # numbers, then texts
     starts: NDArray[np.int64]  # of each value's rows, and the end of the last
     rows: NDArray[np.int32]
+    _masks: dict[int, NDArray[np.bool_]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, keys: NDArray[np.int64], cells: Iterable[tuple[int, Value]], spelt: Callable[[str], str]) -> Self:
@@ -63,9 +65,16 @@ class Postings:
         return self.between(lambda value: value >= prefix, lambda value: value[: len(prefix)] > prefix, texts=True)
 
     def mask(self, spans: Iterable[Span], size: int) -> NDArray[np.bool_]:
+        """A value that many rows have keeps its mask, and there can only be few of those."""
         marked = np.zeros(size, bool)
         for start, end in spans:
-            marked[self.rows[self.starts[start] : self.starts[end]]] = True
+            rows = self.rows[self.starts[start] : self.starts[end]]
+            if end == start + 1 and len(rows) > size / _COMMON:
+                if start not in self._masks:
+                    self._masks[start] = np.bincount(rows, minlength=size) > 0
+                marked |= self._masks[start]
+            else:
+                marked[rows] = True
         return marked
 
     def save(self, path: Path, sequence: int) -> None:

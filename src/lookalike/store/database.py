@@ -138,7 +138,6 @@ class Database:
         if not tables:
             connection.execute("PRAGMA page_size = 16384")  # five vectors a page, with little left over
             connection.execute("PRAGMA journal_mode = WAL")
-            connection.executescript(f"BEGIN; {schema.STATEMENTS} COMMIT;")
         elif application != schema.APPLICATION_ID:
             raise CollectionError(f"{self.file} is another program's database")
         elif version > schema.FORMAT_VERSION:
@@ -146,8 +145,21 @@ class Database:
                 f"{self.folder} has format version {version}, from a newer Lookalike; this one reads up to "
                 f"version {schema.FORMAT_VERSION}. Upgrade Lookalike to open it"
             )
+        if version < schema.FORMAT_VERSION:
+            _upgrade(connection, version)
         connection.execute("PRAGMA cache_size = -32000")
         return connection
+
+
+def _upgrade(connection: sqlite3.Connection, version: int) -> None:
+    """In one transaction. It fails if another process has just done the same, which is as good."""
+    steps = "".join(schema.STEPS[version:])
+    try:
+        connection.executescript(f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {schema.FORMAT_VERSION}; COMMIT;")
+    except sqlite3.OperationalError:
+        connection.rollback()
+        if connection.execute("PRAGMA user_version").fetchone() != (schema.FORMAT_VERSION,):
+            raise
 
 
 _FULL = "The disk, or the one for temporary files, may be full. Make room and run the command again"

@@ -1,6 +1,5 @@
-"""The stored format. A change to it raises FORMAT_VERSION and brings a migration."""
+"""The stored format. A change to it is one more step in STEPS, which every older file is taken through."""
 
-FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"Look")
 FILE_NAME = "collection.sqlite"
 KEPT_PICTURES = ".pictures"  # the folder for pictures that were given in memory
@@ -12,7 +11,7 @@ _LOG_CHANGE = """
     ON CONFLICT (key) DO UPDATE SET sequence = excluded.sequence;
 """
 
-STATEMENTS = f"""
+_FIRST = f"""
 CREATE TABLE spaces (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     fingerprint TEXT NOT NULL UNIQUE,
@@ -23,13 +22,9 @@ CREATE TABLE spaces (
 CREATE TABLE state (                -- one row
     space INTEGER REFERENCES spaces,  -- the active one
     sequence INTEGER NOT NULL,      -- of the last write
-    next_key INTEGER NOT NULL,
-    index_choice TEXT NOT NULL      -- JSON: the kind and the recall that were asked for
+    next_key INTEGER NOT NULL
 );
-INSERT INTO state VALUES (NULL, 0, 1, '{{}}');
-
--- The segments in the folder `index`, for each space and head. They can always be made again.
-CREATE TABLE indexes (name TEXT PRIMARY KEY, segments TEXT NOT NULL);
+INSERT INTO state VALUES (NULL, 0, 1);
 
 -- Names, ids and locations are UTF-8 that may hold lone surrogates, so any file name fits.
 CREATE TABLE sources (
@@ -70,25 +65,6 @@ CREATE TABLE vectors (
     UNIQUE (space, digest, box)
 );
 
--- Pictures that have been looked at for duplicates, and verdicts on pairs of them, by digest. Both can be made again.
-CREATE TABLE signatures (
-    digest BLOB PRIMARY KEY, version INTEGER NOT NULL,
-    signature BLOB NOT NULL,        -- little-endian float16
-    is_checked INTEGER NOT NULL     -- whether its candidates have been compared
-);
-CREATE TABLE verdicts (
-    first BLOB, second BLOB, version INTEGER NOT NULL,
-    kind INTEGER NOT NULL, cropped INTEGER NOT NULL, covered INTEGER NOT NULL, greyed INTEGER NOT NULL,
-    PRIMARY KEY (first, second)
-) WITHOUT ROWID;
-CREATE INDEX matching_verdicts ON verdicts (kind) WHERE kind > 0;
-
--- What a user has said about two items.
-CREATE TABLE marks (kind TEXT, first INTEGER, second INTEGER, PRIMARY KEY (kind, first, second)) WITHOUT ROWID;
-
--- Files that were moved aside. A row is written before its move.
-CREATE TABLE moves (target BLOB PRIMARY KEY, origin BLOB NOT NULL);
-
 -- The last write to each key, removals included. Indexes catch up from it.
 CREATE TABLE changes (key INTEGER PRIMARY KEY, sequence INTEGER NOT NULL);
 CREATE INDEX changes_by_sequence ON changes (sequence);
@@ -108,5 +84,33 @@ SELECT key, source, items.id, items.location, box, digest, stamp, captions,
 FROM items JOIN sources ON sources.id = items.source;
 
 PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
 """
+
+_SECOND = """
+ALTER TABLE state ADD index_choice TEXT NOT NULL DEFAULT '{}';  -- JSON: the kind and the recall that were asked for
+
+-- The segments in the folder `index`, for each space and head. They can always be made again.
+CREATE TABLE indexes (name TEXT PRIMARY KEY, segments TEXT NOT NULL);
+
+-- Pictures that have been looked at for duplicates, and verdicts on pairs of them, by digest. Both can be made again.
+CREATE TABLE signatures (
+    digest BLOB PRIMARY KEY, version INTEGER NOT NULL,
+    signature BLOB NOT NULL,        -- little-endian float16
+    is_checked INTEGER NOT NULL     -- whether its candidates have been compared
+);
+CREATE TABLE verdicts (
+    first BLOB, second BLOB, version INTEGER NOT NULL,
+    kind INTEGER NOT NULL, cropped INTEGER NOT NULL, covered INTEGER NOT NULL, greyed INTEGER NOT NULL,
+    PRIMARY KEY (first, second)
+) WITHOUT ROWID;
+CREATE INDEX matching_verdicts ON verdicts (kind) WHERE kind > 0;
+
+-- What a user has said about two items.
+CREATE TABLE marks (kind TEXT, first INTEGER, second INTEGER, PRIMARY KEY (kind, first, second)) WITHOUT ROWID;
+
+-- Files that were moved aside. A row is written before its move.
+CREATE TABLE moves (target BLOB PRIMARY KEY, origin BLOB NOT NULL);
+"""
+
+STEPS = (_FIRST, _SECOND)
+FORMAT_VERSION = len(STEPS)

@@ -114,7 +114,7 @@ class Tuned:
             return (
                 "No recipe clearly beat the frozen model on validation, so that is kept. --keep-trained overrides this."
             )
-        return f"Kept {self.recipe}, as asked, though it did not clearly beat the frozen model on validation."
+        return f"Kept {self.recipe}, though it did not clearly beat {self.trials[0].recipe} on validation."
 
     def as_dict(self) -> dict[str, Any]:
         plain = (

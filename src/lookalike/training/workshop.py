@@ -167,7 +167,7 @@ class Workshop:
         contest.candidates.append(replace(best, curve=trained.curve))
 
     def _towers(self, goal: Goal, recipe: Recipe) -> Contest:
-        """There is no frozen model to beat, so the towers compete with their own random start."""
+        """There is no frozen model to beat, so the towers are always kept, and are compared with their random start."""
         from lookalike.training.gradients.runs import Run, Trained
 
         train, width = self._material.split.train, self._settings.dimensions or TOWER_DIMENSIONS
@@ -181,7 +181,11 @@ class Workshop:
 
         self.start = tuning_of(replace(run, last_step=0).towers(width))
         contest = Contest(
-            goal, self._features._replace(texts=self._texts(self.start)), train, self.start, self._settings
+            goal,
+            self._features._replace(texts=self._texts(self.start)),
+            train,
+            self.start,
+            replace(self._settings, keep_trained=True),
         )
         contest.candidates[0] = replace(contest.candidates[0], name="the towers with random weights")
         trained = run.towers(width)
