@@ -96,11 +96,11 @@ def test_only_new_pairs_are_compared_also_after_a_kill(collection, album, monkey
     collection.index(album)
     real, calls = checking.Checker._compare, []
 
-    def dying(checker, pair):
+    def dying(checker, looks, pair):
         calls.append(pair)
         if len(calls) > 4:
             raise KeyboardInterrupt
-        return real(checker, pair)
+        return real(checker, looks, pair)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(checking, "_A_COMMIT", 2)
@@ -206,6 +206,16 @@ def test_what_is_never_moved_or_overwritten(collection, album, tmp_path):
     extra.write_bytes(b"new")
     undone = collection.undo_moves()
     assert (len(undone.moved), extra.read_bytes(), os.path.exists(undone.left[0].path)) == (1, b"new", True)
+
+
+def test_each_source_keeps_its_own_best(collection, album, tmp_path):
+    (tmp_path / "b").mkdir()
+    shutil.copy2(album / "cat.jpg", tmp_path / "b")
+    collection.index(album, tmp_path / "b")
+    found = collection.duplicates(prefer=tmp_path / "b")
+    for across, names in ((False, ["cat (1).jpg"]), (True, ["cat.jpg", "cat (1).jpg"])):
+        moves = collection.move_duplicates(found, tmp_path / "aside", across_sources=across, dry_run=True)
+        assert [os.path.basename(origin) for origin, _ in moves.moved] == names
 
 
 def test_the_command_writes_safe_csv_and_a_page(collection, album, tmp_path):

@@ -132,3 +132,19 @@ def test_many_queries_from_a_file(collection, photos, tmp_path):
         **dict.fromkeys([str(photos / "2.png")], str(photos / "2.png")),
     }
     assert tops(tmp_path / "q.npz") == {name: name for name in everything(collection)}
+
+
+def test_rows_without_ids_never_replace_earlier_ones(tmp_path):
+    collection = lookalike.Collection(tmp_path / "c")
+    pq.write_table(pa.table({"vector": VECTORS.tolist()}), tmp_path / "v.parquet")
+    assert collection.index(tmp_path / "v.parquet", VECTORS).added == 8
+    with pytest.raises(SourceError, match="need `ids`"):
+        collection.index(VECTORS[::-1])
+
+
+def test_a_file_remembers_the_model_that_was_named_for_it(tmp_path, tiny):
+    np.savez(tmp_path / "v.npz", ids=IDS, vectors=VECTORS)
+    collection = lookalike.Collection(tmp_path / "c")
+    collection.index(tmp_path / "v.npz", model=tiny)
+    report = collection.index()
+    assert (report.unchanged, report.failed) == (4, [])

@@ -178,3 +178,12 @@ def test_ten_thousand_equal_vectors(tmp_path):
     collection.reindex(kind="compressed")
     assert [match.score for match in collection.search(vectors[0], 20)] == pytest.approx([1] * 20)
     assert collection.search(vectors[9])[0].id == "9"
+
+
+@pytest.mark.parametrize("width", [2, 13])
+def test_odd_widths(tmp_path, width):
+    vectors, collection = clustered(1100, width), lookalike.Collection(tmp_path)
+    collection.index(vectors)
+    for kind in ("compressed", "ivfpq"):
+        collection.reindex(kind=kind)
+        assert [found[0].score for found in collection.search_many(vectors[:20])] == pytest.approx([1] * 20, abs=1e-3)

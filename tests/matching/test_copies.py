@@ -9,18 +9,22 @@ from samples import PHOTOS, photo
 
 from benchmarks import edits
 from lookalike.matching.copies import Kind, compare
-from lookalike.matching.looks import Look
+from lookalike.matching.looks import Look, small_pixels
 
 NAMES = ["astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png"]
 
 
 def saved(image):
     image.convert("RGB").save(file := io.BytesIO(), "JPEG", quality=85)
-    return Look(Image.open(file))
+    return small_pixels(Image.open(file))
+
+
+def verdict(first, second):
+    return compare(Look.of(first), Look.of(second), lambda: (first, second))
 
 
 def kind(first, second):
-    return compare(saved(first), saved(second)).kind
+    return verdict(saved(first), saved(second)).kind
 
 
 @pytest.mark.parametrize("edit", edits.EDITS)
@@ -37,7 +41,7 @@ def test_each_edit_is_a_copy_of_its_own_photo_alone(edit):
 def test_the_verdict_says_which_is_the_edit(edit, flaw):
     original = photo("coffee.png")
     looks = saved(getattr(edits, edit)(original, np.random.default_rng(1))), saved(original)
-    assert (getattr(compare(*looks), flaw), getattr(compare(*looks[::-1]), flaw)) == (1, -1)
+    assert (getattr(verdict(*looks), flaw), getattr(verdict(*looks[::-1]), flaw)) == (1, -1)
 
 
 def product(colour):

@@ -127,3 +127,9 @@ def test_any_small_dataset_tunes_or_says_why():
         except SourceError:
             outcomes.add(False)
     assert outcomes == {True, False}
+
+
+def test_a_run_that_blows_up_never_wins():
+    tuned = lookalike.tune(noisy(), head=nn.Sequential(nn.Linear(32, 8)), steps=1, learning_rate=1e38)
+    assert tuned.trials[-1].validation["map@r"] < tuned.trials[0].validation["map@r"]
+    assert np.isfinite(tuned.head(np.ones((1, 32), np.float32))).all()

@@ -4,7 +4,7 @@ import itertools
 import os
 import tempfile
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -25,6 +25,7 @@ from lookalike.filters import Where, parse_filter
 from lookalike.images.formats import is_picture_name
 from lookalike.indexes import upkeep
 from lookalike.matching.patches import CANDIDATES
+from lookalike.progress import log
 from lookalike.results import IndexReport, Info, Match, Results, SourceInfo
 from lookalike.store import items, spaces, verdicts
 from lookalike.store.database import Database
@@ -96,15 +97,13 @@ class Collection:
             Planner([], name, append, options).plan(targets)  # a mistyped source leaves no folder behind
         with db.bulk_job(create=bool(sources)):
             active = spaces.active_space(db) if sources else spaces.required_space(db)
-            wanted = (active.model if active and (active.model.name or not sources) else ModelChoice()).changed(
-                model, speed, input_size, resize
-            )
+            has_model = active and (active.model.name or not sources)
+            wanted = (active.model if active and has_model else ModelChoice()).changed(model, speed, input_size, resize)
             planner = Planner(read_sources(db), name, append, options)
-            sync = Sync(db, planner)
+            sync = Sync(db, planner, lambda ready: self._models.space_for(ready, wanted if model else None))
             for scan in planner.plan(targets) if sources else planner.plan_refresh():
                 sync.stage(scan, may_fail=not sources)
-            is_named = bool(model or speed or input_size or resize)
-            found = {self._models.space_for(ready, wanted if is_named else None).id for ready in sync.imports}
+            found = sync.ready_spaces
             if len(found) > 1 or (found and sync.has_pictures and not spaces.required_space(db).model.name):
                 raise CollectionError("these sources' vectors are not known to be of one model. Say which with --model")
             space = spaces.required_space(db) if found else self._models.space_to_index_in(wanted)
@@ -134,10 +133,8 @@ class Collection:
             if kind:
                 choice.require_trainable(items.count_items(db))
             active = spaces.required_space(db).model
-            wanted, report = (
-                active.changed(model, speed, input_size, resize),
-                IndexReport(unchanged=items.count_items(db)),
-            )
+            wanted = active.changed(model, speed, input_size, resize)
+            report = IndexReport(unchanged=items.count_items(db))
             if wanted.name and (wanted != active or not (kind or recall)):
                 self._models.unload()  # the model's folder may have changed since it was loaded
                 report = reindex(db, self._models, wanted, allow_removals)
@@ -217,8 +214,8 @@ class Collection:
         sources = against if isinstance(against, tuple) else () if against is None else (against,)
         if not sources and given_options(table_options):
             raise UsageError("options for a table go with --against")
-        with self._db.errors():
-            finder = Finder(self._db, self._searcher, similar, [os.fspath(one) for one in folders])
+        preferred = [os.fspath(one) for one in folders]
+        with self._db.errors(), closing(Finder(self._db, self._searcher, similar, preferred)) as finder:
             if not sources:
                 return finder.within()
             with tempfile.TemporaryDirectory(prefix="lookalike-") as folder, Scratch(folder) as scratch:
@@ -338,7 +335,12 @@ class Collection:
             )
 
     def _refresh_index(self, wait: bool = True, thoroughly: bool = False) -> None:
-        self._searcher.refresh(wait, thoroughly)
+        try:
+            self._searcher.refresh(wait, thoroughly)
+        except CollectionError as error:
+            if thoroughly:
+                raise
+            log.warning("The changes are stored, but searches are slower until the index can be written: %s", error)
 
     def _reranked(self, query: Query, top: list[Match]) -> list[Match]:
         db, view = self._db, self._searcher.view()

@@ -22,6 +22,7 @@ from lookalike.errors import SourceError, UsageError
 from lookalike.progress import count, log, progress
 from lookalike.store import spaces
 from lookalike.store.database import Database
+from lookalike.store.items import count_by_source
 from lookalike.store.staging import Staging
 
 _HASH_BYTES = 12
@@ -33,7 +34,7 @@ class Import:
         self.scan, self._arrays = scan, open_arrays(scan.target)
         self.name = self._arrays.name
         self.dimensions, stretched = 0, 0
-        self._hashes = bytearray()
+        self._hashes, self._is_named = bytearray(), True
         for block, others in unit_blocks(self._arrays):
             self._hashes += b"".join(map(_hash, block))
             self.dimensions, stretched = block.shape[1], stretched + others
@@ -71,6 +72,19 @@ class Import:
         if skipped := scan.findings.skipped:
             raise SourceError(f"{self.name}: row {(skipped[0].row or 1) - 1:,}, counting from 0: {skipped[0].reason}")
 
+    def check_ids(self, db: Database, staging: Staging) -> None:
+        """Once the entries are staged. No vector may silently take another's place."""
+        source = self.scan.source.id
+        if row := staging.first_repeat(source, self.size):
+            raise SourceError(
+                f"{self.name}: row {row - 1:,}, counting from 0, repeats an earlier row's id. "
+                "Vectors may share an id only if their `paths` or `boxes` differ"
+            )
+        if not self._is_named and not self.scan.is_complete and source in count_by_source(db):
+            raise SourceError(
+                f"{self.name}: rows that are added to a source need `ids`, or they would replace its first"
+            )
+
     def write(self, db: Database, staging: Staging, space: spaces.Space, first_key: int) -> None:
         """Vectors that no item uses yet are not seen, so they go in by many short transactions."""
         tasks = staging.changed_rows(self.scan.source.id)
@@ -95,13 +109,13 @@ class Import:
             raise SourceError(f"{self.name} changed while it was being read")
 
     def _records(self, options: TableOptions) -> Iterator[dict[str, Any]]:
-        is_named, naming = None, ("id", "path", *map(plain, [options.id_column or "", *options.path_column]))
+        naming = ("id", "path", *map(plain, [options.id_column or "", *options.path_column]))
         for number, record in enumerate(self._arrays.records()):
-            if is_named is None:
-                is_named = bool(options.path_template) or any(plain(name) in naming for name in record)
+            if not number:
+                self._is_named = bool(options.path_template) or any(plain(name) in naming for name in record)
             if box := record.pop("boxes", None):
                 record |= zip(BOX, box.split(",") if isinstance(box, str) else np.ravel(box).tolist(), strict=False)
-            yield record if is_named else record | {"id": number}
+            yield record if self._is_named else record | {"id": number}
 
 
 def _hash(vector: Any) -> bytes:

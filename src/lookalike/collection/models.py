@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from lookalike.encoders.choices import ModelChoice
 from lookalike.encoders.heads import Heads
 from lookalike.encoders.tunings import Tuning, is_tuned, read_tuning, write_tuning
-from lookalike.errors import CollectionError, SourceError
+from lookalike.errors import CollectionError, ModelError, SourceError
 from lookalike.store import spaces
 from lookalike.store.database import Database
 from lookalike.store.items import count_items
@@ -49,6 +49,8 @@ class Models:
                 "If you know their model, index them again with --model"
             )
         model = self.load(space.model)
+        if model.backbone.dimensions != space.dimensions and model.backbone.fingerprint == space.fingerprint:
+            raise ModelError(f"the vectors here are {space.dimensions} wide, so they are not as {model!r} made them")
         if model.backbone.fingerprint != space.fingerprint:
             raise CollectionError(
                 f"the model {space.model.name} has changed since this collection was indexed. "
@@ -106,7 +108,10 @@ class Models:
             )
         if model and (ready.fingerprint or model.fingerprint) != model.fingerprint:
             raise SourceError(f"{name} was made with another model than {named}")
-        fingerprint = model.fingerprint if model else ready.fingerprint or f"unknown-{ready.dimensions}"
+        source = ready.scan.source
+        source.fingerprint = model.fingerprint if model and source.location else source.fingerprint
+        said = ready.fingerprint or (source.fingerprint if active else None)
+        fingerprint = model.fingerprint if model else said or f"unknown-{ready.dimensions}"
         width = active.dimensions if active else model.dimensions if model else ready.dimensions
         if ready.dimensions != width:
             raise SourceError(f"{name}: every row from row 0 on has {ready.dimensions} numbers, where {width} belong")
@@ -124,6 +129,7 @@ class Models:
             return active
         with db.writing():
             if active:  # its vectors have just been given a model
+                spaces.activate(db, active)
                 db.execute("UPDATE spaces SET fingerprint = ? WHERE id = ?", (fingerprint, active.id))
                 db.execute("DELETE FROM indexes")
             choice = (ready.model if ready.fingerprint else None) or ModelChoice("")

@@ -136,12 +136,12 @@ class Searcher:
     def _repair(self, views: list[View]) -> None:
         """If another process is at it, or the folder cannot be written, this one searches exactly."""
         if any(upkeep.is_wanting(self._db, view) for view in views):
-            log.warning("The index is missing or damaged, so it is built again from the stored vectors")
+            log.warning("The index is missing, stale or damaged, and is being built from the stored vectors")
             with suppress(CollectionError):
                 self.refresh(wait=False)
 
     def _is_searched_by_text(self, view: View) -> bool:
-        with suppress(ModelError):
+        with suppress(ModelError, CollectionError):  # the index serves vectors even so
             return bool(view.space.model.name) and self._models.of(view.space).takes_text
         return False
 

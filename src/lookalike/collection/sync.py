@@ -12,7 +12,7 @@ from lookalike.collection.pipeline import Pipeline, Read
 from lookalike.collection.scans import TABULAR, Planner, Scan
 from lookalike.datasets import folders
 from lookalike.encoders.protocol import Encoder
-from lookalike.errors import SourceError
+from lookalike.errors import CollectionError, SourceError
 from lookalike.progress import count, log
 from lookalike.results import Held, IndexReport, Skipped
 from lookalike.store import items, spaces
@@ -27,36 +27,36 @@ MAX_REMOVED_ITEMS = 50  # this many items, has probably been given a cut-off exp
 class Sync:
     """One run of `index`, under the lock for bulk jobs."""
 
-    def __init__(self, db: Database, planner: Planner) -> None:
-        self._db, self._planner = db, planner
+    def __init__(self, db: Database, planner: Planner, space_for: Callable[[Import], spaces.Space]) -> None:
+        self._db, self._planner, self._space_for = db, planner, space_for
         self._staging = Staging(db)
         self._scans: list[Scan] = []
         self._sizes: dict[int, int] = {}  # of the sources, before this run
-        self.imports: list[Import] = []
+        self._imports: list[Import] = []
+        self.ready_spaces: set[int] = set()
         self.report = IndexReport()
 
     def stage(self, scan: Scan, may_fail: bool) -> None:
         """Stage what a source lists. Nothing stored changes yet."""
         try:
             ready = Import(scan) if scan.source.kind == "vectors" else None
+            space = self._space_for(ready) if ready else None
             with self._db.reading():
                 self._staging.add(scan.source.id, ready.entries() if ready else stamped_entries(self._db, scan))
-                if ready and (row := self._staging.first_repeat(scan.source.id, ready.size)):
-                    raise SourceError(
-                        f"{ready.name}: row {row - 1:,}, counting from 0, repeats an earlier row's id. "
-                        "Vectors may share an id only if their `paths` or `boxes` differ"
-                    )
-        except SourceError as error:
+                if ready:
+                    ready.check_ids(self._db, self._staging)
+        except (SourceError, CollectionError) as error:
             if not may_fail:
                 raise
             self.report.failed.append(str(error))
         else:
             self._scans.append(scan)
-            self.imports += [ready] if ready else []
+            self._imports += [ready] if ready else []
+            self.ready_spaces |= {space.id} if space else set()
 
     @property
     def has_pictures(self) -> bool:
-        return len(self._scans) > len(self.imports)
+        return len(self._scans) > len(self._imports)
 
     def run(
         self,
@@ -83,15 +83,15 @@ class Sync:
             pipeline = Pipeline(db, space, encoder, now_and_then)
             pipeline.run(staging.tasks(recheck_urls), staging.count_tasks(recheck_urls), write, self._skip)
 
-            for ready in self.imports:
+            for ready in self._imports:
                 ready.write(db, staging, space, first_key)
             with db.writing():
-                for ready in self.imports:
+                for ready in self._imports:
                     staging.record_rows(ready.scan.source.id, first_key)
                 for source in {scan.source.id: scan.source for scan in self._scans}.values():
                     self._remove_missing(source, allow_removals)
                 items.forget_pictures(db, replaced)
-                if report.removed or replaced or self.imports:
+                if report.removed or replaced or self._imports:
                     spaces.prune_vectors(db, only_if_many=True)
                 counts = staging.count_outcomes()
         report.added, report.updated = counts.get("added", 0), counts.get("updated", 0)

@@ -18,10 +18,12 @@ from lookalike.datasets.layouts import plain
 from lookalike.encoders.protocol import Vectors
 from lookalike.errors import LookalikeError, SourceError, cause
 from lookalike.images.formats import extension
+from lookalike.progress import log
 
 MAX_DIMENSIONS = 65_536
 PLURALS = {"ids": "id", "paths": "path", "labels": "label", "splits": "split", "roles": "role"}
 _VECTOR_NAMES = ("vectors", "vector", "embeddings", "embedding")
+_LONGEST_LIST = 32
 _BLOCK_BYTES, _ROWS = 16 * 1024**2, 4096
 
 
@@ -154,7 +156,11 @@ class _Numpy:
             or (np.size(self._vectors[0]) if self._size and not isinstance(self._vectors, _Member) else 1,)
         )[0]
         others = {str(key): values for key, values in arrays.items() if key != column}
-        self._columns = {PLURALS.get(key, key): values for key, values in others.items() if shape(values)}
+        if wide := [key for key, values in others.items() if np.prod(shape(values)[1:]) > _LONGEST_LIST]:
+            log.warning("%s: left out %s, with too many numbers in a row to be metadata", name, ", ".join(wide))
+        self._columns = {
+            PLURALS.get(key, key): values for key, values in others.items() if shape(values) and key not in wide
+        }
         self.scalars = {
             key: str(next(values.pieces(1)) if isinstance(values, _Member) else values)
             for key, values in others.items()

@@ -1,9 +1,12 @@
 """Edited copies on both sides of a split, found as `duplicates --against` finds them."""
 
+import itertools
+from contextlib import closing
+
 import numpy as np
 
 from lookalike.collection.duplicates import candidates
-from lookalike.collection.duplicates.checking import Checker, Picture, in_walking_order
+from lookalike.collection.duplicates.checking import Checker, Picture
 from lookalike.datasets.labelled import Dataset
 from lookalike.evaluation.vectors import Embedded, VectorCache
 from lookalike.matching.copies import Kind
@@ -13,23 +16,22 @@ from lookalike.progress import progress
 _BY_VECTOR = 3  # fewer than `duplicates` takes, since this runs unasked
 
 
-def edited_copies(data: Dataset, cache: VectorCache, found: Embedded, held: Integers, others: Integers) -> Integers:
-    """(pairs, 2): a row that is held out, and one of the others that is the same photograph in other bytes."""
-    held, others = (
-        np.array([row for row in rows.tolist() if row in found.digests], np.int64) for rows in (held, others)
-    )
-    pictures = {row: Picture(found.digests[row], data.locations[row], data.boxes[row]) for row in (*held, *others)}
-    checker = Checker(cache.db, lambda picture: cache.thumbnail(picture.digest, picture.box))
-    with cache.db.errors():
-        signatures = np.split(checker.signatures([pictures[row] for row in (*held, *others)]), [len(held)])
-        proposed = [
-            *candidates.by_signature(signatures[0], signatures[1], is_among=False),
-            *candidates.by_vector(found.vectors[held], found.vectors[others], _BY_VECTOR),
-        ]
-        rows = ((int(held[n]), int(others[m])) for n, m in proposed)
-        pairs = in_walking_order((pair for pair in rows if pictures[pair[0]].name != pictures[pair[1]].name), len(data))
+def edited_copies(data: Dataset, cache: VectorCache, found: Embedded, *splits: Integers) -> Integers:
+    """(pairs, 2): a row, and one of an earlier split that is the same photograph in other bytes."""
+    splits = tuple(np.array([row for row in rows.tolist() if row in found.digests], np.int64) for rows in splits)
+    rows, pairs = np.concatenate(splits), set()
+    pictures = [Picture(found.digests[row], data.locations[row], data.boxes[row]) for row in rows.tolist()]
+    with closing(Checker(cache.db, lambda one: cache.thumbnail(one.digest, one.box))) as checker, cache.db.errors():
+        signatures, vectors = checker.signatures(pictures), found.vectors[rows]
+        for start, end in itertools.pairwise(np.cumsum(list(map(len, splits))).tolist()):
+            proposed = [
+                *candidates.by_signature(signatures[start:end], signatures[:start], is_among=False, is_exact=True),
+                *candidates.by_vector(vectors[start:end], vectors[:start], _BY_VECTOR),
+            ]
+            pairs |= {(start + n, m) for n, m in proposed if pictures[start + n].name != pictures[m].name}
         with progress("Looking for leaks", len(pairs), "pairs") as advance:
-            verdicts = checker.verdicts([(pictures[first], pictures[second]) for first, second in pairs], advance)
-    copies = [pair for pair, verdict in zip(pairs, verdicts, strict=True) if verdict and verdict.kind == Kind.COPY]
-    is_held = set(held.tolist())
-    return np.array([pair if pair[0] in is_held else pair[::-1] for pair in copies], np.int64).reshape(-1, 2)
+            verdicts = checker.verdicts([(pictures[n], pictures[m]) for n, m in sorted(pairs)], advance)
+    copies = [
+        pair for pair, verdict in zip(sorted(pairs), verdicts, strict=True) if verdict and verdict.kind == Kind.COPY
+    ]
+    return np.asarray(rows[np.array(copies, np.int64).reshape(-1, 2)])

@@ -46,7 +46,10 @@ def write_faiss(index: Any, path: Path) -> None:
     import faiss
 
     with path.open("wb") as file:
-        faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
+        try:
+            faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
+        except RuntimeError:
+            raise OSError(0, "it cannot be written: the disk may be full", str(path)) from None
 
 
 @contextmanager

@@ -35,7 +35,6 @@ class Inverted:
         )
         self._is_rabitq = isinstance(self._index, faiss.IndexIVFRaBitQFastScan)
         self._rotation = mapped("rotation") if self._is_rabitq else None
-        self._parameters = faiss.IVFRaBitQSearchParameters(qb=8) if self._is_rabitq else faiss.SearchParametersIVF()
         self._usual_size = self._index.ntotal / len(self._sizes)
 
     @staticmethod
@@ -89,9 +88,10 @@ class Inverted:
         arrays = (stretch * query, lists, distances, estimates, rows)  # FAISS gets bare pointers to these
         x, assigned, coarse, *out = map(faiss.swig_ptr, arrays)
         selector = faiss.IDSelectorBitmap(len(allowed.bits), faiss.swig_ptr(allowed.bits)) if allowed else None
-        self._parameters.nprobe, self._parameters.sel = len(lists), selector
+        parameters = faiss.IVFRaBitQSearchParameters(qb=8) if self._is_rabitq else faiss.SearchParametersIVF()
+        parameters.nprobe, parameters.sel = len(lists), selector
         with files.on_one_thread():
-            self._index.search_preassigned_c(1, x, wanted, assigned, coarse, *out, False, self._parameters)
+            self._index.search_preassigned_c(1, x, wanted, assigned, coarse, *out, False, parameters)
         return rows[rows >= 0]
 
     def _probes(self, cosines: Vectors, budget: float, allowed: Allowed | None) -> Rows:

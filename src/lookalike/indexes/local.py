@@ -114,7 +114,7 @@ class LocalIndex:
             nothing = [Neighbours(np.zeros(0, np.int64), np.zeros(0, np.float32))] * len(queries)
             pooled = (map(np.concatenate, zip(*each, strict=True)) for each in zip(nothing, *found, strict=True))
             found = [[Neighbours.best(keys, scores, k) for keys, scores in pooled]]
-        if where and not len(found[0][0].keys):
+        if where and (not len(found[0][0].keys) or any(one.operator == "!=" for one in where)):
             explain_nothing(where, self._sources, [part.selector for part in self._parts])
         return found[0]
 

@@ -20,6 +20,7 @@ from lookalike.store.database import Database, to_json
 from lookalike.store.schema import INDEX_FOLDER
 
 MAX_TAIL = 1000  # changes that a new process reads from the store, at first
+_LONGEST_TAIL = 10_000  # and once the recent segment has grown costly to write
 OUTGROWN = 0.25  # of the base segment: with more changes than that, it is trained anew
 
 Texts = Callable[[], Vectors | None]
@@ -37,7 +38,8 @@ def is_wanting(db: Database, view: View) -> bool:
     """Whether a search would have to read much from the store, for lack of a sound index."""
     records = read_records(db, view)
     if records:
-        return not all(files.is_intact(folder_of(db, record), record.seals) for record in records)
+        is_stale = spaces.count_changes(db, records[-1].sequence, 2 * _LONGEST_TAIL) == 2 * _LONGEST_TAIL
+        return is_stale or not all(files.is_intact(folder_of(db, record), record.seals) for record in records)
     return spaces.count_changes(db, 0, MAX_TAIL + 1) > MAX_TAIL and items.count_items(db) > MAX_TAIL
 
 
@@ -95,7 +97,7 @@ def _refresh(db: Database, view: View, texts: Texts, thoroughly: bool) -> None:
         is_as_chosen = base and (base.kind, base.target) == (choice.kind_for(base.size, view.dimensions), choice.recall)
         if base and is_as_chosen and changed <= max(MAX_TAIL, OUTGROWN * base.size) and not (thoroughly and changed):
             pending = spaces.count_changes(db, records[-1].sequence)
-            if all(sound) and pending <= max(MAX_TAIL, changed / 20):
+            if all(sound) and pending <= max(MAX_TAIL, min(changed / 20, _LONGEST_TAIL)):
                 return
             choice, texts = replace(choice, kind="flat" if choice.kind == "flat" else "auto"), _reused(db, base, texts)
         else:

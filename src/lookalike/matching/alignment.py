@@ -23,7 +23,7 @@ def alignments(first: Look, second: Look) -> Iterator[Alignment]:
     """The likelier first. Pictures with little detail can still be laid edge to edge."""
     if (whole := _edge_to_edge(first, second)) is not None:
         yield Alignment(whole, 0)
-    ours, theirs = first.features(), second.features()
+    ours, theirs = first.features, second.features
     if min(len(ours.places), len(theirs.places)) >= _FEWEST_MATCHES:
         own, other = (_roots(features.descriptors) for features in (ours, theirs))
         found = [_fit(one @ other.T, ours.places, theirs.places) for one in (own, own[:, _MIRRORED])]

@@ -1,5 +1,6 @@
 """Whether two pictures are one photograph, judged on their pixels once they are aligned."""
 
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -36,9 +37,10 @@ class Verdict(NamedTuple):
         return Verdict(self.kind, *(-sign for sign in self[1:]))
 
 
-def compare(first: Look, second: Look) -> Verdict:
-    for alignment in () if first.is_blank or second.is_blank else alignments(first, second):
-        overlay = Overlay(first, second, alignment.matrix)
+def compare(first: Look | None, second: Look | None, pixels: Callable[[], tuple[Array, Array]]) -> Verdict:
+    """`pixels` gives those that the looks were made of."""
+    for alignment in alignments(first, second) if first and second else ():
+        overlay = Overlay(*pixels(), alignment.matrix)
         if (
             min(*overlay.source.shape[:2], *overlay.target.shape[:2]) >= 2 * BLOCK
             and max(overlay.shares()) >= _LEAST_SHARE

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from lookalike.matching.alignment import refined
-from lookalike.matching.looks import Array, Look
+from lookalike.matching.looks import Array
 
 BLOCK = 12
 _WORKING_PIXELS = 256**2
@@ -25,12 +25,12 @@ class Agreement(NamedTuple):
 class Overlay:
     """The first picture laid on the second. The sharper one is shrunk to match the other."""
 
-    def __init__(self, first: Look, second: Look, matrix: Array) -> None:
+    def __init__(self, first: Array, second: Array, matrix: Array) -> None:
         scale = abs(np.linalg.det(matrix[:, :2])) ** 0.5
-        area = min(second.grey.size, first.grey.size * scale**2)
+        area = min(second.size, first.size * scale**2) / 3
         shrink = min(1, 1 / scale, (_WORKING_PIXELS / area) ** 0.5)
-        self.source, to_source = _scaled(first.pixels, shrink * scale)
-        self.target, to_target = _scaled(second.pixels, shrink)
+        self.source, to_source = _scaled(first, shrink * scale)
+        self.target, to_target = _scaled(second, shrink)
         self.back: Array = (to_source @ np.linalg.inv(to_target @ np.vstack([matrix, [0, 0, 1]])))[:2]
         self._details = [_detail(one) for one in (self.source, self.target)]
 

@@ -20,6 +20,7 @@ class Source:
     columns: dict[str, Column] = field(default_factory=dict)
     drives: list[str] = field(default_factory=list)
     appended_to: str | None = None  # the stamp of the table's file when a delta came on top of it
+    fingerprint: str | None = None  # of the model that the user named for a file of ready vectors
 
 
 def read_sources(db: Database) -> list[Source]:

@@ -1,10 +1,7 @@
 """What is known about pairs: verdicts on pictures by their content, and users' marks on items by their keys."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from lookalike.store.database import Database
 
@@ -27,19 +24,17 @@ def matching_pairs(db: Database, version: int, least: int) -> Iterator[tuple[byt
     )
 
 
-def read_signatures(db: Database, version: int) -> dict[bytes, tuple[bytes, bool]]:
-    """For each picture that has been looked at: its signature, and whether its candidates have been compared."""
-    rows = db.execute("SELECT digest, signature, is_checked FROM signatures WHERE version = ?", (version,))
-    return {digest: (signature, bool(is_checked)) for digest, signature, is_checked in rows}
+def read_signatures(db: Database, version: int) -> dict[bytes, bytes]:
+    return dict(db.execute("SELECT digest, signature FROM signatures WHERE version = ?", (version,)))
 
 
-def save_signatures(db: Database, version: int, signatures: Iterable[tuple[bytes, NDArray[Any]]]) -> None:
-    rows = ((digest, version, signature.astype("<f2").tobytes()) for digest, signature in signatures)
-    db.connection.executemany("INSERT OR REPLACE INTO signatures VALUES (?, ?, ?, 0)", rows)
+def save_signatures(db: Database, version: int, signatures: Mapping[bytes, bytes]) -> None:
+    db.connection.executemany(f"INSERT OR REPLACE INTO signatures VALUES (?, {version}, ?, 0)", signatures.items())
 
 
-def as_signatures(blobs: Iterable[bytes], width: int) -> NDArray[np.float32]:
-    return np.frombuffer(b"".join(blobs), "<f2").reshape(-1, width).astype(np.float32)
+def unchecked(db: Database) -> set[bytes]:
+    """The pictures whose candidates have not all been compared."""
+    return {digest for (digest,) in db.execute("SELECT digest FROM signatures WHERE NOT is_checked")}
 
 
 def mark_checked(db: Database, digests: Iterable[bytes]) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from lookalike.encoders.heads import Head, Heads
 from lookalike.encoders.tunings import Tuning
 from lookalike.evaluation.protocols import Mask
@@ -105,7 +107,8 @@ class Contest:
 
         def refit(rows: Mask) -> Tuning:
             again = run.again(rows, trained.curve).heads(self.linear_heads(rows), self._settings.head)
-            return self.with_heads(again.pictures, again.texts)
+            is_sound = not again.curve.faults and np.isfinite(again.pictures(self.features.pictures[rows][:1])).all()
+            return self.with_heads(again.pictures, again.texts) if is_sound else tuning
 
         tuning = self.with_heads(trained.pictures, trained.texts)
         self.candidates.append(Candidate(str(recipe), tuning, self._scores(tuning.heads), refit, trained.curve))

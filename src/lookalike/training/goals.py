@@ -56,6 +56,11 @@ class Scores:
 
 def judge(task: Task, queries: Vectors, gallery: Vectors) -> Scores:
     """`queries` and `gallery` are the vectors of the task's own, in its order."""
+    if not all(np.isfinite(side).all() and side.any(axis=1).all() for side in (queries, gallery)):
+        queries, gallery = (
+            np.ones_like(queries),
+            np.ones_like(gallery),
+        )  # NaN would lose to nothing, and must score as chance
     compact = replace(task, queries=np.arange(len(queries)), gallery=np.arange(len(gallery)))
     blocks = [scored.ranks for scored in score(compact, Geometry(queries, gallery), lambda _: None)]
     if not blocks:

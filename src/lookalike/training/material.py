@@ -45,7 +45,7 @@ class Material:
         self.digests: dict[int, bytes] = {}
         labels = data.required(label) if label else data.column("label")
         labels = data.ids if labels is None and len(set(data.ids)) < len(data) else labels
-        takes_text = settings.depth == "towers" or (model is not None and model.takes_text)
+        takes_text = settings.depth == "towers" or (model is not None and model.backbone.takes_text)
         self.kinds = _supervision(data, labels, takes_text, settings, notes)
         if "labels" in self.kinds:
             self.data = data.with_columns(label=labels)  # type: ignore[arg-type]
@@ -117,10 +117,10 @@ class Material:
         content, split = self.content, self.split
         if content is None or cache is None:
             return
-        copied, found = np.zeros(len(content), bool), Embedded(vectors, self.digests, [])
-        for earlier, later in ((split.train, split.val | split.test), (split.val, split.test)):
-            copied |= earlier & np.isin(content, content[later])
-            copied[edited_copies(self.data, cache, found, np.flatnonzero(later), np.flatnonzero(earlier))[:, 1]] = True
+        copied = split.train & np.isin(content, content[split.val | split.test])
+        copied |= split.val & np.isin(content, content[split.test])
+        parts = map(np.flatnonzero, (split.train, split.val, split.test))
+        copied[edited_copies(self.data, cache, Embedded(vectors, self.digests, []), *parts)[:, 1]] = True
         copied = copied[self.originals]
         if copied.any():
             self._notes.append(

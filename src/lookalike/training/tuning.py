@@ -26,7 +26,7 @@ from lookalike.training.goals import Features, Goal, Labels, goals_of
 from lookalike.training.material import Material
 from lookalike.training.outcomes import Plan, Test, Tuned
 from lookalike.training.plans import make_plan, recipes_for
-from lookalike.training.settings import Knobs, Settings
+from lookalike.training.settings import DEEP, Knobs, Settings
 from lookalike.training.workshop import Workshop
 
 _DRAWN_CLASSES, _DRAWN_POINTS = 12, 600
@@ -86,6 +86,8 @@ def tune(
     data = exhibits.data = with_own_columns(exhibits.data, *own_columns)
     base = Model(choice) if data.vectors is None or model else None
     _check_vectors(data.vectors, base, folder)
+    if base and base.tuning and base.tuning.words and settings.depth in DEEP:
+        raise UsageError(f"--depth {settings.depth} would part the two towers of {choice}. Start from its backbone")
 
     notes = [f"Left out {count(len(data.skipped), 'row')}: {some(data.skipped)}."] if data.skipped else []
     material = Material(exhibits, base, settings, given.get("label_column"), notes)

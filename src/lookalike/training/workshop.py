@@ -19,7 +19,7 @@ from lookalike.evaluation.vectors import VectorCache
 from lookalike.training import linear
 from lookalike.training.activations import Activations
 from lookalike.training.contest import Candidate, Contest
-from lookalike.training.goals import Captions, Features, Goal
+from lookalike.training.goals import Captions, Features, Goal, Labels
 from lookalike.training.material import Material
 from lookalike.training.recipes import Recipe
 from lookalike.training.settings import Settings
@@ -91,7 +91,13 @@ class Workshop:
             if recipe and recipe.depth == "towers":
                 contest = self._towers(goal, recipe)
             else:
-                contest = Contest(goal, features, split.train, tuning, self._settings)
+                contest = Contest(
+                    goal,
+                    features,
+                    split.train,
+                    tuning,
+                    replace(self._settings, head=None) if contests else self._settings,
+                )
                 contest.try_linear()
                 if recipe and recipe.is_deep:
                     self._try_blocks(contest, recipe)
@@ -104,16 +110,10 @@ class Workshop:
             tuning = winner.refit(seen) if winner.refit and split.made_val else winner.tuning
             if winner is not contest.candidates[0]:
                 tuning = replace(tuning, trained_on=tuning.trained_on | self._material.marks(seen))
-            if tuning.blocks is not self.start.blocks and goal is not self._goals[-1]:
+            if tuning.blocks is not self.start.blocks and isinstance(goal, Labels):
                 features = Features(self._pictures(tuning), features.texts)
+                tuning = self._with_way_back(tuning) if self._cache and self._cache.model.takes_text else tuning
             contests.append(contest)
-        if (
-            tuning.blocks is not self.start.blocks
-            and not self._captions
-            and self._cache
-            and self._cache.model.takes_text
-        ):
-            tuning = self._with_way_back(tuning)
         return tuning, contests
 
     def test_features(self, tuning: Tuning) -> tuple[Features, Features]:
@@ -124,7 +124,9 @@ class Workshop:
 
     @property
     def _checkpoint(self) -> Path | None:
-        return self._folder and self._folder / "checkpoint.pt"
+        """A run with objects of the user's own does not resume, since nothing tells whether they are the same."""
+        is_plain = self._settings.head is None and isinstance(self._settings.loss, str)
+        return self._folder / "checkpoint.pt" if self._folder and is_plain else None
 
     def _texts(self, tuning: Tuning) -> Vectors:
         if self._captions and tuning.words:
@@ -206,6 +208,7 @@ class Workshop:
         self._notes.append(
             "Text queries search the pictures through a linear map back to the backbone's space. On validation it "
             f"restores them to a mean cosine of {linear.mean_cosine(back(moved[checked]), old[checked]):.3f}. "
-            "Text search may be somewhat worse than before; captions in the data would measure and train it."
+            "Text search may be somewhat worse than before. Captions in the data measure it, and train it."
         )
-        return replace(tuning, heads=Heads(tuning.heads.pictures, back, Head()))
+        described = Head(back.layers + self.start.heads.described.layers)
+        return replace(tuning, heads=Heads(tuning.heads.pictures, described, self.start.heads.texts))

@@ -17,10 +17,15 @@ _LEAST_LIKENESS = 0.7  # of two signatures
 _EXACT_PAIRS = 4e8
 
 
-def by_signature(queries: Vectors, gallery: Vectors, is_among: bool) -> Iterator[tuple[int, int]]:
-    """Places among the queries and in the gallery. If the queries are among the gallery, each also finds itself."""
+def by_signature(
+    queries: Vectors, gallery: Vectors, is_among: bool, is_exact: bool = False
+) -> Iterator[tuple[int, int]]:
+    """Places among the queries and in the gallery. If the queries are among the gallery, each also finds itself.
+
+    `is_exact` keeps FAISS out of a process that may load torch.
+    """
     k = min(len(gallery), BY_SIGNATURE + is_among)
-    if len(queries) * len(gallery) <= _EXACT_PAIRS or len(queries) < 1000:
+    if is_exact or len(queries) * len(gallery) <= _EXACT_PAIRS or len(queries) < 1000:
         found = list(exact_search(gallery, queries, k, None)) if len(queries) and k else []
     else:
         import faiss

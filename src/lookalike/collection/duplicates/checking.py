@@ -1,10 +1,13 @@
 """Comparing pairs of pictures on all cores. Each verdict is stored, so no pair is compared twice."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import os
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import lru_cache
-from typing import Any, NamedTuple
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,14 +21,15 @@ from lookalike.images.decoding import decode, read_picture
 from lookalike.images.formats import is_url
 from lookalike.matching import copies
 from lookalike.matching.copies import Kind, Verdict
-from lookalike.matching.looks import SIDE, SIGNATURE_WIDTH, Look
+from lookalike.matching.looks import SIDE, SIGNATURE_WIDTH, Array, Look, small_pixels
 from lookalike.parallel import cores
 from lookalike.progress import progress
 from lookalike.results import Skipped
 from lookalike.store import verdicts
 from lookalike.store.database import Database
 
-_KEPT_LOOKS = 1200  # up to half a megabyte each
+_KEPT_PIXELS = 400  # pictures, of up to half a megabyte each
+_SPOOL_BYTES = 4 * 1024**3  # past that, a look is made again each time that it is needed
 _A_COMMIT = 256
 
 
@@ -44,33 +48,38 @@ Pair = tuple[Picture, Picture]
 
 
 class Checker:
+    """Each picture's look is made once, and waits in a temporary file for the pairs that need it."""
+
     def __init__(self, db: Database, thumbnail: Callable[[Picture], bytes | None]) -> None:
         """`thumbnail` stands in for a picture at a URL."""
         self._db, self._thumbnail = db, thumbnail
-        self._look = lru_cache(_KEPT_LOOKS)(self._read)
+        self._pixels = lru_cache(_KEPT_PIXELS)(self._decode)
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115  (until `close`)
+        self._offsets: dict[Picture, int] = {}
         self.skipped: dict[Picture, Skipped] = {}
         self.compared = 0
 
+    def close(self) -> None:
+        self._spool.close()
+        self._pixels.cache_clear()
+
     def signatures(self, pictures: Sequence[Picture], are_kept: bool = True) -> Vectors:
         """(pictures, width). Zero for a blank one, and for one that cannot be read."""
-        known = {name: blob for name, (blob, _) in verdicts.read_signatures(self._db, copies.VERSION).items()}
+        known, blank = verdicts.read_signatures(self._db, copies.VERSION), bytes(2 * SIGNATURE_WIDTH)
         new = [picture for picture in pictures if picture.name not in known]
         with _workers() as pool, progress("Reading", len(new)) as advance:
             for start in range(0, len(new), _A_COMMIT):
-                batch = new[start : start + _A_COMMIT]
-                found = [
-                    (one.name, made)
-                    for one, made in zip(batch, pool.map(self._signature, batch), strict=True)
-                    if made is not None
-                ]
-                known |= {name: signature.astype("<f2").tobytes() for name, signature in found}
+                looks = self._looks(new[start : start + _A_COMMIT], pool)
+                found = {
+                    one.name: look.signature.astype("<f2").tobytes() if look else blank for one, look in looks.items()
+                }
+                known |= found
                 if are_kept:
                     with self._db.writing():
                         verdicts.save_signatures(self._db, copies.VERSION, found)
-                advance(len(batch))
-        return verdicts.as_signatures(
-            (known.get(one.name, bytes(2 * SIGNATURE_WIDTH)) for one in pictures), SIGNATURE_WIDTH
-        )
+                advance(min(_A_COMMIT, len(new) - start))
+        blobs = b"".join(known.get(picture.name, blank) for picture in pictures)
+        return np.frombuffer(blobs, "<f2").reshape(-1, SIGNATURE_WIDTH).astype(np.float32)
 
     def verdicts(
         self, pairs: Sequence[Pair], advance: Callable[[float], object] = lambda _: None
@@ -84,9 +93,8 @@ class Checker:
             with _workers() as pool:
                 for start in range(0, len(new), _A_COMMIT):
                     batch = new[start : start + _A_COMMIT]
-                    # Looks come first, so that no two threads make the same one.
-                    list(pool.map(self._prepare, dict.fromkeys(picture for pair in batch for picture in pair)))
-                    found |= zip(batch, pool.map(self._compare, batch), strict=True)
+                    looks = self._looks(list(dict.fromkeys(picture for pair in batch for picture in pair)), pool)
+                    found |= zip(batch, pool.map(partial(self._compare, looks), batch), strict=True)
                     rows = [(a.name, b.name, *verdict) for a, b in batch if (verdict := found[a, b]) is not None]
                     with self._db.writing():
                         verdicts.save_verdicts(self._db, copies.VERSION, rows)
@@ -101,31 +109,45 @@ class Checker:
         row = verdicts.find_verdict(self._db, pair[0].name, pair[1].name, copies.VERSION)
         return Verdict(Kind(row[0]), *row[1:]) if row else None
 
-    def _signature(self, picture: Picture) -> Any:
-        look = self._look(picture)
-        return None if look is None else np.zeros(SIGNATURE_WIDTH) if look.is_blank else look.signature
+    def _looks(self, pictures: Sequence[Picture], pool: ThreadPoolExecutor) -> dict[Picture, Look | None]:
+        """Of those that can be read."""
+        spool, looks = self._spool, {}
+        for picture in (picture for picture in pictures if picture in self._offsets):
+            spool.seek(self._offsets[picture])
+            looks[picture] = pickle.load(spool)
+        new = [picture for picture in pictures if picture not in looks and picture not in self.skipped]
+        for picture, look in zip(new, pool.map(self._look, new), strict=True):
+            if picture not in self.skipped:
+                looks[picture] = look
+                if (end := spool.seek(0, os.SEEK_END)) < _SPOOL_BYTES:
+                    self._offsets[picture] = end
+                    pickle.dump(look, spool)
+        return looks
 
-    def _prepare(self, picture: Picture) -> None:
-        if (look := self._look(picture)) and not look.is_blank:
-            look.features()
+    def _look(self, picture: Picture) -> Look | None:
+        with suppress(PictureError):
+            return Look.of(self._pixels(picture))
+        return None
 
-    def _compare(self, pair: Pair) -> Verdict | None:
-        first, second = map(self._look, pair)
-        return copies.compare(first, second) if first and second else None
+    def _compare(self, looks: dict[Picture, Look | None], pair: Pair) -> Verdict | None:
+        first, second = pair
+        with suppress(PictureError):
+            if first in looks and second in looks:
+                return copies.compare(looks[first], looks[second], lambda: (self._pixels(first), self._pixels(second)))
+        return None
 
-    def _read(self, picture: Picture) -> Look | None:
+    def _decode(self, picture: Picture) -> Array:
         try:
             if is_url(picture.path):
-                return Look(read_picture(self._thumbnail(picture) or b"").image)
+                return small_pixels(read_picture(self._thumbnail(picture) or b"").image)
             with (content := read_content(picture.path)).file as file:
                 if content.digest != picture.digest:
                     raise PictureError("it has changed since it was indexed: run `lookalike index`")
-                return Look(
-                    decode(file, picture.path, SIDE * 3 // 4, Box.of(picture.box) if picture.box else None).image
-                )
+                box = Box.of(picture.box) if picture.box else None
+                return small_pixels(decode(file, picture.path, SIDE * 3 // 4, box).image)
         except PictureError as error:
             self.skipped[picture] = Skipped(picture.path, str(error))
-            return None
+            raise
 
 
 @contextmanager
@@ -138,16 +160,3 @@ def _workers() -> Iterator[ThreadPoolExecutor]:
             yield pool
     finally:
         cv2.setNumThreads(threads)
-
-
-def in_walking_order(pairs: Iterable[tuple[int, int]], size: int) -> list[tuple[int, int]]:
-    """Each distinct pair once, so that those which share a picture come close together and it is decoded seldom."""
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
-
-    ends = np.unique(np.sort(np.array(list(pairs), np.int64).reshape(-1, 2)), axis=0)
-    if not len(ends):
-        return []
-    graph = csr_array((np.ones(len(ends), bool), tuple(ends.T)), shape=(size, size))
-    places = np.sort(np.argsort(reverse_cuthill_mckee(graph))[ends]) // (_KEPT_LOOKS // 3)
-    return [(first, second) for first, second in ends[np.lexsort((ends[:, 0], places[:, 1], places[:, 0]))].tolist()]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from lookalike.collection.duplicates import candidates
-from lookalike.collection.duplicates.checking import Checker, Picture, in_walking_order
+from lookalike.collection.duplicates.checking import Checker, Picture
 from lookalike.collection.duplicates.files import File, Files, distinct_pictures, repeated_digests
 from lookalike.collection.duplicates.grouping import Grouper, are_two_shots, as_duplicate
 from lookalike.collection.duplicates.keepers import merit
@@ -39,24 +39,21 @@ class Finder:
         ):
             log.warning("Left out %s: duplicates are checked on indexed pictures", count(ready, "ready vector"))
 
+    def close(self) -> None:
+        self._checker.close()
+
     def within(self) -> Duplicates:
         db, pictures = self._db, self._pictures
         signatures = self._checker.signatures(pictures)
-        known = verdicts.read_signatures(db, VERSION)
-        new = [
-            place
-            for place, one in enumerate(pictures)
-            if not known.get(one.digest, (b"", True))[1] and signatures[place].any()
-        ]
+        unchecked, has_detail = verdicts.unchecked(db), signatures.any(axis=1)
+        new = [place for place, picture in enumerate(pictures) if picture.digest in unchecked and has_detail[place]]
         for start in range(0, len(new), _PICTURES_A_ROUND):
             places = new[start : start + _PICTURES_A_ROUND]
             vectors = spaces.item_vectors(db, self._searcher.view().space, (self._keys[place] for place in places))
             proposed = [
                 (places[n], other) for n, other in self._candidates(vectors, signatures[places], signatures, True)
             ]
-            pairs = in_walking_order(
-                (pair for pair in proposed if pair[0] != pair[1] and signatures[pair[1]].any()), len(pictures)
-            )
+            pairs = sorted({(min(pair), max(pair)) for pair in proposed if pair[0] != pair[1] and has_detail[pair[1]]})
             with progress("Comparing", len(pairs), "pairs") as advance:
                 found = self._checker.verdicts([(pictures[a], pictures[b]) for a, b in pairs], advance)
             unsettled = {place for pair, verdict in zip(pairs, found, strict=True) if verdict is None for place in pair}

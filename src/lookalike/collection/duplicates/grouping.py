@@ -48,8 +48,8 @@ class Grouper:
             while (
                 head.digest not in self._extras and len(members := self._grow(head, neighbours, best, heads, kind)) > 1
             ):
+                members = members if head.digest in heads else self._ranked(members)
                 heads.add(head.digest)
-                members = self._ranked(members)
                 self._extras |= {file.digest for file in members[1:]}
                 heads.add(members[0].digest)
                 yield self._group(kind.name.lower(), members)

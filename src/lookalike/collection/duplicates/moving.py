@@ -39,13 +39,15 @@ class Mover:
         moves, names = Moves(), lru_cache(16)(_names_by_stem)
         taken: set[str] = set()
         for group in (group for group in found.groups if group.kind != "similar"):
-            kept, is_sound = group.files[0], None
+            firsts = {source: file for file in reversed(group.files) for source in file.sources}
+            sound: dict[str, bool] = {}
             for file in group.files[1:]:
+                # Unless sources may be crossed, each keeps its own best.
+                kept = group.files[0] if self.across_sources else firsts[min(file.sources)]
                 refusal = self._refusal(group.kind, kept, file)
-                if not refusal:
-                    is_sound = _is_unchanged(kept) if is_sound is None else is_sound
-                    refusal = _danger(kept, file, is_sound)
-                if refusal:
+                if not refusal and kept.path not in sound:
+                    sound[kept.path] = _is_unchanged(kept)
+                if refusal := refusal or _danger(kept, file, sound[kept.path]):
                     moves.left.append(Skipped(file.path, refusal))
                     continue
                 origins = [file.path, *_sidecars(file.path, names(os.path.dirname(file.path)))]
@@ -72,7 +74,7 @@ class Mover:
             return "it is an edited copy (--copies moves those)"
         if is_url(kept.path):
             return "the one to keep is at a URL"
-        if not file.sources & kept.sources and not self.across_sources:
+        if kept is file:
             return "the one to keep is in another source, and this may be its backup (--across-sources moves it)"
         return None
 

@@ -63,8 +63,9 @@ def fit(
             curve, best = trainer.resume(checkpoint)
             log.warning("Resuming from step %s of %s", f"{len(curve.losses):,}", f"{steps:,}")
     every, done = max(1, math.ceil(steps / recipe.validations)), len(curve.losses)
-    with progress("Training", (last_step or steps) - done, "steps") as advance:
-        for step in range(done + 1, (last_step or steps) + 1):
+    end = steps if last_step is None else last_step
+    with progress("Training", end - done, "steps") as advance:
+        for step in range(done + 1, end + 1):
             if fault := trainer.step(sampler, step, curve):
                 curve.faults.append(f"{fault} at step {step:,}, so training stopped there. Try a lower --learning-rate")
                 break

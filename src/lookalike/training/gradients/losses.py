@@ -1,5 +1,6 @@
 """Losses and miners, from pytorch-metric-learning wherever it has them."""
 
+import copy
 import inspect
 from typing import Any
 
@@ -107,7 +108,7 @@ class Sum(nn.Module):
 
 def _term(loss: Any, recipe: Recipe, class_means: Tensor | None) -> nn.Module:
     if not isinstance(loss, str):
-        return Pooled(loss)
+        return Pooled(copy.deepcopy(loss))  # each run starts from the user's own proxies
     if loss == "triplet":
         return Triplet(recipe.margin or 0.2, recipe.miner, recipe.squared)
     if loss == "contrastive":  # Hadsell, 2006: matches are pulled together, and the rest pushed to the margin

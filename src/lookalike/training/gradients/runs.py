@@ -58,11 +58,12 @@ class Run:
         assert isinstance(self.goal, Captions)
         goal, pictures = self.goal, self.features.pictures
         vocabulary = Vocabulary.of(goal.texts[n] for n in np.unique(goal.captions[self.rows[goal.pictures]]))
-        torch.manual_seed(self.recipe.seed)
-        words = networks.Words(vocabulary, goal.texts, dimensions)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(self.recipe.seed)
+            words = networks.Words(vocabulary, goal.texts, dimensions)
         weight = np.random.default_rng(self.recipe.seed).standard_normal((pictures.shape[1], dimensions))
         head = LinearHead(Head.linear(weight, -pictures[self.rows].mean(axis=0) @ weight), pictures[self.rows])
-        curve = Curve() if self.last_step == 0 else self._fit(Tower(Stored(pictures), head), Tower(words), None)
+        curve = self._fit(Tower(Stored(pictures), head), Tower(words), None)
         return Trained(head.export(), Head(), curve, words.export())
 
     def again(self, rows: Mask, curve: Curve) -> "Run":
