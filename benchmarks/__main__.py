@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import catalogues, duplicates, evaluating, indexes, indexing, searching, tuning
+from benchmarks import catalogues, duplicates, evaluating, indexes, indexing, searching, serving, tuning
 from benchmarks.measuring import machine
 
 BENCHMARKS = {
@@ -21,6 +21,8 @@ BENCHMARKS = {
     "sizes": indexes.sizes,
     "duplicates": duplicates.planted,
     "growth": duplicates.growth,
+    "serving": serving.latency,
+    "soak": serving.soak,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -1,7 +1,10 @@
 import shutil
 
+import numpy as np
 import pytest
-from samples import draw, save_tiny_clip
+from PIL import Image
+from playwright.sync_api import sync_playwright
+from samples import draw, picture, save_tiny_clip
 
 import lookalike
 
@@ -43,3 +46,27 @@ def collection(tmp_path, tiny):
         collection.index([], model=tiny)
         collection.remove(source="records")
         yield collection
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+        try:
+            launched = playwright.chromium.launch(executable_path=path)
+        except Exception:
+            pytest.fail("These tests need Chromium on PATH, or `.venv/bin/playwright install chromium`")
+        yield launched
+        launched.close()
+
+
+@pytest.fixture(scope="session")
+def tinted(tmp_path_factory):
+    """24 patterns, each under six strong tints, which the frozen model goes by."""
+    folder, rng = tmp_path_factory.mktemp("tinted"), np.random.default_rng(0)
+    for label in range(24):
+        (folder / str(label)).mkdir()
+        for number in range(6):
+            tint = Image.new("RGB", (48, 40), tuple(rng.integers(256, size=3).tolist()))
+            Image.blend(picture(label), tint, 0.4).save(folder / str(label) / f"{number}.png")
+    return folder

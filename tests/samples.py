@@ -1,7 +1,9 @@
 """Pictures, models and servers that the tests make for themselves."""
 
+import os
 import subprocess
 import sys
+import tempfile
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -140,3 +142,21 @@ def colour_rows(folder, size=150):
         Image.blend(image, picture(number, (32, 32)), 0.1).save(folder / f"{number}.png")
         split = "test" if number % 5 == 0 else "val" if number % 5 == 1 else "train"
         yield {"path": folder / f"{number}.png", "text": f"{top} {bottom}", "split": split}
+
+
+@contextmanager
+def served(folder, *arguments, **environment):
+    """`lookalike serve` on a free port. Yields the process, with the printed `link` and its `address`."""
+    command = [*COMMAND, "serve", "-c", folder, "--port", "0", *arguments]
+    with tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, env=os.environ | environment)
+        try:
+            process.link = process.stdout.readline().split()[-1]
+            process.address, process.token = process.link.split("/?token=")
+            yield process
+        finally:
+            process.kill()
+            process.communicate()
+            log.seek(0)
+            process.log = log.read()
+            assert "Traceback" not in process.log, process.log

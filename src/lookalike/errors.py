@@ -32,6 +32,14 @@ class MissingItemError(CollectionError):
     """No item has that id, key or path."""
 
 
+class ConflictError(CollectionError):
+    """The collection is sound, but its present state does not allow this."""
+
+
+class TooLargeError(LookalikeError):
+    """An input is past a stated limit."""
+
+
 class FilterError(LookalikeError):
     """A filter does not fit the collection's columns."""
 

@@ -97,6 +97,15 @@ class SourceInfo:
 
 
 @dataclass(frozen=True)
+class Facet:
+    column: str
+    type: str
+    values: list[tuple[str, int]]  # with their counts, the commonest first. None if there are too many to pick from
+    lowest: Any  # of numbers and dates
+    highest: Any
+
+
+@dataclass(frozen=True)
 class IndexInfo:
     kind: str  # the one in use
     asked_kind: str
@@ -122,6 +131,8 @@ class Info:
     columns: dict[str, str]  # name: type
     bytes: int  # of the store
     index: IndexInfo
+    previous_model: str | None  # that `reindex --back` returns to
+    marks: dict[str, int]  # same and different
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -1,28 +1,14 @@
 """Reports and maps, in Chromium."""
 
-import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
 from samples import draw_classes, run
 
 import lookalike
 
 HOSTILE = "</script><img src=x onerror=\"document.title='run'\">"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-        try:
-            launched = playwright.chromium.launch(executable_path=path)
-        except Exception:
-            pytest.fail("These tests need Chromium on PATH, or `.venv/bin/playwright install chromium`")
-        yield launched
-        launched.close()
 
 
 @pytest.fixture

@@ -23,18 +23,6 @@ from lookalike.training.gradients.networks import Words
 
 
 @pytest.fixture(scope="module")
-def tinted(tmp_path_factory):
-    """24 patterns, each under six strong tints, which the frozen model goes by."""
-    folder, rng = tmp_path_factory.mktemp("tinted"), np.random.default_rng(0)
-    for label in range(24):
-        (folder / str(label)).mkdir()
-        for number in range(6):
-            tint = Image.new("RGB", (48, 40), tuple(rng.integers(256, size=3).tolist()))
-            Image.blend(picture(label), tint, 0.4).save(folder / str(label) / f"{number}.png")
-    return folder
-
-
-@pytest.fixture(scope="module")
 def tuned(tinted, tiny, tmp_path_factory):
     return lookalike.tune(tinted, tmp_path_factory.mktemp("out") / "model", tiny, depth="linear", dimensions=16)
 

@@ -18,6 +18,7 @@ from lookalike.cli import (
     relocate,
     remove,
     search,
+    serve,
     tune,
 )
 from lookalike.cli.options import remember_collection
@@ -61,5 +62,19 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-for module in (index, search, duplicates, evaluate, tune, draw_map, embed, export, info, remove, reindex, relocate):
+for module in (
+    index,
+    search,
+    serve,
+    duplicates,
+    evaluate,
+    tune,
+    draw_map,
+    embed,
+    export,
+    info,
+    remove,
+    reindex,
+    relocate,
+):
     main.add_command(module.command)

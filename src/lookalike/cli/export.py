@@ -2,18 +2,23 @@ import click
 
 from lookalike.cli import options
 from lookalike.cli.output import print_json
+from lookalike.images.formats import extension
 from lookalike.progress import count
 from lookalike.sheets import printable
 
 
 @click.command("export")
 @options.remember_collection
-@click.option("--out", required=True, metavar="FILE", help="An .npz or a .parquet file.")
+@click.option("--out", required=True, metavar="FILE", help="An .npz or a .parquet file; or a .csv file, for the marks.")
 @options.output_options
 def command(out: str, as_json: bool) -> None:
     """Write the collection's vectors and metadata to a file that `index` reads."""
+    if extension(out) == ".csv":
+        table = options.open_collection().marks_table()
+        with open(out, "x", encoding="utf-8-sig", newline="") as file:  # it may be a catalogue of that name
+            file.write(table)
+        return print_json({"out": out}) if as_json else click.echo(printable(f"Wrote the marks to {out}"))
     written = options.open_collection().export(out)
     if as_json:
-        print_json({"out": out, "items": written})
-    else:
-        click.echo(printable(f"Wrote {count(written, 'vector')} to {out}"))
+        return print_json({"out": out, "items": written})
+    return click.echo(printable(f"Wrote {count(written, 'vector')} to {out}"))

@@ -49,18 +49,10 @@ remember_collection = click.option(
     help="The collection. Default: LOOKALIKE_COLLECTION, else .lookalike in the current folder.",
 )
 
-output_options = _together(
-    click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
-    click.option(
-        "-q",
-        "--quiet",
-        is_flag=True,
-        expose_value=False,
-        callback=_be_quiet,
-        help="No progress and no notices.",
-    ),
+quiet_option = click.option(
+    "-q", "--quiet", is_flag=True, expose_value=False, callback=_be_quiet, help="No progress and no notices."
 )
-
+output_options = _together(click.option("--json", "as_json", is_flag=True, help="Print one JSON object."), quiet_option)
 
 split_options = _together(
     click.option("--split-column", metavar="COLUMN", help="Says train, val or test. Default: split."),

@@ -11,6 +11,7 @@ from lookalike.progress import count
 @click.command("reindex")
 @options.remember_collection
 @options.model_options()
+@click.option("--back", is_flag=True, help="Return to the model before the last switch.")
 @click.option("--kind", type=click.Choice(KINDS), help="auto: exact while that is fast, then compressed.")
 @click.option("--recall", type=float, help="At 10, that the index tunes itself to. Default: 0.98.")
 @click.option("--allow-removals", is_flag=True, help="Switch even so, dropping pictures that cannot be read.")

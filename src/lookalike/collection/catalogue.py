@@ -3,7 +3,7 @@
 import itertools
 import os
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,20 +13,21 @@ import numpy as np
 
 from lookalike.collection import editing
 from lookalike.collection.models import Models
-from lookalike.collection.queries import Queries, Query, parts_of
+from lookalike.collection.queries import Item, Queries, Query, parts_of
 from lookalike.collection.reranking import reorder
 from lookalike.collection.searching import Options, Searcher
 from lookalike.datasets.contents import file_thumbnail
 from lookalike.datasets.options import TableArguments, given_options
 from lookalike.encoders.choices import InputSize, ModelChoice, ModelName
 from lookalike.encoders.protocol import Vectors
-from lookalike.errors import CollectionError, PictureError, UsageError
+from lookalike.errors import CollectionError, ConflictError, PictureError, UsageError
 from lookalike.filters import Where, parse_filter
+from lookalike.images.decoding import THUMBNAIL_SIDE
 from lookalike.images.formats import is_picture_name
 from lookalike.indexes import upkeep
 from lookalike.matching.patches import CANDIDATES
 from lookalike.progress import log
-from lookalike.results import IndexReport, Info, Match, Results, SourceInfo
+from lookalike.results import Facet, IndexReport, Info, Match, Results, SourceInfo
 from lookalike.store import items, spaces, verdicts
 from lookalike.store.database import Database
 from lookalike.store.schema import KEPT_PICTURES
@@ -122,6 +123,7 @@ class Collection:
         resize: str | None = None,
         kind: str | None = None,
         recall: float | None = None,
+        back: bool = False,
         allow_removals: bool = False,
     ) -> IndexReport:
         """Switch to another model or kind of index, and drop the vectors that no item uses. A stopped run resumes."""
@@ -134,6 +136,9 @@ class Collection:
                 choice.require_trainable(items.count_items(db))
             active = spaces.required_space(db).model
             wanted = active.changed(model, speed, input_size, resize)
+            if back and (wanted != active or not spaces.previous_model(db)):
+                raise ConflictError("there is no earlier model to go back to, or another model was named as well")
+            wanted = (spaces.previous_model(db) if back else None) or wanted
             report = IndexReport(unchanged=items.count_items(db))
             if wanted.name and (wanted != active or not (kind or recall)):
                 self._models.unload()  # the model's folder may have changed since it was loaded
@@ -230,10 +235,15 @@ class Collection:
                 found = finder.against(scratch._db, name)
                 return replace(found, skipped=skipped + found.skipped)
 
-    def not_duplicates(self, first: str | os.PathLike[str], second: str | os.PathLike[str], mark: bool = True) -> None:
+    def not_duplicates(
+        self, first: str | os.PathLike[str] | Item, second: str | os.PathLike[str] | Item, mark: bool = True
+    ) -> None:
         """Remember that two pictures, by path or id, never belong in one group. `mark=False` takes that back."""
         with self._db.writing():
-            ours, theirs = (editing.keys_named(self._db, os.fspath(name)) for name in (first, second))
+            ours, theirs = (
+                editing.keys_named(self._db, name if isinstance(name, Item) else os.fspath(name))
+                for name in (first, second)
+            )
             if len(ours) * len(theirs) > _MAX_MARKS:
                 raise UsageError(f"that would be over the limit of {_MAX_MARKS:,} pairs. Name two pictures")
             change = verdicts.save_marks if mark else verdicts.drop_marks
@@ -266,22 +276,88 @@ class Collection:
             self.index(*pictures)
         return moves
 
-    def remove(self, *ids: str | os.PathLike[str] | Iterable[str], source: str | None = None) -> int:
+    def remove(self, *ids: str | os.PathLike[str] | Item | Iterable[str], source: str | None = None) -> int:
         """Remove products by id, pictures by path, all under a folder, or a whole source. Files stay.
 
         Returns how many items went.
         """
         groups = (one if isinstance(one, Iterable) and not isinstance(one, str) else [one] for one in ids)
-        targets = [str(target) for group in groups for target in group]
+        targets = [target if isinstance(target, Item) else str(target) for group in groups for target in group]
         if not ids and not source:
             raise UsageError("name what to remove: ids, paths or --source")
         removed = editing.remove(self._db, targets, source) if targets or not ids else 0
-        if (self.folder / KEPT_PICTURES).exists():
+        if any((self.folder / KEPT_PICTURES).glob("?" * 64 + "*")):
             with suppress(CollectionError), self._db.bulk_job():  # beside a bulk job, a later one does it
                 items.prune_kept_pictures(self._db)
         with self._db.errors():
             self._refresh_index(wait=False)
         return removed
+
+    def add(self, picture: Any, id: str | None = None, metadata: Mapping[str, Any] | None = None) -> Match:
+        """Keep one picture (bytes, or a PIL image) in the collection. Unlike `index`, it works beside a bulk job."""
+        from lookalike.collection import uploads
+
+        with self._db.errors():
+            key = uploads.add(self._db, self._models, picture, id, metadata or {})
+            return items.required_item(self._db, key).as_match(0)
+
+    def change(self, key: int, metadata: Mapping[str, Any]) -> Match:
+        """Set some metadata of an item that `add` made."""
+        from lookalike.collection import uploads
+
+        with self._db.errors():
+            uploads.change(self._db, key, metadata)
+            return items.required_item(self._db, key).as_match(0)
+
+    def items(self, item: Item, where: Where | None = None) -> list[Match]:
+        """The pictures that an id or a key names and that pass, with scores of 0."""
+        db = self._db
+        with db.reading():
+            found = items.read_items(db, [item.key] if item.key else items.keys_of(db, item.id))
+            keys = np.array(sorted(found), np.int64)
+            keys = keys[Selector(db, keys).keeps(self._searcher.filter(where), read_sources(db))] if where else keys
+            return [found[key].as_match(0) for key in keys.tolist()]
+
+    def browse(self, k: int = 60, *, offset: int = 0, where: Where | None = None) -> tuple[Results, int]:
+        """Some of the items that pass, in the order in which they were added, and how many pass."""
+        with self._db.errors():
+            matches, total = self._searcher.browse(k, offset, where)
+        return Results(matches, self.thumbnail), total
+
+    def facets(self) -> list[Facet]:
+        """For each column, its values with their counts, or its range."""
+        with self._db.errors():
+            return self._searcher.facets()
+
+    def mark(self, query: Queries, item: Item | Match, same: bool | None) -> None:
+        """Say that an item is the same thing as a picture or another item, or is not. None takes the mark back."""
+        from lookalike.collection import teaching
+
+        teaching.mark(self._db, parts_of(query, None, None)[0], item.key or 0, same)
+
+    def marks_table(self) -> str:
+        """The marks as CSV."""
+        from lookalike.collection import teaching
+
+        with self._db.reading():
+            return teaching.as_table(self._db)
+
+    def as_dataset(self) -> list[dict[str, Any]]:
+        """What `evaluate` and `tune` read of a collection: its marks as pairs, or if it has none, its items."""
+        from lookalike.collection import teaching
+
+        with self._db.reading():
+            return teaching.as_dataset(self._db)
+
+    def warm_up(self) -> None:
+        """Load the model and the index now, for a process that will answer many queries from many threads."""
+        self.browse(1)
+        with suppress(CollectionError):  # ready vectors may have no model
+            self.model.backbone.stay_resident()
+
+    def tidy(self) -> None:
+        """Take short writes into the index, if enough of them have gathered."""
+        self._refresh_index(wait=False)
 
     def relocate(self, old: str | os.PathLike[str], new: str | os.PathLike[str]) -> int:
         """Say that a folder, a table or a named source has moved. Returns how many items followed."""
@@ -307,10 +383,11 @@ class Collection:
             matches = Results((found[key].as_match(0) for key in chosen), self.thumbnail)
             return matches, view.head(spaces.item_vectors(db, view.space, chosen)), len(keys)
 
-    def thumbnail(self, match: Match) -> bytes | None:
-        """A small JPEG: the stored one, else made from the file, else None. It fetches nothing."""
+    def thumbnail(self, match: Match, side: int = THUMBNAIL_SIDE) -> bytes | None:
+        """A JPEG with no EXIF: the stored one or, if that is too small, one from the file. It fetches nothing."""
         with self._db.errors():
-            return items.item_thumbnail(self._db, match.key) or file_thumbnail(match.path, match.box)
+            stored = items.item_thumbnail(self._db, match.key)
+        return stored if stored and side <= THUMBNAIL_SIDE else file_thumbnail(match.path, match.box, side) or stored
 
     def info(self) -> Info:
         db = self._db
@@ -332,6 +409,8 @@ class Collection:
                 columns={name: column.type for name, column in merged_columns(sources).items()},
                 bytes=db.one("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"),
                 index=upkeep.describe(db, [self._searcher.view(by_text) for by_text in (False, True)]),
+                previous_model=str(previous) if (previous := spaces.previous_model(db)) else None,
+                marks=verdicts.count_lessons(db),
             )
 
     def _refresh_index(self, wait: bool = True, thoroughly: bool = False) -> None:

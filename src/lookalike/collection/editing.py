@@ -2,34 +2,43 @@
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
+from lookalike.collection import uploads
+from lookalike.collection.queries import Item
 from lookalike.datasets.folders import is_under
 from lookalike.errors import CollectionError, MissingItemError, SourceError
 from lookalike.images.formats import is_url
 from lookalike.store import items
 from lookalike.store.database import Database, range_under, to_blob, to_text
+from lookalike.store.schema import UPLOADS_SOURCE
 from lookalike.store.sources import find_source, read_sources, save_source
 
 _SAMPLE = 200  # of the pictures, to check that a new place is the right one
 
 
-def remove(db: Database, targets: Sequence[str], source_name: str | None) -> int:
+def remove(db: Database, targets: Sequence[str | Item], source_name: str | None) -> int:
     """All or nothing: a target that matches no item is an error."""
     with db.writing():
         source = find_source(db, source_name) if source_name else None
         scope = f"AND source = {source.id}" if source else ""
         conditions = [_condition(db, target, scope) for target in targets]
+        statement = f"SELECT location FROM items WHERE source = {UPLOADS_SOURCE} AND "
+        leaving = conditions or [(f"true {scope}", ())]
+        uploaded = {to_text(one) for sql, values in leaving for (one,) in db.execute(statement + sql, values)}
         removed = sum(items.remove_items(db, *condition) for condition in conditions)
-        places = {place for target in targets for place in _places(target)}
+        places = {place for target in targets if isinstance(target, str) for place in _places(target)}
         for whole in read_sources(db):
             is_meant = whole.kind == "folder" and whole.location in places and not source
             if is_meant or (whole == source and not targets):
                 removed += items.remove_items(db, "source = ?", (whole.id,))
                 db.execute("DELETE FROM sources WHERE id = ?", (whole.id,))
-        return removed
+    if uploaded:
+        uploads.prune(db, uploaded)
+    return removed
 
 
-def keys_named(db: Database, target: str) -> list[int]:
+def keys_named(db: Database, target: str | Item) -> list[int]:
     """Of the items with that id, at that path or in that folder."""
     condition, values = _condition(db, target, "")
     return [key for (key,) in db.execute(f"SELECT key FROM items WHERE {condition}", values)]
@@ -43,8 +52,12 @@ def _places(target: str) -> list[str]:
     return [path, beside_links, *([os.path.realpath(path)] if os.path.isdir(path) else [])]
 
 
-def _condition(db: Database, target: str, scope: str) -> tuple[str, Sequence[bytes]]:
+def _condition(db: Database, target: str | Item, scope: str) -> tuple[str, Sequence[Any]]:
     """An id comes first, then a picture's path, then a folder."""
+    if isinstance(target, Item):
+        if target.key:
+            return f"key = ? {scope}", [items.required_item(db, target.key).key]
+        target = target.id
     places = _places(target)
     options: list[tuple[str, Sequence[bytes]]] = [("id = ?", [to_blob(name)]) for name in (target, *places)]
     options += [("location = ?", [to_blob(place)]) for place in places if place]

@@ -14,6 +14,7 @@ from lookalike.store.staging import Task, pages
 
 _LACKING = """NOT EXISTS
     (SELECT 1 FROM vectors WHERE (space, vectors.digest, vectors.box) = (?2, items.digest, items.box))"""
+_COUNT = f"SELECT count(*) FROM items WHERE key > ?1 AND {_LACKING}"
 
 
 def reindex(db: Database, models: Models, wanted: ModelChoice, allow_removals: bool) -> IndexReport:
@@ -26,32 +27,46 @@ def reindex(db: Database, models: Models, wanted: ModelChoice, allow_removals: b
     def write(read: Read) -> None:
         if read.digest != read.task.digest:
             changed.append(read)
+            tried.add(read.task.number)
 
     def skip(task: Task, reason: str) -> None:
         report.skipped.append(Skipped(items.path_of(db, task.location), reason))
+        tried.add(task.number)
 
-    total = db.one(f"SELECT count(*) FROM items WHERE key > ?1 AND {_LACKING}", (0, space.id))
-    pipeline = Pipeline(db, space, lambda: model.backbone)
-    pipeline.run(_tasks(db, space), total, write, skip)
-
-    with db.writing():
-        for task, digest, stamp in changed:
-            db.execute("UPDATE items SET digest = ?, stamp = ? WHERE key = ?", (digest, stamp, task.key))
-        items.forget_pictures(db, (read.task.digest or b"" for read in changed))
-        report.removed = items.remove_items(db, f"key > ?1 AND {_LACKING}", (0, space.id))
-        if report.removed and not allow_removals:
-            raise CollectionError(
-                f"{count(report.removed, 'picture')} could not be read, such as {report.skipped[0]}. "
-                f"The collection still uses {spaces.required_space(db).model}, and the new vectors are kept. "
-                "Run the command again when the pictures are back, or with --allow-removals to drop them"
-            )
-        spaces.activate(db, space)
-        spaces.prune_vectors(db, only_if_many=False)
-        report.updated, report.embedded = max(0, total - report.removed), pipeline.embedded
-        report.unchanged = max(0, items.count_items(db) - report.updated)
+    total = 0
+    tried: set[int] = set()  # keys that get no vector for their digest, since their pictures are gone or changed
+    while True:  # until no upload has come in meanwhile
+        total += (lacking := db.one(_COUNT, (0, space.id)) - len(tried))
+        pipeline = Pipeline(db, space, lambda: model.backbone)
+        pipeline.run((task for task in _tasks(db, space) if task.key not in tried), max(0, lacking), write, skip)
+        report.embedded += pipeline.embedded
+        with db.writing():
+            if any(task.key not in tried for task in _tasks(db, space)):
+                continue
+            _switch(db, space, changed, report, allow_removals)
+            report.updated = max(0, total - report.removed)
+            report.unchanged = max(0, items.count_items(db) - report.updated)
+            if before.model != space.model and before.model.name:
+                spaces.save_previous_model(db, before.model)
+        break
     items.prune_kept_pictures(db)
-    models.prune(space.model, before.model)  # a search that is under way may still want the old one
+    models.prune(space.model, spaces.previous_model(db) or space.model)
     return report
+
+
+def _switch(db: Database, space: spaces.Space, changed: list[Read], report: IndexReport, allow_removals: bool) -> None:
+    for task, digest, stamp in changed:
+        db.execute("UPDATE items SET digest = ?, stamp = ? WHERE key = ?", (digest, stamp, task.key))
+    items.forget_pictures(db, (read.task.digest or b"" for read in changed))
+    report.removed = items.remove_items(db, f"key > ?1 AND {_LACKING}", (0, space.id))
+    if report.removed and not allow_removals:
+        raise CollectionError(
+            f"{count(report.removed, 'picture')} could not be read, such as {report.skipped[0]}. "
+            f"The collection still uses {spaces.required_space(db).model}, and the new vectors are kept. "
+            "Run the command again when the pictures are back, or with --allow-removals to drop them"
+        )
+    spaces.activate(db, space)
+    spaces.prune_vectors(db, only_if_many=False)
 
 
 def _tasks(db: Database, space: spaces.Space) -> Iterator[Task]:

@@ -4,13 +4,14 @@ import functools
 import math
 import numbers
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from lookalike.collection.browsing import facet
 from lookalike.collection.models import Models
 from lookalike.collection.probes import probe_texts
 from lookalike.collection.queries import Embedder, Query, is_by_text
@@ -18,17 +19,16 @@ from lookalike.collection.ranking import Ranking
 from lookalike.encoders.heads import Heads
 from lookalike.encoders.protocol import Vectors
 from lookalike.errors import CollectionError, ModelError, UsageError
-from lookalike.filters import Where, parse_filter
+from lookalike.filters import Filter, Where, parse_filter
 from lookalike.indexes import upkeep
 from lookalike.indexes.local import LocalIndex, View
-from lookalike.indexes.protocol import Index
 from lookalike.progress import log
-from lookalike.results import Match
+from lookalike.results import Facet, Match
 from lookalike.store import spaces
 from lookalike.store.database import Database
-from lookalike.store.items import digests_of
+from lookalike.store.items import digests_of, read_items
 from lookalike.store.selections import filterable_columns, find_column
-from lookalike.store.sources import Source, read_sources
+from lookalike.store.sources import Source, merged_columns, read_sources
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class _State(NamedTuple):
 class Searcher:
     def __init__(self, db: Database, models: Models) -> None:
         self._db, self._models = db, models
-        self._indexes: dict[str, Index] = {}
+        self._indexes: dict[str, LocalIndex] = {}
         self._state: _State | None = None
         self._lock = threading.Lock()
 
@@ -77,7 +77,7 @@ class Searcher:
         db, kinds = self._db, list(map(is_by_text, queries))
         while True:
             state = self._current()
-            where = () if options.where is None else parse_filter(options.where, filterable_columns(state.sources))
+            where = self.filter(options.where)
             group_by = find_column(state.sources, options.group_by)[0] if options.group_by else "id"
             vectors = Embedder(db, state.space, state.heads, self._models)(queries)
             views = {by_text: View(state.space, state.heads.for_gallery(by_text)) for by_text in set(kinds)}
@@ -95,12 +95,28 @@ class Searcher:
                     found |= zip(places, ranking(np.array([vectors[place] for place in places])), strict=True)
             return [found[place] for place in range(len(queries))]
 
+    def browse(self, k: int, offset: int, where: Where | None) -> tuple[list[Match], int]:
+        with self._reading() as index:
+            keys = index.keys(self.filter(where))
+            chosen = keys[offset : offset + k].tolist()
+            found = read_items(self._db, chosen)
+            return [found[key].as_match(0) for key in chosen], len(keys)
+
+    def facets(self) -> list[Facet]:
+        found = []
+        for name in merged_columns(self._current().sources):
+            with self._reading() as index:  # searches go on between columns
+                if column := merged_columns(self._current().sources).get(name):
+                    found.append(facet(self._db, index, name, column))
+        return found
+
+    def filter(self, where: Where | None) -> Filter:
+        return parse_filter(where, filterable_columns(self._current().sources)) if where is not None else ()
+
     def nearest_pictures(self, vectors: Vectors, k: int) -> list[list[bytes]]:
         """For each of the backbone's vectors, the digests of its k nearest distinct pictures, or of fewer."""
-        self._repair([self.view()])
-        with self._lock, self._db.reading():
-            view = self.view()
-            index, queries = self._index(view), view.head(vectors)
+        with self._reading() as index:
+            queries = self.view().head(vectors)
             found: list[list[bytes]] = [[] for _ in queries]
             short = list(range(len(queries)))
             for wanted in (k, 10 * k, 200 * k):  # files with the same bytes take several places
@@ -116,6 +132,13 @@ class Searcher:
                 ]
             return found
 
+    @contextmanager
+    def _reading(self) -> Iterator[LocalIndex]:
+        """The pictures' index, within a transaction."""
+        self._repair([view for view in [self.view()] if view.name not in self._indexes])
+        with self._lock, self._db.reading():
+            yield self._index(self.view())
+
     def _current(self) -> _State:
         db, state = self._db, self._state
         write = db.one("SELECT sequence FROM state")
@@ -124,7 +147,7 @@ class Searcher:
             state = self._state = _State(write, space, self._models.heads(space), read_sources(db))
         return state
 
-    def _index(self, view: View) -> Index:
+    def _index(self, view: View) -> LocalIndex:
         if view.name not in self._indexes:
             names = [self.view(by_text).name for by_text in (False, True)]
             self._indexes = {name: index for name, index in self._indexes.items() if name in names}

@@ -60,9 +60,9 @@ def read_content(path: str) -> Content:
         raise PictureError(cause(error)) from None
 
 
-def file_thumbnail(path: str, box: Box | None) -> bytes | None:
+def file_thumbnail(path: str, box: Box | None, side: int = THUMBNAIL_SIDE) -> bytes | None:
     with suppress(PictureError), read_content(path).file as file:
-        return thumbnail(decode(file, path, THUMBNAIL_SIDE, box).image)
+        return thumbnail(decode(file, path, side, box).image, side)
     return None
 
 

@@ -6,6 +6,7 @@ import json
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -42,6 +43,7 @@ class Backbone:
         self.architecture = Architecture.read(self.checkpoint.folder)
         self._sessions: dict[tuple[str, bool], Any] = {}
         self._loading = threading.Lock()
+        self._is_resident, self._askers, self._cores = False, set[int](), threading.Semaphore(cores())
         self.choice = replace(choice, revision=self.checkpoint.revision)
         self.precision = "fp32" if choice.speed == "exact" or not self.is_transformer else "int8"
         self.dimensions = self.architecture.dimensions
@@ -61,6 +63,14 @@ class Backbone:
     @property
     def takes_text(self) -> bool:
         return bool(self.architecture.text)
+
+    def stay_resident(self) -> None:
+        """Load all now. From then on a lone query gets every core, and queries side by side get one each."""
+        self._is_resident, self._sessions = True, {key: one for key, one in self._sessions.items() if key[1]}
+        for kind, bulk in itertools.product(["pictures", "texts"][: 1 + self.takes_text], (False, True)):
+            self._session(kind, bulk)
+        if self.takes_text:
+            self.embed_texts(["a"])
 
     def embed_images(self, pictures: Pictures) -> Vectors:
         return self._embed_pictures("pictures", pictures).reshape(-1, self.dimensions)
@@ -85,11 +95,12 @@ class Backbone:
 
     def embed_texts(self, texts: Iterable[str]) -> Vectors:
         tower = self.require_text()
-        with ThreadPoolExecutor(1) as loader:  # neither holds the interpreter's lock for long
-            tokenizer = loader.submit(lambda: self._tokenizer)
-            inputs = list(texts)
-            self._session("texts", bulk=len(inputs) > _FEW)
-        tokenize, table = tokenizer.result(), self._token_table
+        inputs = list(texts)
+        if "_tokenizer" not in vars(self):
+            with ThreadPoolExecutor(1) as loader:  # neither holds the interpreter's lock for long
+                loader.submit(lambda: self._tokenizer)
+                self._session("texts", bulk=len(inputs) > _FEW)
+        tokenize, table = self._tokenizer, self._token_table
 
         def embed(text: str, bulk: bool) -> Vectors:
             ids, end = tokenize(text, bulk)
@@ -134,7 +145,14 @@ class Backbone:
         return _each(embed, pictures if many else [pictures])  # type: ignore[arg-type]
 
     def _run(self, kind: str, bulk: bool, **inputs: Any) -> Vectors:
-        vectors: Vectors = self._session(kind, bulk).run(None, inputs)[0][0]
+        is_shared = self._is_resident and not bulk
+        self._askers.add(threading.get_ident())
+        try:
+            with self._cores if is_shared else nullcontext():
+                session = self._session(kind, bulk or (is_shared and len(self._askers) > 1))
+                vectors: Vectors = session.run(None, inputs)[0][0]
+        finally:
+            self._askers.discard(threading.get_ident())
         lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
         if not (np.isfinite(lengths).all() and lengths.any()):
             raise ModelError(f"{self.choice.name} gave a vector that is zero or NaN: its weights are damaged")
@@ -145,7 +163,9 @@ class Backbone:
             if (kind, bulk) not in self._sessions:
                 text_key = digest(self.checkpoint.digest, self.architecture.text)
                 name = f"{text_key if kind == 'texts' else self.fingerprint}-{kind}-{self.precision}"
-                self._sessions[kind, bulk] = open_session(name, lambda path: self._write(kind, path), bulk)
+                self._sessions[kind, bulk] = open_session(
+                    name, lambda path: self._write(kind, path), bulk, self._is_resident
+                )
             return self._sessions[kind, bulk]
 
     def _write(self, kind: str, path: Path) -> None:

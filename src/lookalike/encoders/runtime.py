@@ -17,11 +17,12 @@ class _UnloadableError(ModelError):
     pass
 
 
-def open_session(name: str, write: Callable[[Path], None], bulk: bool) -> Any:
+def open_session(name: str, write: Callable[[Path], None], bulk: bool, is_resident: bool = False) -> Any:
     """Load the graph called `name`, which `write` makes if it is not cached or is damaged.
 
     A bulk session works on its caller's thread, so that each core takes an input of its own. The other
-    kind answers one query soonest: it shares the work among cores, and does not repack its weights first.
+    kind answers one query soonest: it shares the work among cores, and does not repack its weights first,
+    unless it is resident and will answer many.
     """
     # ONNX Runtime's official builds report to their maker unless this is set before they load.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -32,7 +33,7 @@ def open_session(name: str, write: Callable[[Path], None], bulk: bool) -> Any:
     options.log_severity_level = 4  # errors arrive as exceptions
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1 if bulk else min(cores(), 8)
-    options.add_session_config_entry("session.disable_prepacking", "0" if bulk else "1")
+    options.add_session_config_entry("session.disable_prepacking", "0" if bulk or is_resident else "1")
     options.add_session_config_entry("session.force_spinning_stop", "1")
 
     folder = f"graphs/{name}-v{GRAPH_VERSION}"

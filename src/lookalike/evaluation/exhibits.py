@@ -4,19 +4,36 @@ import os
 import shutil
 import tempfile
 import weakref
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from lookalike.collection.catalogue import Collection
 from lookalike.collection.reranking import read_again
 from lookalike.datasets.cells import picture_file
 from lookalike.datasets.contents import file_thumbnail
 from lookalike.datasets.labelled import read_dataset
 from lookalike.datasets.options import TableArguments, TableOptions, given_options
+from lookalike.encoders.model import Model
 from lookalike.evaluation.vectors import Embedded, VectorCache
 from lookalike.images.boxes import Box
 from lookalike.images.decoding import Decoded
 from lookalike.sheets import Card
 from lookalike.store.items import keep_picture
+from lookalike.store.schema import FILE_NAME
+
+
+def collection_of(source: Any) -> Collection | None:
+    is_path = isinstance(source, str | os.PathLike)
+    if is_path and os.path.exists(os.path.join(os.path.expanduser(source), FILE_NAME)):
+        return Collection(source)
+    return source if isinstance(source, Collection) else None
+
+
+def own_model(source: Any) -> Model | None:
+    """A collection is judged and tuned with its own model, unless another is named."""
+    collection = collection_of(source)
+    return collection.model if collection else None
 
 
 class Exhibits:
@@ -25,7 +42,9 @@ class Exhibits:
         if isinstance(labels := options.get("label_column"), list | tuple):
             options["label_column"] = labels[0] if labels else None
         self._label = options.get("label_column") or "label"
-        self.data = read_dataset(source, TableOptions(**options), self._keep)
+        collection = collection_of(source)
+        self.data = read_dataset(collection.as_dataset() if collection else source, TableOptions(**options), self._keep)
+        self.data = replace(self.data, name=f"the collection {collection.folder}") if collection else self.data
         self._captions: list[str] = []
         self._stored: tuple[VectorCache, dict[int, bytes]] | None = None
 

@@ -18,7 +18,7 @@ from lookalike.encoders.tunings import mark_of
 from lookalike.errors import PictureError, SourceError, UsageError
 from lookalike.evaluation import protocols
 from lookalike.evaluation.advice import advise, compare
-from lookalike.evaluation.exhibits import Exhibits
+from lookalike.evaluation.exhibits import Exhibits, own_model
 from lookalike.evaluation.plans import Plan
 from lookalike.evaluation.protocols import Mask, Selection
 from lookalike.evaluation.reports import Floor, Report
@@ -97,7 +97,9 @@ def evaluate(
     judge = Judge(data, names, _listed(by), precision, notes)
     if data.vectors is None:
         how = _Options(count_identical, include_trained, check_leaks, rerank)
-        runs, unreadable, embedded = _judge_models(judge, plan, exhibits, choices, how)
+        runs, unreadable, embedded = _judge_models(
+            judge, plan, exhibits, partial(_models, dataset, choices, bool(_listed(model))), how
+        )
     else:
         runs, unreadable, embedded = _judge_vectors(judge, plan, data.vectors, distance == "euclidean"), [], 0
     skipped = data.skipped + unreadable
@@ -145,12 +147,12 @@ def _judge_vectors(judge: Judge, plan: Plan, vectors: Matrix, is_euclidean: bool
 
 
 def _judge_models(
-    judge: Judge, plan: Plan, exhibits: Exhibits, choices: list[ModelChoice], how: _Options
+    judge: Judge, plan: Plan, exhibits: Exhibits, load: Callable[[], list[Model]], how: _Options
 ) -> tuple[list[Run], list[Skipped], int]:
     """The runs, the pictures that could not be read, and how much had to be embedded."""
     data, notes = plan.data, judge.notes
     tasks = plan.tasks(np.ones(len(data), bool), None, [])  # bad data fails here, before any embedding
-    models = [Model(choice) for choice in dict.fromkeys(choices)]
+    models = load()
     if all(task.label is None for task in tasks):
         for model in models:
             model.require_text()
@@ -172,6 +174,11 @@ def _judge_models(
             read = partial(exhibits.picture, side=cache.model.preprocessor.decode_side)
             jobs += _model_jobs(plan, tasks, model, cache, found, read if how.rerank else None, notes)
         return _judge_all(judge, jobs), unreadable, sum(cache.embedded for cache in caches)
+
+
+def _models(dataset: Any, choices: list[ModelChoice], is_named: bool) -> list[Model]:
+    own = own_model(dataset) if choices == [ModelChoice()] and not is_named else None
+    return [own] if own else [Model(choice) for choice in dict.fromkeys(choices)]
 
 
 def _contents(data: Dataset, chosen: Selection, pictures: Sequence[Embedded]) -> tuple[Mask, Integers]:

@@ -93,6 +93,12 @@ def decode(file: IO[bytes], name: str, side: int | None = None, box: Box | None 
         return _render(_open(file), None, side, box, may_draft=True)
 
 
+def pixel_count(content: bytes) -> int:
+    """From the file's header alone."""
+    with _picture_errors():
+        return math.prod(_open(io.BytesIO(content)).size)
+
+
 def thumbnail(image: Image.Image, side: int = THUMBNAIL_SIDE) -> bytes:
     """A small JPEG with no EXIF."""
     scale = min(1, side / max(image.size))

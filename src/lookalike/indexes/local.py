@@ -1,6 +1,7 @@
 """An index in the collection's folder: a base segment, one of recent changes, and a tail that is held in memory."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,13 +9,13 @@ import numpy as np
 
 from lookalike.encoders.heads import Head
 from lookalike.encoders.protocol import Vectors
-from lookalike.filters import Filter
+from lookalike.filters import Condition, Filter
 from lookalike.indexes import files
 from lookalike.indexes.protocol import Mask, Neighbours, Rows
 from lookalike.indexes.segments import Record, Segment
 from lookalike.indexes.vectors import exact_search
 from lookalike.store import spaces
-from lookalike.store.columns import rows_of
+from lookalike.store.columns import Postings, rows_of
 from lookalike.store.database import Database
 from lookalike.store.schema import INDEX_FOLDER
 from lookalike.store.selections import Selector, explain_nothing
@@ -104,12 +105,7 @@ class LocalIndex:
         self._sources, self._write = read_sources(db), write
 
     def search(self, queries: Vectors, k: int, where: Filter, by_text: bool) -> list[Neighbours]:
-        found = []
-        for part in self._parts:
-            allowed = part.selector.keeps(where, self._sources) if where else part.alive
-            if where and allowed is not None and part.alive is not None:
-                allowed &= part.alive
-            found.append(part.content.search(queries, k, allowed, by_text))
+        found = [part.content.search(queries, k, self._allowed(part, where), by_text) for part in self._parts]
         if len(found) != 1:
             nothing = [Neighbours(np.zeros(0, np.int64), np.zeros(0, np.float32))] * len(queries)
             pooled = (map(np.concatenate, zip(*each, strict=True)) for each in zip(nothing, *found, strict=True))
@@ -117,6 +113,25 @@ class LocalIndex:
         if where and (not len(found[0][0].keys) or any(one.operator == "!=" for one in where)):
             explain_nothing(where, self._sources, [part.selector for part in self._parts])
         return found[0]
+
+    def keys(self, where: Filter) -> Rows:
+        """Of all the items that pass, in order."""
+        own = [
+            part.content.keys[slice(None) if (mask := self._allowed(part, where)) is None else mask]
+            for part in self._parts
+        ]
+        return own[0] if len(own) == 1 else np.sort(np.concatenate([np.zeros(0, np.int64), *own]), kind="stable")
+
+    def columns(self, name: str) -> Iterator[tuple[Postings, Rows, Mask | None]]:
+        """For each part: its values in a column, the keys of its rows, and which of those still hold."""
+        for part in self._parts:
+            yield part.selector.matching(Condition(name, "=", ()), self._sources)[0], part.content.keys, part.alive
+
+    def _allowed(self, part: _Part, where: Filter) -> Mask | None:
+        if not where:
+            return part.alive
+        allowed = part.selector.keeps(where, self._sources)
+        return allowed if part.alive is None else allowed & part.alive
 
     def _open_segments(self) -> int:
         """Returns the sequence that they reach. What a missing or damaged one held falls to the tail."""

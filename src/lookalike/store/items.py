@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lookalike.errors import MissingItemError
 from lookalike.images.boxes import Box
 from lookalike.results import Match
 from lookalike.store.database import Database, to_blob, to_json, to_text
@@ -50,6 +51,12 @@ def read_items(db: Database, keys: Sequence[int]) -> dict[int, Item]:
         )
         for key, name, location, box, source, metadata, captions in rows
     }
+
+
+def required_item(db: Database, key: int) -> Item:
+    if found := read_items(db, [key]):
+        return found[key]
+    raise MissingItemError(f"no item has the key {key}")
 
 
 def all_keys(db: Database) -> NDArray[np.int64]:
@@ -146,11 +153,11 @@ def path_of(db: Database, location: str) -> str:
     return os.path.join(db.folder, location) if location.startswith(KEPT_PICTURES) else location
 
 
-def keep_picture(folder: str, data: bytes, extension: str) -> str:
+def keep_picture(folder: str, data: bytes, extension: str, inner: str = KEPT_PICTURES) -> str:
     """Write a picture that has no file into a collection's folder, and give its path."""
-    path = Path(folder, KEPT_PICTURES, hashlib.sha256(data).hexdigest() + extension)
+    path = Path(folder, inner, hashlib.sha256(data).hexdigest() + extension)
     if not path.exists():
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         with path.with_suffix(".partial").open("wb") as file:
             file.write(data)
             file.flush()

@@ -3,6 +3,8 @@
 APPLICATION_ID = int.from_bytes(b"Look")
 FILE_NAME = "collection.sqlite"
 KEPT_PICTURES = ".pictures"  # the folder for pictures that were given in memory
+UPLOADS, MARKED_PICTURES = f"{KEPT_PICTURES}/uploads", f"{KEPT_PICTURES}/marked"
+UPLOADS_SOURCE = 0  # an id that no bulk job gives out, so the two never clash
 INDEX_FOLDER = "index"
 KEPT_MODELS = "models"  # for copies of tuned models, each in a folder named by its digest
 
@@ -88,6 +90,7 @@ PRAGMA application_id = {APPLICATION_ID};
 
 _SECOND = """
 ALTER TABLE state ADD index_choice TEXT NOT NULL DEFAULT '{}';  -- JSON: the kind and the recall that were asked for
+ALTER TABLE state ADD previous_model TEXT;  -- JSON: the one before the last switch
 
 -- The segments in the folder `index`, for each space and head. They can always be made again.
 CREATE TABLE indexes (name TEXT PRIMARY KEY, segments TEXT NOT NULL);
@@ -107,6 +110,9 @@ CREATE INDEX matching_verdicts ON verdicts (kind) WHERE kind > 0;
 
 -- What a user has said about two items.
 CREATE TABLE marks (kind TEXT, first INTEGER, second INTEGER, PRIMARY KEY (kind, first, second)) WITHOUT ROWID;
+
+-- Whether an item is the same thing as a query: another item's key, or the name of a file in MARKED_PICTURES.
+CREATE TABLE lessons (query, item INTEGER, same INTEGER NOT NULL, PRIMARY KEY (query, item)) WITHOUT ROWID;
 
 -- Files that were moved aside. A row is written before its move.
 CREATE TABLE moves (target BLOB PRIMARY KEY, origin BLOB NOT NULL);

@@ -38,6 +38,15 @@ def required_space(db: Database) -> Space:
     raise db.missing()
 
 
+def previous_model(db: Database) -> ModelChoice | None:
+    stored = db.one("SELECT previous_model FROM state")
+    return ModelChoice.from_json(json.loads(stored)) if stored else None
+
+
+def save_previous_model(db: Database, model: ModelChoice) -> None:
+    db.execute("UPDATE state SET previous_model = ?", (to_json(asdict(model)),))
+
+
 def filling_space(db: Database) -> Space | None:
     row = db.execute("SELECT * FROM spaces WHERE id IS NOT (SELECT space FROM state) ORDER BY -id").fetchone()
     return _space(row) if row else None

@@ -53,3 +53,8 @@ def drop_marks(db: Database, kind: str, pairs: Iterable[tuple[int, int]]) -> Non
 def read_marks(db: Database, kind: str) -> set[tuple[int, int]]:
     """Pairs of keys, the lesser first."""
     return set(db.execute("SELECT first, second FROM marks WHERE kind = ?", (kind,)))
+
+
+def count_lessons(db: Database) -> dict[str, int]:
+    counts = dict(db.execute("SELECT same, count(*) FROM lessons WHERE item IN (SELECT key FROM items) GROUP BY same"))
+    return {"same": counts.get(1, 0), "different": counts.get(0, 0)}

@@ -17,7 +17,7 @@ from lookalike.encoders.model import Model
 from lookalike.encoders.tunings import Tuning
 from lookalike.errors import SourceError, UsageError
 from lookalike.evaluation import charts
-from lookalike.evaluation.exhibits import Exhibits
+from lookalike.evaluation.exhibits import Exhibits, own_model
 from lookalike.evaluation.protocols import some, with_own_columns
 from lookalike.evaluation.vectors import VectorCache
 from lookalike.progress import count
@@ -84,7 +84,8 @@ def tune(
     labels, own_columns = given.pop("labels", None), [given.pop(one, None) for one in ("split_column", "role_column")]
     exhibits = Exhibits(dataset if labels is None else {"vectors": dataset, "labels": labels}, given)  # type: ignore[arg-type]
     data = exhibits.data = with_own_columns(exhibits.data, *own_columns)
-    base = Model(choice) if data.vectors is None or model else None
+    base = own_model(dataset) if choice == ModelChoice() and not model else None
+    base = base or (Model(choice) if data.vectors is None or model else None)
     _check_vectors(data.vectors, base, folder)
     if base and base.tuning and base.tuning.words and settings.depth in DEEP:
         raise UsageError(f"--depth {settings.depth} would part the two towers of {choice}. Start from its backbone")
@@ -109,7 +110,7 @@ def tune(
         tests = [_test(goal, (before, workshop.start), (after, tuning), notes) for goal in goals]
         tuned = Tuned(
             dataset=data.name,
-            backbone=str(choice) if base else "vectors",
+            backbone=str(base.choice) if base else "vectors",
             out=str(folder) if folder else None,
             improved=any(contest.improved for contest in contests),
             recipe="; for text, ".join(contest.winner.name for contest in contests),

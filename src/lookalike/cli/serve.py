@@ -1,0 +1,94 @@
+import os
+import socket
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+import click
+
+from lookalike.cli import options
+from lookalike.cli.output import print_skipped, tell
+from lookalike.errors import LookalikeError, UsageError, cause
+
+
+@click.command("serve")
+@click.argument("sources", nargs=-1, metavar="[SOURCE]...")
+@options.remember_collection
+@click.option("--host", default="127.0.0.1", help="Default: 127.0.0.1, which only this machine reaches.")
+@click.option("--port", default=8765, type=click.IntRange(0, 65535), help="Default: 8765. 0 takes a free one.")
+@click.option("--public-column", multiple=True, metavar="COLUMN", help="The search token sees it. May repeat.")
+@click.option("--public-where", multiple=True, metavar="FILTER", help="The search token is held to it. May repeat.")
+@click.option("--allow-origin", multiple=True, metavar="URL", help="A site whose pages may search. May repeat.")
+@options.model_options()
+@options.table_options()
+@options.quiet_option
+def command(
+    sources: tuple[str, ...],
+    host: str,
+    port: int,
+    public_column: tuple[str, ...],
+    public_where: tuple[str, ...],
+    allow_origin: tuple[str, ...],
+    **arguments: Any,
+) -> None:
+    """Serve a search page and an API. A SOURCE is indexed in the background.
+
+    LOOKALIKE_TOKEN sets the API's token, and LOOKALIKE_SEARCH_TOKEN a public one that can only search.
+    """
+    try:
+        import uvicorn
+
+        from lookalike.server.app import make_app
+    except ImportError:
+        raise LookalikeError(
+            "serve needs the extra `serve`: pip install fastapi uvicorn httptools python-multipart prometheus-client"
+        ) from None
+    from lookalike.collection.catalogue import Collection
+    from lookalike.server.access import Access
+
+    tokens = (os.environ.get(name, "").strip() or None for name in ("LOOKALIKE_TOKEN", "LOOKALIKE_SEARCH_TOKEN"))
+    access = Access(next(tokens), next(tokens), public_column, public_where, list(map(_origin, allow_origin)))
+    collection = options.open_collection()
+    if not sources and any(arguments.values()):
+        raise UsageError("a model and table options go with a SOURCE. `lookalike reindex` switches the model")
+    if absent := next((one for one in sources if not os.path.lexists(os.path.expanduser(one))), None):
+        raise LookalikeError(f"{absent} does not exist")
+    listener = _listen(host, port)
+    if not sources:
+        collection.browse(1, where=[*public_where, *({name: []} for name in public_column)])  # a slip shows now
+        collection.warm_up()
+
+    def index() -> None:
+        with Collection(collection.folder) as own:
+            report = own.index(*sources, **arguments)
+        print_skipped(report.skipped)
+        tell(f"Indexed: {report.added:,} added, {report.updated:,} updated, {report.removed:,} removed")
+        collection.warm_up()
+
+    app = make_app(collection, access, index if sources else None)
+    shown = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    click.echo(f"Open http://{shown}:{listener.getsockname()[1]}/?token={access.link}")
+    if host not in ("127.0.0.1", "localhost", "::1"):
+        tell("Other machines can reach this port, and tokens travel in the clear. Put an HTTPS proxy in front of it")
+    # The access log is off, since addresses hold queries and the link's token.
+    config = uvicorn.Config(app, access_log=False, log_level="error", ws="none", timeout_graceful_shutdown=5)
+    with suppress(KeyboardInterrupt):
+        uvicorn.Server(config).run([listener])
+
+
+def _origin(url: str) -> str:
+    parts = urlsplit(url.lower())
+    if parts.scheme not in ("http", "https") or not parts.netloc or parts.path.strip("/"):
+        raise UsageError(f"an origin is like https://shop.example, not {url!r}")
+    return f"{parts.scheme}://{parts.netloc}"
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
+        )
+    except OSError as error:
+        raise LookalikeError(f"cannot listen on {host}:{port}: {cause(error)}. Choose another with --port") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,1 @@
+"""HTTP and the page: they parse, call the library and present."""

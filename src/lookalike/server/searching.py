@@ -1,0 +1,154 @@
+"""Search by text, upload, item or vector."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import APIRouter, File, Request, UploadFile
+from fastapi import Query as FromQuery
+from pydantic import BaseModel, ConfigDict, Field
+
+from lookalike.collection.queries import Item, Query
+from lookalike.errors import MissingItemError, UsageError
+from lookalike.images.boxes import Box
+from lookalike.server import limits
+from lookalike.server.access import ForbiddenError, is_a_place
+from lookalike.server.answers import Json
+from lookalike.server.site import MAX_KEY, Site, picture_of, site_of
+
+router = APIRouter(tags=["Search"])
+
+Text = Annotated[str, Field(max_length=limits.TEXT)]
+Number = Annotated[int, Field(ge=1, le=MAX_KEY)]
+
+
+def _several(description: str) -> Any:
+    return Field([], max_length=limits.PARTS, description=description)
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    k: int = Field(10, ge=1, le=limits.RESULTS, description="How many results")
+    offset: int = Field(0, ge=0, lt=limits.RESULTS, description="How many to skip, for the next page")
+    where: list[Text] = _several("A filter, such as colour=Black or price<100")
+    group_by: Text | None = Field(None, description="One result for each value of this column. Default: id")
+    min_score: float | None = Field(None, description="Leave out results with a lower cosine")
+
+
+class Terms(Options):
+    text: list[Text] = _several("Words")
+    item: list[Text] = _several("A product's id")
+    key: list[Number] = _several("One picture in the collection")
+    not_text: list[Text] = _several("Less like these words")
+    not_key: list[Number] = _several("Less like this picture in the collection")
+
+
+class Upload(Terms):
+    image: UploadFile
+    box: Text | None = Field(None, description="x_1,y_1,x_2,y_2: use only this part of the picture")
+    rerank: bool = Field(False, description="Re-order the top 10 by their patches")
+
+
+class Part(BaseModel):
+    """One of text, item, key and vector."""
+
+    model_config = Options.model_config
+
+    text: Text | None = None
+    item: Text | None = None
+    key: Number | None = None
+    vector: list[float] | None = Field(None, max_length=65_536)
+    weight: float = Field(1, ge=-1e6, le=1e6, description="Below 0 for less like this")
+
+
+class Parts(Options):
+    queries: list[Part] = Field(min_length=1, max_length=limits.PARTS)
+
+
+class Found(BaseModel):
+    """The search token gets no path, captions or box."""
+
+    id: str
+    key: int
+    score: float
+    metadata: dict[str, Any]
+    thumbnail: str
+    path: str | None = None
+    captions: list[str] | None = None
+    box: list[int] | None = None
+
+
+class Results(BaseModel):
+    results: list[Found]
+
+
+@router.get("/api/search", response_model=Results)
+async def search(request: Request, terms: Annotated[Terms, FromQuery()]) -> Json:
+    """Search by words and by items. Each may repeat, and all are combined."""
+    return await _answer(request, terms, lambda: _queries(terms))
+
+
+@router.post("/api/search", response_model=Results)
+async def search_by_picture(
+    request: Request, terms: Annotated[Terms, FromQuery()], form: Annotated[Upload, File()]
+) -> Json:
+    """Search by a picture. The other settings may be in the form or in the address."""
+    unset = (name for name in Terms.model_fields if getattr(form, name) == Terms.model_fields[name].default)
+    given = form.model_copy(update={name: getattr(terms, name) for name in unset})
+
+    def queries() -> tuple[list[Query], list[Query]]:
+        like, unlike = _queries(given)
+        return [Query(picture_of(given.image), box=Box.of(given.box) if given.box else None), *like], unlike
+
+    return await _answer(request, given, queries, given.rerank)
+
+
+@router.post("/api/query", response_model=Results)
+async def search_by_parts(request: Request, body: Parts) -> Json:
+    """Search by vectors, words and items, each with its weight."""
+    return await _answer(request, body, lambda: (list(map(_query, body.queries)), []))
+
+
+def _queries(terms: Terms) -> tuple[list[Query], list[Query]]:
+    like = [*terms.text, *map(Item, terms.item), *(Item(key=key) for key in terms.key)]
+    unlike = [*terms.not_text, *(Item(key=key) for key in terms.not_key)]
+    return list(map(Query, like)), list(map(Query, unlike))  # type: ignore[arg-type]
+
+
+def _query(part: Part) -> Query:
+    if sum(value is not None for value in (part.text, part.item, part.key, part.vector)) != 1:
+        raise UsageError("each query has one of text, item, key and vector")
+    if part.vector is not None:
+        return Query(np.array(part.vector), part.weight)
+    return Query(Item(part.item or "", part.key) if part.text is None else part.text, part.weight)
+
+
+async def _answer(
+    request: Request, options: Options, queries: Callable[[], tuple[list[Query], list[Query]]], rerank: bool = False
+) -> Json:
+    site, is_public = site_of(request), request.scope["role"] == "public"
+    if options.k + options.offset > limits.RESULTS:
+        raise UsageError(f"k and offset together are over the limit of {limits.RESULTS:,} results")
+    if is_public and rerank:
+        raise ForbiddenError("this token cannot re-rank")
+    where = site.access.public_filter(options.where, options.group_by) if is_public else options.where
+
+    def work() -> Json:
+        like, unlike = ([_held(site, query) for query in some] if is_public else some for some in queries())
+        settings: dict[str, Any] = {"group_by": options.group_by, "min_score": options.min_score, "rerank": rerank}
+        found = site.collection.search(like, options.k + options.offset, unlike=unlike, where=where or None, **settings)
+        return Json({"results": [site.access.shown(match, is_public) for match in found[options.offset :]]})
+
+    return await site.call(work)
+
+
+def _held(site: Site, query: Query) -> Query:
+    """An item that the public cannot find is not there to search by either."""
+    item = query.subject
+    if not isinstance(item, Item):
+        return query
+    visible = site.collection.items(item, where=site.access.where)
+    if not visible or (not item.key and (is_a_place(item.id) or visible[0].id != item.id)):
+        raise MissingItemError
+    return query if len(visible) == len(site.collection.items(item)) else Query(visible[0], query.weight)

@@ -1,0 +1,286 @@
+"""The real server, over HTTP."""
+
+import io
+import json
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+import requests
+from PIL import ExifTags, Image
+from samples import draw, picture, run, served
+
+import lookalike
+from lookalike.server import limits
+
+OWNER, PUBLIC, SHOP = "owner-secret", "public-secret", "https://shop.example"
+TOKENS = {"LOOKALIKE_TOKEN": OWNER, "LOOKALIKE_SEARCH_TOKEN": PUBLIC}
+
+
+def file_of(image, kind="PNG", **options):
+    image.save(out := io.BytesIO(), kind, **options)
+    return out.getvalue()
+
+
+def client(server, token):
+    def ask(method, path, headers=(), **options):
+        own = {"Authorization": f"Bearer {token}"} if token else {}
+        return requests.request(method, server.address + path, headers=own | dict(headers), timeout=60, **options)
+
+    return ask
+
+
+def ids(answer):
+    assert answer.status_code == 200, answer.text
+    return [result["id"] for result in answer.json()["results"]]
+
+
+def finished(ask, path):
+    assert ask("POST", path).status_code == 202
+    while (job := ask("GET", path.partition("?")[0]).json())["state"] == "running":
+        time.sleep(0.1)
+    assert job["state"] == "done", job
+    return job["result"]
+
+
+def make_shop(folder, tiny):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Make] = "SecretCam"
+    rows = [
+        {
+            "id": f"p{n}",
+            "path": draw(folder / f"{n}.jpg", n, exif=exif),
+            "price": 10 * n,
+            "cost": f"c{n}",
+            "live": n < 6,
+        }
+        for n in range(8)
+    ]
+    collection = lookalike.Collection(folder / "c")
+    collection.index([*rows, {"path": draw(folder / "8.jpg", 8), "live": True}], model=tiny)
+    return collection
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory, tiny):
+    folder = tmp_path_factory.mktemp("shop")
+    collection = make_shop(folder, tiny)
+    rules = ["--public-column", "price", "--public-where", "live=true", "--allow-origin", SHOP]
+    with served(collection.folder, *rules, **TOKENS) as server:
+        clients = {
+            name: client(server, token) for name, token in (("owner", OWNER), ("public", PUBLIC), ("nobody", None))
+        }
+        yield SimpleNamespace(server=server, collection=collection, folder=folder, **clients)
+    assert not any(token in server.log + server.link for token in (OWNER, PUBLIC))
+
+
+def test_every_kind_of_search_answers_as_the_library(shop):
+    ask, collection, content = shop.owner, shop.collection, file_of(picture(3))
+
+    def expected(*arguments, **options):
+        return [match.id for match in collection.search(*arguments, **options)]
+
+    assert (
+        ids(ask("GET", "/api/search?text=red&k=3&offset=2&where=price<60")) == expected("red", 5, where="price<60")[2:]
+    )
+    assert ids(ask("GET", "/api/search?item=p1&not_text=red")) == expected(lookalike.Item("p1"), unlike="red")
+    form = {"k": 4, "box": "0,0,30,30"}
+    found = ask("POST", "/api/search?where=live=true", files={"image": content}, data=form)
+    assert ids(found) == expected(content, 4, box=(0, 0, 30, 30), where="live=true")
+    vector = ask("POST", "/api/embed", files={"image": content}).json()["vector"]
+    parts = [{"vector": vector}, {"text": "red", "weight": 0.5}]
+    assert ids(ask("POST", "/api/query", json={"queries": parts})) == expected([content, ("red", 0.5)])
+    assert ask("GET", "/api/items?where=price>=20&k=2&offset=1").json()["total"] == 6
+    facets = {facet["column"]: facet for facet in ask("GET", "/api/facets").json()["facets"]}
+    assert (facets["live"]["values"], facets["price"]["highest"]) == ([["true", 7], ["false", 2]], 70)
+    assert 'route="/api/query",status="200"' in ask("GET", "/metrics").text
+
+
+def test_everything_but_health_and_the_page_needs_a_token(shop):
+    spec = shop.owner("GET", "/openapi.json").json()
+    routes = [(method, path.replace("{key}", "1")) for path, methods in spec["paths"].items() for method in methods]
+    routes += [("get", "/docs"), ("get", "/openapi.json"), ("get", "/api/items/1/thumbnail?signature=0")]
+    assert [path for method, path in routes if shop.nobody(method, path).status_code != 401] == ["/api/health"]
+    allowed = {path.partition("?")[0] for method, path in routes if shop.public(method, path).status_code != 403}
+    assert allowed == {"/api/search", "/api/query", "/api/items/1/thumbnail", "/api/health"}
+    assert shop.nobody("GET", "/page/..%2Fapp.py").status_code == 401
+    assert "Set-Cookie" not in shop.nobody("GET", f"/?token={PUBLIC}", allow_redirects=False).headers
+
+
+def test_the_public_sees_only_what_is_listed(shop):
+    ask = shop.public
+    answer = ask("GET", "/api/search?text=red&k=99", {"Origin": SHOP})
+    assert (sorted(ids(answer)), answer.headers["Access-Control-Allow-Origin"]) == (
+        ["9", *(f"p{n}" for n in range(6))],
+        SHOP,
+    )
+    assert not any(word in answer.text for word in (str(shop.folder), "cost", "live", "path"))
+    assert sorted(ids(ask("GET", "/api/search?item=p1&where=price>=40"))) == ["p4", "p5"]
+    for query in ("where=cost=c1", "where=live=false", "where=path under /", "group_by=cost", "where=id=p1"):
+        assert ask("GET", f"/api/search?text=a&{query}").status_code == 403
+    for path in (
+        "search?item=p7",
+        "search?key=8",
+        "search?text=a&not_key=8",
+        "items/8/thumbnail",
+        f"search?item={shop.folder}/8.jpg",
+    ):
+        assert ask("GET", f"/api/{path}").json() == {"error": "there is no such item"}
+    address = next(one["thumbnail"] for one in answer.json()["results"] if one["id"] == "p1")
+    thumbnail = shop.nobody("GET", address).content
+    assert (Image.open(io.BytesIO(thumbnail)).format, b"SecretCam" in thumbnail) == ("JPEG", False)
+    assert shop.nobody("GET", address.replace("/2/", "/3/")).status_code == 401
+
+
+def test_other_origins_cannot_write_or_use_the_cookie(shop):
+    cookies = shop.nobody("GET", f"/?token={OWNER}", allow_redirects=False).cookies
+    assert shop.nobody("GET", "/api/info", cookies=cookies).status_code == 200
+    for foreign in (
+        {"Origin": SHOP},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "same-site"},
+    ):
+        assert shop.nobody("DELETE", "/api/items/1", foreign, cookies=cookies).status_code == 401
+        assert shop.owner("DELETE", "/api/items/1", foreign).status_code == 403
+    assert (
+        "Access-Control-Allow-Origin"
+        not in shop.public("GET", "/api/search?text=a", {"Origin": "https://x.example"}).headers
+    )
+
+
+def test_no_request_names_a_file(shop):
+    path, content = str(shop.folder / "3.jpg"), file_of(picture(50))
+    by_words = [match.id for match in shop.collection.search(lookalike.Query(path))]
+    assert ids(shop.owner("GET", "/api/search", params={"text": path})) == by_words
+    assert shop.owner("POST", "/api/search", files={"image": (None, path)}).status_code == 422
+    assert (
+        shop.owner(
+            "POST", "/api/items", files={"image": content}, data={"metadata": json.dumps({"Path": path})}
+        ).status_code
+        == 400
+    )
+
+
+def test_limits_name_their_cause(shop):
+    huge = file_of(Image.new("1", (9000, 9000)))
+    for answer, status, cause in (
+        (shop.owner("GET", "/api/search?text=a&k=1001"), 422, "1000"),
+        (shop.owner("GET", "/api/search?text=a&k=600&offset=600"), 400, "1,000"),
+        (shop.owner("GET", "/api/search?text=" + "a" * 1001), 422, "1000 characters"),
+        (shop.owner("GET", "/api/search?text=a&colour=red"), 422, "colour"),
+        (shop.owner("GET", "/api/search?text=a&where=prize<3"), 400, "Did you mean"),
+        (shop.owner("POST", "/api/search", files={"image": huge}), 413, "64 megapixels"),
+        (shop.owner("POST", "/api/search", files={"image": b"no"}), 400, "not a picture"),
+        (shop.owner("POST", "/api/query", data=iter([b" " * 2**20] * 33)), 413, "32 MB"),
+        (shop.owner("POST", "/api/query", {"Content-Type": "application/json"}, data="[" * 10**5), 400, "body"),
+    ):
+        assert (answer.status_code, cause in answer.json()["error"]) == (status, True), answer.text
+
+
+def test_a_full_queue_is_refused_and_recovers(shop):
+    host, port = shop.server.address.removeprefix("http://").split(":")
+    stalled = [socket.create_connection((host, int(port))) for _ in range(limits.WAITING)]
+    for connection in stalled:
+        connection.sendall(
+            f"POST /api/query HTTP/1.1\r\nAuthorization: Bearer {OWNER}\r\nContent-Length: 9\r\n\r\n".encode()
+        )
+
+    def becomes(status):
+        return any(shop.owner("GET", "/api/search?text=a").status_code == status or time.sleep(0.1) for _ in range(100))
+
+    assert becomes(503)
+    for connection in stalled:
+        connection.close()
+    assert becomes(200)
+
+
+def test_writes_survive_a_kill_and_work_beside_a_bulk_job(tmp_path, tiny):
+    collection = make_shop(tmp_path, tiny)
+    with served(collection.folder, **TOKENS) as server:
+        ask = client(server, OWNER)
+
+        def add(number):
+            form = {"id": f"u{number}", "metadata": json.dumps({"price": number, "tags": ["a"]})}
+            return ask("POST", "/api/items", files={"image": file_of(picture(100 + number))}, data=form).json()["key"]
+
+        with collection._db.bulk_job(), ThreadPoolExecutor(4) as pool:
+            keys = list(pool.map(add, range(12)))
+        assert add(0) == keys[0]
+        assert ask("PATCH", f"/api/items/{keys[1]}", json={"Price": 7.5, "tags": None}).json()["metadata"] == {
+            "price": 7.5
+        }
+        assert ask("PATCH", f"/api/items/{keys[1]}", json={"price": "cheap"}).status_code == 400
+        assert ask("PATCH", "/api/items/1", json={"price": 1}).status_code == 409
+        assert [ask("DELETE", f"/api/items/{keys[2]}").status_code for _ in range(2)] == [204, 404]
+        run("index", draw(tmp_path / "late.png", 77), "-c", collection.folder)
+        assert ids(ask("POST", "/api/search?k=1", files={"image": file_of(picture(77))})) == [
+            str(tmp_path / "late.png")
+        ]
+    assert collection.search(picture(101))[0].metadata == {"price": 7.5}
+    assert (collection.index().removed, collection.info().items) == (0, 9 + 11 + 1)
+    assert len(list((collection.folder / ".pictures" / "uploads").iterdir())) == 11
+
+
+def test_an_upload_during_a_reindex_is_not_lost(collection, photos, other_tiny, monkeypatch):
+    from lookalike.collection.pipeline import Pipeline
+
+    def run_then_upload(*arguments, real=Pipeline.run):
+        real(*arguments)
+        lookalike.Collection(collection.folder).add(picture(50), "late")
+
+    collection.index(photos)
+    monkeypatch.setattr(Pipeline, "run", run_then_upload)
+    assert collection.reindex(other_tiny, allow_removals=True).removed == 0
+    assert collection.search(picture(50))[0].id == "late"
+
+
+def test_a_source_is_indexed_in_the_background(tmp_path, photos, tiny):
+    with served(tmp_path / "c", photos, "--model", tiny) as server:
+        ask = client(server, server.token)
+        while (answer := ask("GET", "/api/info")).status_code == 503 or answer.json()["indexing"]["state"] == "running":
+            time.sleep(0.1)
+        assert len(ids(ask("GET", "/api/search?text=red"))) == 6
+        busy = run("serve", "-c", tmp_path / "c", "--port", server.address.rpartition(":")[2])
+        assert (busy.returncode, "--port" in busy.err) == (1, True)
+    assert "no collection" in run("serve", "-c", tmp_path / "none", "--port", "0").err
+
+
+def test_marks_tune_switch_and_go_back(tinted, tiny, tmp_path):
+    collection = lookalike.Collection(tmp_path / "c")
+    collection.index(tinted, model=tiny)
+    keys = {match.path: match.key for match in collection.browse(200)[0]}
+    with served(collection.folder, **TOKENS) as server:
+        ask = client(server, OWNER)
+        before = ids(ask("GET", "/api/search?key=1"))
+        for label in range(24):
+            own = [keys[str(tinted / str(label) / f"{n}.png")] for n in range(6)]
+            for key in own[1:]:
+                assert (
+                    ask("POST", "/api/marks", data={"query_key": own[0], "key": key, "same": True}).status_code == 204
+                )
+        ask("POST", "/api/marks", data={"key": 1, "same": False}, files={"image": file_of(picture(99))})
+        assert ask("GET", "/api/info").json()["marks"] == {"same": 120, "different": 1}
+        assert ask("POST", "/api/switch").status_code == 409
+        assert finished(ask, "/api/tune")["improved"]
+        assert ids(ask("GET", "/api/search?key=1")) == before
+        assert finished(ask, "/api/switch")["embedded"] == 0
+        assert ids(ask("GET", "/api/search?key=1")) != before
+        finished(ask, "/api/switch?back=true")
+        assert ids(ask("GET", "/api/search?key=1")) == before
+    run("export", "-c", collection.folder, "--out", tmp_path / "marks.csv")
+    assert lookalike.evaluate(tmp_path / "marks.csv", tiny).metrics == lookalike.evaluate(collection.folder).metrics
+
+
+def test_schemathesis_finds_no_fault(tmp_path, tiny):
+    with served(make_shop(tmp_path, tiny).folder, **TOKENS) as server:
+        checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+        options = ["-H", f"Authorization: Bearer {OWNER}", "--checks", checks, "--seed", "0", "--max-examples", "15"]
+        options += ["--phases", "coverage,fuzzing", "--generation-database", "none"]
+        command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.address}/openapi.json", *options]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, timeout=300)
+        assert (done.returncode, "passed" in done.stdout) == (0, True), done.stdout[-6000:] + done.stderr
