@@ -161,6 +161,4 @@ def soak(data, work):
     added = sum(status == 201 for status, *_ in answers)
     info = lookalike.Collection(folder).info()
     print(f"Statuses: {dict(Counter(status for status, *_ in answers))}; resident MB by minute: {memory}")
-    print(
-        f"{added:,} uploads acknowledged; after the kill: { {source.name[-20:]: source.items for source in info.sources} }"
-    )
+    print(f"{added:,} acknowledged; afterwards: { {source.name[-20:]: source.items for source in info.sources} }")

@@ -1,6 +1,5 @@
 """Reports and maps, in Chromium."""
 
-
 import numpy as np
 import pytest
 from PIL import Image

@@ -85,7 +85,8 @@ def test_a_picture_can_be_dropped_or_pasted(page, how):
         """async (how) => {
             const files = new DataTransfer();
             files.items.add(new File([await (await fetch("/api/items/8/picture")).blob()], "a.jpg"));
-            dispatchEvent(how === "drop" ? new DragEvent(how, { dataTransfer: files }) : new ClipboardEvent(how, { clipboardData: files }));
+            const Kind = how === "drop" ? DragEvent : ClipboardEvent;
+            dispatchEvent(new Kind(how, { dataTransfer: files, clipboardData: files }));
         }""",
         how,
     )

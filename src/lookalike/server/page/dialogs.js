@@ -1,6 +1,6 @@
 // One item close up, and drawing a box on a picture.
 
-import { button, go, h, showDialog, toast } from "./parts.js";
+import { button, go, h, remember, showDialog, toast } from "./parts.js";
 
 const closer = () => button("Close", () => document.getElementById("dialog").close(), { className: "end" });
 
@@ -16,7 +16,7 @@ export function showDetail(search, result, steering) {
     h("tr", {}, h("th", { dir: "auto" }, name), h("td", { dir: "auto" }, [value].flat().join(", "))));
   const byPart = button("Search by a part", async () => {
     const picture = await (await fetch(source)).blob();
-    drawBox(picture, (box) => go(new URLSearchParams({ picture: 1, box }), { picture }));
+    drawBox(picture, (box) => go(new URLSearchParams({ picture: remember(picture), box })));
   });
   const dialog = showDialog(
     h("div", { className: "row" }, steering(search, result), byPart, closer()),

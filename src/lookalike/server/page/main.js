@@ -1,6 +1,6 @@
 // The search box, pictures that are dropped or pasted, and which view the address names.
 
-import { api, failure, go, number, toast } from "./parts.js";
+import { api, failure, go, number, pictures, remember, toast } from "./parts.js";
 import { duplicatesView, mapView, teachView } from "./review.js";
 import { searchView } from "./search.js";
 
@@ -35,8 +35,8 @@ function kept(...more) {
 function searchByPicture(picture) {
   if (!picture) return toast("That is not a picture file. Save the picture first, then drop it here.");
   const parameters = kept();
-  parameters.set("picture", "1");
-  go(parameters, { picture });
+  parameters.set("picture", remember(picture));
+  go(parameters);
 }
 
 /** While the server indexes, say so, and show the first pictures as they come. */
@@ -55,8 +55,9 @@ async function watchIndexing(wasEmpty = false) {
 document.getElementById("ask").onsubmit = (event) => {
   event.preventDefault();
   const parameters = kept("picture", "box", "key", "not_key");
+  if (!pictures.has(parameters.get("picture"))) ["picture", "box"].forEach((name) => parameters.delete(name));
   if (text.value.trim()) parameters.set("text", text.value.trim());
-  go(parameters, history.state);
+  go(parameters);
 };
 document.getElementById("choose").onclick = () => file.click();
 file.onchange = () => {

@@ -65,9 +65,17 @@ export function showDialog(...children) {
   return dialog;
 }
 
-/** Go to another search or view. A query picture has no address, so it travels in the history's own state. */
-export function go(parameters, state = null) {
+/** Query pictures, by the name that stands for each in the address. They last as long as the page. */
+export const pictures = new Map();
+
+export function remember(picture) {
+  const name = Date.now().toString(36);
+  pictures.set(name, picture);
+  return name;
+}
+
+export function go(parameters) {
   document.getElementById("dialog").close();
-  history.pushState(state, "", parameters.size ? `/?${parameters}` : "/");
+  history.pushState(null, "", parameters.size ? `/?${parameters}` : "/");
   dispatchEvent(new PopStateEvent("popstate"));
 }

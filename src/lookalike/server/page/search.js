@@ -2,20 +2,20 @@
 
 import { drawBox, showDetail } from "./dialogs.js";
 import { filterBar } from "./filters.js";
-import { api, button, failure, fileName, go, h, message, number, thumbnail, toast } from "./parts.js";
+import { api, button, failure, fileName, go, h, message, number, pictures, thumbnail, toast } from "./parts.js";
 
 const PAGE = 60;
 const MOST_RESULTS = 1000;
 
 export async function searchView(view, parameters, signal) {
-  const picture = parameters.has("picture") ? history.state?.picture : null;
+  const picture = pictures.get(parameters.get("picture"));
   if (parameters.has("picture") && !picture) {
     return view.append(message("This search was by a picture", "A link cannot carry it. Drop or paste it again."));
   }
-  const change = (edit, state = history.state) => {
+  const change = (edit) => {
     const next = new URLSearchParams(parameters);
     edit(next);
-    go(next, next.has("picture") ? state : null);
+    go(next);
   };
   const search = { parameters, picture, change, results: [], isQuery: Boolean(picture) };
   search.isQuery ||= parameters.has("text") || parameters.has("key");
