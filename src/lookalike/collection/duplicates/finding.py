@@ -4,6 +4,8 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from lookalike.collection.duplicates import candidates
 from lookalike.collection.duplicates.checking import Checker, Picture
 from lookalike.collection.duplicates.files import File, Files, distinct_pictures, repeated_digests
@@ -45,7 +47,7 @@ class Finder:
     def within(self) -> Duplicates:
         db, pictures = self._db, self._pictures
         signatures = self._checker.signatures(pictures)
-        unchecked, has_detail = verdicts.unchecked(db), signatures.any(axis=1)
+        unchecked, has_detail = verdicts.unchecked(db), np.asarray(signatures.any(axis=1))
         new = [place for place, picture in enumerate(pictures) if picture.digest in unchecked and has_detail[place]]
         for start in range(0, len(new), _PICTURES_A_ROUND):
             places = new[start : start + _PICTURES_A_ROUND]
