@@ -51,5 +51,4 @@ def race(data, work):
             flush=True,
         )
     with tempfile.TemporaryDirectory(dir=work) as cache, mock.patch.dict(os.environ, LOOKALIKE_CACHE=cache):
-        options = ["--model", "dinov2", "--depth", "blocks", "--epochs", "2"]
-        _tune("blocks, 2 epochs, nothing cached", table, work / "race-model", *options)
+        _tune("lookalike tune, nothing cached", table, work / "race-model", "--model", "dinov2")

@@ -5,6 +5,7 @@ import math
 import numbers
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -79,9 +80,9 @@ class Searcher:
             state = self._current()
             where = self.filter(options.where)
             group_by = find_column(state.sources, options.group_by)[0] if options.group_by else "id"
-            vectors = Embedder(db, state.space, state.heads, self._models)(queries)
             views = {by_text: View(state.space, state.heads.for_gallery(by_text)) for by_text in set(kinds)}
-            self._repair([view for view in views.values() if view.name not in self._indexes])
+            with self._opening([view for view in views.values() if view.name not in self._indexes]):
+                vectors = Embedder(db, state.space, state.heads, self._models)(queries)
             found: dict[int, list[Match]] = {}
             # The lock comes first, so that no thread's view is older than the index that they share.
             with self._lock, db.reading():
@@ -131,6 +132,24 @@ class Searcher:
                     if len(keys) == wanted and len(found[n]) <= k // 2
                 ]
             return found
+
+    @contextmanager
+    def _opening(self, views: list[View]) -> Iterator[None]:
+        """A new process opens the index while it loads the model. If that fails, the search meets the same fault."""
+
+        def open_all() -> None:
+            with self._lock, self._db.reading():
+                for view in views:
+                    if view.name in (self.view(by_text).name for by_text in (False, True)):
+                        self._index(view)
+
+        if not views:
+            yield
+            return
+        self._repair(views)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(open_all)
+            yield
 
     @contextmanager
     def _reading(self) -> Iterator[LocalIndex]:

@@ -19,6 +19,7 @@ FROZEN = "the frozen model"
 # A gain in MAP@R must be this many standard errors, and this large. Against the frozen model the bar is higher,
 # since the best of many recipes gains something by chance alone.
 CLEAR_GAIN, WORTHWHILE_GAIN = (2, 0.01), (1, 0.005)
+_AS_WELL = 0.99
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,14 @@ class Contest:
             for formula in self.goal.formulas(self.features, self.train, self._settings.dimensions)
         ]
         frozen = self.candidates[0].scores
-        self._formula, scores = max(tried, key=lambda one: (one[1].keeps_recall(frozen), one[1].means["map@r"]))
+        best, top = max(tried, key=lambda one: (one[1].keeps_recall(frozen), one[1].means["map@r"]))
+        self._formula, scores = next(  # the widest that does as well, since it throws the least away
+            (formula, scores)
+            for formula, scores in tried
+            if formula.shrinkage == best.shrinkage
+            and scores.means["map@r"] >= _AS_WELL * top.means["map@r"]
+            and scores.keeps_recall(frozen) == top.keeps_recall(frozen)
+        )
 
         def fitted(rows: Mask) -> Tuning:
             return self.with_heads(*self.linear_heads(rows))

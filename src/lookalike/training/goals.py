@@ -74,7 +74,8 @@ def judge(task: Task, queries: Vectors, gallery: Vectors) -> Scores:
 class Goal(Protocol):
     name: str  # of its task
 
-    def task(self, split: str) -> Task: ...
+    def task(self, split: str, is_brief: bool = False) -> Task:
+        """A brief one needs the vectors of the split's own pictures alone, where the data allows that."""
 
     def scores(self, task: Task, features: Features, heads: Heads) -> Scores: ...
 
@@ -93,7 +94,7 @@ class Labels:
         self._material = material
         self._is_query, self._is_gallery = protocols.roles(material.data)
 
-    def task(self, split: str) -> Task:
+    def task(self, split: str, is_brief: bool = False) -> Task:
         material, parts = self._material, self._material.split
         held: Mask = getattr(parts, split)
         queries, gallery = self._is_query & held, self._is_gallery & held
@@ -103,7 +104,12 @@ class Labels:
             is_needed = np.isin(material.classes[others], material.classes[queries])
             gallery[others[is_needed | (np.cumsum(~is_needed) <= MAX_DISTRACTORS)]] = True
         has_roles = bool(queries.any() and gallery.any())
-        chosen = Selection(split, *((queries, gallery) if has_roles else (held, held)), has_roles, parts.train)
+        if not has_roles:
+            queries, gallery = held, held.copy()
+            # Among a few held-out classes alone, a narrow head looks better than it is in a whole catalogue.
+            if split == "val" and parts.made_val and parts.by_class and not is_brief:
+                gallery[np.flatnonzero(parts.train)[:MAX_DISTRACTORS]] = True
+        chosen = Selection(split, queries, gallery, has_roles, parts.train)
         everything = np.ones(len(held), bool)
         return protocols.picture_task(material.data, chosen, everything, "label", material.content, False, [])
 
@@ -137,7 +143,7 @@ class Captions:
         self._numbers = {fold(text): number for number, text in enumerate(self.texts)}
         self._is_alone = material.kinds == ["captions"]
 
-    def task(self, split: str) -> Task:
+    def task(self, split: str, is_brief: bool = False) -> Task:
         material = self._material
         texts, tasks = protocols.caption_tasks(material.data, np.flatnonzero(getattr(material.split, split)))
         if not tasks:

@@ -17,7 +17,7 @@ from lookalike.training.settings import DEEP, Settings, loss_terms
 TORCH_ADVICE = "pip install torch pytorch-metric-learning (the extra `torch`)"
 FLOPS_A_CORE = 45e9  # what training reaches with AVX2; only the expected time depends on it
 MAX_PROXIES = 2000
-_DEEP_PICTURES = 20_000  # that a default deep run sees at most, counting repeats
+_DEEP_PICTURES = 25_000  # that a default deep run sees at most, counting repeats
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def pick(settings: Settings, depth: str, classes: Integers | None, size: int, ba
         pictures_per_class=k,
         learning_rate=rate,
         head_rate=2e-4 if is_deep and settings.head is None else 1e-3 if is_deep else rate,
-        epochs=settings.epochs or min(10, _DEEP_PICTURES / size),
+        epochs=settings.epochs or min(20, _DEEP_PICTURES / size),
         steps=settings.steps or (None if settings.epochs else steps),
         validations=4 if is_deep else 20,
         patience=6 if depth == "head" and not (settings.steps or settings.epochs) else None,

@@ -146,7 +146,7 @@ class Workshop:
         from lookalike.training.gradients.runs import Run
 
         assert self._cache and self._activations
-        backbone, task = self._cache.model, contest.validation
+        backbone, task = self._cache.model, contest.goal.task("val", is_brief=True)
         first = backbone.architecture.vision["num_hidden_layers"] - recipe.blocks
         blocks = Blocks(backbone, first, recipe.rank, recipe.token_share, self._activations, recipe.seed)
         run = Run(contest.goal, recipe, contest.features, contest.train, task, self._checkpoint)
