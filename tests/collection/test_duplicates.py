@@ -6,10 +6,10 @@ import shutil
 
 import pytest
 from PIL import ExifTags, Image, ImageOps
-from samples import draw, photo, run
+from samples import clustered, draw, photo, run
 
 import lookalike
-from lookalike.collection.duplicates import checking
+from lookalike.collection.duplicates import candidates, checking
 from lookalike.errors import LookalikeError, PictureError
 
 
@@ -242,3 +242,10 @@ def test_evaluate_reports_edited_copies_in_train(album, tiny):
     rows.append({"path": album / "small.png", "label": 0, "split": "train"})
     assert "1 judged picture is an edited copy of one in train" in str(lookalike.evaluate(rows, tiny))
     assert "edited copy" not in str(lookalike.evaluate(rows, tiny, check_leaks=False))
+
+
+def test_signatures_of_a_large_collection_go_through_an_index(monkeypatch):
+    monkeypatch.setattr(candidates, "_EXACT_PAIRS", 0)
+    signatures = clustered(2000, width=143)
+    found = set(candidates.by_signature(signatures[:1000], signatures, is_among=True))
+    assert found >= {(place, place) for place in range(1000)}

@@ -59,6 +59,25 @@ def test_one_product_in_two_colours_is_no_copy(colour):
     assert kind(product((200, 40, 40)), product(colour)) != Kind.COPY
 
 
+def test_a_pale_product_that_fills_the_picture_is_no_copy_in_another_tint():
+    def pale(tint):
+        page = Image.new("RGB", (224, 224), "white")
+        shading = np.asarray(photo("astronaut.png").convert("L").resize((150, 210)), float)[..., None] / 4
+        page.paste(Image.fromarray((tint - shading).astype(np.uint8)), (37, 7))
+        return page
+
+    assert kind(pale(np.array([238, 236, 232])), pale(np.array([240, 218, 242]))) != Kind.COPY
+
+
+def test_two_products_in_one_window_are_no_copies():
+    def shown(name, size):
+        page = Image.new("RGB", (300, 300), "white")
+        page.paste(photo(name).resize(size), (150 - size[0] // 2, 150 - size[1] // 2))
+        return edits.screenshotted(page, np.random.default_rng(2))
+
+    assert kind(shown("page.png", (90, 90)), shown("text.png", (110, 200))) != Kind.COPY
+
+
 def test_a_recoloured_part_of_a_scene_is_no_copy():
     pixels = np.array(photo("astronaut.png"))
     suit = pixels[..., 0].astype(int) > pixels[..., 2].astype(int) + 90

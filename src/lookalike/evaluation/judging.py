@@ -209,7 +209,7 @@ def _leak_notes(
 
     found = cache.pictures(data, train)
     both = Embedded(found.vectors + judged.vectors, found.digests | judged.digests, [])
-    pairs = edited_copies(data, cache, both, train, chosen.rows)
+    pairs = edited_copies(data, cache, both, train, chosen.rows, nearest=3)
     examples = protocols.some(f"{data.where(own)} of {data.where(other)}" for own, other in pairs.tolist())
     number = count(len(set(pairs[:, 0])), "judged picture is an edited copy", "judged pictures are edited copies")
     return [f"{number} of one in train, which would flatter a tuned model: {examples}."] if len(pairs) else []

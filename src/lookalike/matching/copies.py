@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from lookalike.matching.alignment import Alignment, alignments
-from lookalike.matching.edits import find_edit
+from lookalike.matching.edits import background, find_edit
 from lookalike.matching.looks import Array, Look
 from lookalike.matching.overlays import BLOCK, Overlay
 
@@ -39,20 +39,22 @@ class Verdict(NamedTuple):
 
 def compare(first: Look | None, second: Look | None, pixels: Callable[[], tuple[Array, Array]]) -> Verdict:
     """`pixels` gives those that the looks were made of."""
-    for alignment in alignments(first, second) if first and second else ():
+    if not first or not second:
+        return Verdict()
+    for alignment in alignments(first, second):
         overlay = Overlay(*pixels(), alignment.matrix)
         if (
             min(*overlay.source.shape[:2], *overlay.target.shape[:2]) >= 2 * BLOCK
             and max(overlay.shares()) >= _LEAST_SHARE
         ):
-            if verdict := _as_copy(overlay):
+            if verdict := _as_copy(overlay, first, second):
                 return verdict
             if _is_same_scene(overlay, alignment):
                 return Verdict(Kind.SIMILAR)
     return Verdict()
 
 
-def _as_copy(overlay: Overlay) -> Verdict | None:
+def _as_copy(overlay: Overlay, first: Look, second: Look) -> Verdict | None:
     """Cheap tests come first, since nearly all pairs fail them."""
     rough = overlay.agreement(overlay.shared())
     if len(rough.correlations) < 4 or np.percentile(rough.correlations, 75) < 0.7:
@@ -65,7 +67,11 @@ def _as_copy(overlay: Overlay) -> Verdict | None:
     strong, central = (np.percentile(found.correlations[some], 75) for some in (found.is_strong, found.is_central))
     if strong < _SAME_DETAIL or central < 0.85 or (parallax := overlay.parallax(shared)) > _MOST_PARALLAX + _TONE_SLACK:
         return None
-    pair, is_plain = (overlay.warped(overlay.source, cv2.INTER_CUBIC), overlay.target), found.busy_share < 0.6
+    main = overlay.agreement(shared & overlay.in_contents(first, second)).correlations
+    if len(main) >= 3 and np.percentile(main, 60) < 0.8:
+        return None  # it is a frame or a window that they have in common
+    pair = overlay.warped(overlay.source, cv2.INTER_CUBIC), overlay.target
+    is_plain = found.busy_share < 0.6 or min(background(one, shared)[1] for one in pair) > 0.25
     edits = {sign: edit for sign in (1, -1) if (edit := find_edit(pair[sign > 0], pair[sign < 0], shared, is_plain))}
     is_retoned = is_plain or any(edit.is_retoned for edit in edits.values())
     if not edits or (not is_retoned and parallax > _MOST_PARALLAX + 1.2 * (1 - usual)):  # noise, too, looks like it

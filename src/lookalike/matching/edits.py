@@ -34,7 +34,7 @@ def find_edit(before: Array, after: Array, shared: Array, is_plain: bool) -> Edi
     middle = np.flatnonzero((shared > 0) & centre_of(shared))
     middle = middle[:: len(middle) // _SAMPLE + 1]
     few_old, few_new = old.reshape(-1, 3)[middle], new.reshape(-1, 3)[middle]
-    is_subject = np.abs(few_old - np.median(old[shared > 0][::37], axis=0)).max(axis=1) > (12 if is_plain else -1)
+    is_subject = np.abs(few_old - background(before, shared)[0]).max(axis=1) > (12 if is_plain else -1)
     if is_subject.sum() < 20:
         return None
     colours = [float(np.percentile(np.ptp(few[is_subject], axis=1), 75)) for few in (few_old, few_new)]
@@ -49,7 +49,7 @@ def find_edit(before: Array, after: Array, shared: Array, is_plain: bool) -> Edi
     is_retoned = bool(np.median(np.abs(few - few_old)) > _RETONED)
     was, became = (one - (one @ _LUMA)[:, None] for one in (few, few_new))
     saturation = np.clip(np.vdot(was, became) / (np.vdot(was, was) + 1e-3), *((0.8, 1.25) if is_plain else (0.2, 2)))
-    tint = np.median(np.abs(saturation * was - became).max(axis=1))
+    tint = np.percentile(np.abs(saturation * was - became).max(axis=1), 65 if is_plain else 50)
     if tint > (12 if not is_plain else 3 if is_retoned else 8) or (is_plain and is_greyed and is_retoned):
         return None
 
@@ -65,6 +65,14 @@ def find_edit(before: Array, after: Array, shared: Array, is_plain: bool) -> Edi
         return None
     added, own = (np.abs(cv2.Laplacian(one @ _LUMA, cv2.CV_32F))[differs].mean() for one in (new, expected))
     return Edit(bool(added > 1.1 * own), is_greyed, is_retoned)
+
+
+def background(pixels: Array, shared: Array) -> tuple[Array, float]:
+    """The commonest shade's colour, and its share of the picture."""
+    sample = pixels[shared > 0][::7].astype(np.float32)
+    levels = (sample @ _LUMA).astype(np.int64)
+    is_even = np.abs(levels - np.convolve(np.bincount(levels, minlength=256), np.ones(5), "same").argmax()) <= 2
+    return sample[is_even].mean(axis=0), float(is_even.mean())
 
 
 def _tone_curves(old: Array, new: Array, together: bool) -> Array | None:

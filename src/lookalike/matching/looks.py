@@ -34,15 +34,16 @@ class Look(NamedTuple):
     sketch: Array  # the content at 32 × 32, of zero mean and unit length
 
     @classmethod
-    def of(cls, pixels: Array) -> "Look | None":
-        """None for a blank picture or a tiny one, which matches only its own bytes."""
+    def of(cls, pixels: Array, with_features: bool = True) -> "Look | None":
+        """None for a blank picture or a tiny one, which matches only its own bytes. Features are most of the work."""
         grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
         if min(grey.shape) < _SMALLEST or np.ptp(cv2.blur(grey, (3, 3))) < 12:
             return None
         left, top, width, height = content = _content(grey)
         part = grey[top : top + height, left : left + width].astype(np.float32)
         small: Array = cv2.resize(part, (32, 32), interpolation=cv2.INTER_AREA)
-        return cls(_features(grey), content, (small - small.mean()) / (32 * small.std() + 1e-6))
+        features = _features(grey) if with_features else Features(np.zeros((0, 2)), np.zeros((0, 128)))
+        return cls(features, content, (small - small.mean()) / (32 * small.std() + 1e-6))
 
     @property
     def signature(self) -> Array:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from lookalike.matching.alignment import refined
-from lookalike.matching.looks import Array
+from lookalike.matching.looks import Array, Look
 
 BLOCK = 12
 _WORKING_PIXELS = 256**2
@@ -32,6 +32,7 @@ class Overlay:
         self.source, to_source = _scaled(first, shrink * scale)
         self.target, to_target = _scaled(second, shrink)
         self.back: Array = (to_source @ np.linalg.inv(to_target @ np.vstack([matrix, [0, 0, 1]])))[:2]
+        self._to_source, self._to_target = to_source[:2], to_target[:2]
         self._details = [_detail(one) for one in (self.source, self.target)]
 
     def refine(self) -> None:
@@ -63,6 +64,15 @@ class Overlay:
             blocks(centre_of(shared).astype(np.float32))[is_busy] > 0.5,
             len(least) / max(1, is_whole.sum()),
         )
+
+    def in_contents(self, first: Look, second: Look) -> Array:
+        """1 at the target's pixels that are in the main part of both pictures."""
+        masks = []
+        for look, pixels, moved in ((first, self.source, self._to_source), (second, self.target, self._to_target)):
+            left, top, width, height = np.round(np.multiply(look.content, np.tile(moved.diagonal(), 2))).astype(int)
+            masks.append(np.zeros(pixels.shape[:2], np.uint8))
+            masks[-1][top : top + height, left : left + width] = 1
+        return np.asarray(self.warped(masks[0], cv2.INTER_NEAREST) & masks[1])
 
     def parallax(self, shared: Array) -> float:
         """How far, in pixels, matching blocks still lie apart. No edit bends a picture, and a moved camera does."""

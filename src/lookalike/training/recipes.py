@@ -99,7 +99,7 @@ def pick(settings: Settings, depth: str, classes: Integers | None, size: int, ba
         miner=settings.miner or "semihard",
         margin=settings.margin or (0.4 if depth == "towers" else None),
         squared=settings.squared,
-        temperature=settings.temperature or (0.05 if classes is None else 0.1),
+        temperature=settings.temperature or 0.1,
         classes_per_batch=p,
         pictures_per_class=k,
         learning_rate=rate,

@@ -63,13 +63,21 @@ class Checker:
         self._spool.close()
         self._pixels.cache_clear()
 
-    def signatures(self, pictures: Sequence[Picture], are_kept: bool = True) -> Vectors:
-        """(pictures, width). Zero for a blank one, and for one that cannot be read."""
+    def signatures(self, pictures: Sequence[Picture], are_kept: bool = True, are_compared: bool = True) -> Vectors:
+        """(pictures, width). Zero for a blank one, and for one that cannot be read.
+
+        If nearly all will be compared, their whole looks are made at once.
+        """
         known, blank = verdicts.read_signatures(self._db, copies.VERSION), bytes(2 * SIGNATURE_WIDTH)
         new = [picture for picture in pictures if picture.name not in known]
         with _workers() as pool, progress("Reading", len(new)) as advance:
             for start in range(0, len(new), _A_COMMIT):
-                looks = self._looks(new[start : start + _A_COMMIT], pool)
+                batch = new[start : start + _A_COMMIT]
+                if are_compared:
+                    looks = self._looks(batch, pool)
+                else:
+                    brief = zip(batch, pool.map(partial(self._look, with_features=False), batch), strict=True)
+                    looks = {picture: look for picture, look in brief if picture not in self.skipped}
                 found = {
                     one.name: look.signature.astype("<f2").tobytes() if look else blank for one, look in looks.items()
                 }
@@ -77,7 +85,7 @@ class Checker:
                 if are_kept:
                     with self._db.writing():
                         verdicts.save_signatures(self._db, copies.VERSION, found)
-                advance(min(_A_COMMIT, len(new) - start))
+                advance(len(batch))
         blobs = b"".join(known.get(picture.name, blank) for picture in pictures)
         return np.frombuffer(blobs, "<f2").reshape(-1, SIGNATURE_WIDTH).astype(np.float32)
 
@@ -124,9 +132,9 @@ class Checker:
                     pickle.dump(look, spool)
         return looks
 
-    def _look(self, picture: Picture) -> Look | None:
+    def _look(self, picture: Picture, with_features: bool = True) -> Look | None:
         with suppress(PictureError):
-            return Look.of(self._pixels(picture))
+            return Look.of(self._pixels(picture), with_features)
         return None
 
     def _compare(self, looks: dict[Picture, Look | None], pair: Pair) -> Verdict | None:
