@@ -19,6 +19,7 @@ BENCHMARKS = {
     "graphs": indexes.graphs,
     "texts": indexes.text_queries,
     "sizes": indexes.sizes,
+    "ten-million": indexes.ten_million,
     "duplicates": duplicates.planted,
     "growth": duplicates.growth,
     "serving": serving.latency,

@@ -99,4 +99,5 @@ def growth(data, work):
     for size in (len(pictures) // 10, len(pictures)):
         with lookalike.Collection(_fresh_copy(work, "samples")) as collection:
             collection.remove(list(map(str, np.random.default_rng(0).permutation(pictures)[size:])))
-        report(f"{size:,} pictures", measure(*LOOKALIKE, "duplicates", "-c", work / "checked"), count=size)
+        run = measure(*LOOKALIKE, "duplicates", "-c", work / "checked")
+        print(f"{size:,} pictures: {run.processor_seconds:.0f} s of processor time, {run.megabytes:.0f} MB", flush=True)

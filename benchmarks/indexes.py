@@ -183,10 +183,14 @@ def text_queries(data, work):
 
 
 def sizes(data, work):
-    """Ten million are the tokens' first 64 principal components, each ten times with noise of their usual spacing."""
     tokens, queries = _inputs(data, work)
     for size in (10_000, 25_000, 100_000):
         _one_size(work, np.array(tokens[:: len(tokens) // size][:size]), queries, ["flat", "compressed"])
+
+
+def ten_million(data, work):
+    """The tokens' first 64 principal components, each ten times with noise of about their usual spacing."""
+    tokens, queries = _inputs(data, work)
     centre, rng = tokens[::100].mean(axis=0), np.random.default_rng(0)
     axes = np.linalg.svd(tokens[::100] - centre, full_matrices=False)[2][:64].T
 

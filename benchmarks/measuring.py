@@ -22,6 +22,7 @@ class Run:
     seconds: float
     megabytes: float
     output: str
+    processor_seconds: float
 
     @property
     def json(self):
@@ -48,7 +49,12 @@ def _once(command):
         errors.seek(0)
         if status:
             sys.exit(f"{command} failed:\n{errors.read()}")
-        return Run(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6, output.read())
+        return Run(
+            seconds,
+            usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6,
+            output.read(),
+            usage.ru_utime + usage.ru_stime,
+        )
 
 
 def fresh_index(source, collection, *options, expect):

@@ -87,7 +87,7 @@ def _chart(
 def lines(title: str, axis: str, series: Mapping[str, Sequence[tuple[float, float]]]) -> str:
     everything = np.array([point for points in series.values() for point in points])
     (left, low), (right, high) = everything.min(axis=0), everything.max(axis=0)
-    left, low, high = min(left, 0), low - 0.05 * (high - low) - 1e-3, high + 0.05 * (high - low) + 1e-3
+    left, low, high = min(left, 0), low, max(high, low + 1e-3)
     x, y = _scale(left, right, _LEFT, _RIGHT), _scale(low, high, _BOTTOM, _TOP)
     marks = []
     for colour, points in zip(COLOURS, series.values(), strict=False):

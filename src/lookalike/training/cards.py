@@ -57,7 +57,10 @@ def report_page(tuned: Tuned) -> str:
     parts = [f"<p>{as_html(tuned.verdict)}</p>", *html_list("", [*tuned.notes, *tuned.plan.advice])]
     for heading, rows in tuned.tables():
         title, _, description = heading.partition(": ")
-        parts += [f"<h3>{as_html(title)}</h3><p>{as_html(description)}.</p>", html_table(rows)]
+        parts += [
+            f"<h3>{as_html(title)}</h3><p>{as_html(description[0].upper() + description[1:])}.</p>",
+            html_table(rows),
+        ]
     parts += ['<h2>The test split by PCA</h2><div class="charts">', *map(charts.scatter, tuned.scatters), "</div>"]
     for trial in (trial for trial in tuned.trials if trial.curve and trial.curve.points):
         parts += [f"<h2>Training</h2><p>{as_html(f'{trial.task}: {trial.recipe}')}.</p>", _curves(trial)]

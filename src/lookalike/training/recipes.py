@@ -91,7 +91,11 @@ def pick(settings: Settings, depth: str, classes: Integers | None, size: int, ba
         p = min(p, max(2, int(np.count_nonzero(np.unique(classes, return_counts=True)[1] > 1))))
     rate = {"head": 1e-3, "towers": 2e-3, "blocks": 1.5e-2, "lora": 4e-2, "full": 5e-3}[depth]
     rate = settings.learning_rate or rate
-    steps = {"head": 300, "towers": min(10_000, max(300, 40 * size // batch))}.get(depth)
+    fewest = 100 if classes is None else 300  # a batch of captions is larger, and each is learnt by heart sooner
+    steps = {
+        "head": min(3000, max(fewest, 10 * size // batch)),
+        "towers": min(10_000, max(300, 40 * size // batch)),
+    }.get(depth)
     return Recipe(
         depth=depth,
         loss=loss if settings.loss == "auto" else settings.loss,

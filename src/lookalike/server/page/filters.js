@@ -33,7 +33,7 @@ function current({ parameters }, start, shown) {
 }
 
 function choice(search, { column, values }, shown) {
-  if (values.length < 2) return null;
+  if (values.length < 2 || values[0][1] < 2) return null; // no two items share a value
   const [where, chosen] = current(search, `${column}=`, shown);
   const options = values.map(([value, count]) => h("option", { value, selected: value === chosen }, `${value} (${number(count)})`));
   const onchange = ({ target }) => replace(search, where, target.value && `${column}="${target.value}"`);
@@ -56,7 +56,7 @@ function range(search, { column, type, lowest, highest }, shown) {
 }
 
 function grouping({ isQuery, parameters, change }, facets) {
-  const columns = facets.filter((facet) => facet.values.length > 1).map((facet) => [facet.column, `One for each ${facet.column}`]);
+  const columns = facets.filter((facet) => facet.values.length > 1 && facet.values[0][1] > 1).map((facet) => [facet.column, `One for each ${facet.column}`]);
   const options = [["", "One for each product"], ["path", "Every picture"], ...columns].map(([value, label]) =>
     h("option", { value, selected: value === (parameters.get("group_by") ?? "") }, label));
   const onchange = ({ target }) => change((next) => (target.value ? next.set("group_by", target.value) : next.delete("group_by")));

@@ -22,7 +22,7 @@ export async function api(path, options = {}) {
     answer = await fetch(path, options);
   } catch (error) {
     if (error.name === "AbortError") throw error;
-    throw new Error("The server does not answer. Check that `lookalike serve` is still running.");
+    throw new Error("The server does not answer. Check that “lookalike serve” is still running.");
   }
   const body = answer.status === 204 ? null : await answer.json().catch(() => ({}));
   if (!answer.ok) throw Object.assign(new Error(body.error ?? answer.statusText), { status: answer.status });
@@ -35,7 +35,7 @@ export function failure(error, again) {
   }
   const token = h("input", { name: "token", type: "password", required: true, "aria-label": "Token" });
   const form = h("form", { action: "/" }, token, " ", h("button", { className: "primary" }, "Sign in"));
-  return message("Sign in", "Open the link that `lookalike serve` printed, or give its token.", form);
+  return message("Sign in", "Open the link that “lookalike serve” printed, or give its token.", form);
 }
 
 let toastTimer;

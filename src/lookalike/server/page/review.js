@@ -29,7 +29,7 @@ export function duplicatesView(view, _, signal) {
     h("div", { className: "row" }, h("div", {}, groups.length ? summary.map((line) => h("div", {}, line)) : ""),
       button("Check again", () => rerun(""), { className: "end" }), button("Include bursts", () => rerun("?similar=true"))),
     groups.length
-      ? h("p", { className: "faint" }, "Nothing is moved from here. `lookalike duplicates --move-to FOLDER` puts extra files aside.")
+      ? h("p", { className: "faint" }, "Nothing is moved from here. “lookalike duplicates --move-to FOLDER” puts extra files aside.")
       : message("No duplicates", "After you add pictures, check again."),
     ...groups.map(group),
   ]);

@@ -63,7 +63,7 @@ function pictureForm(picture, parameters) {
 }
 
 function nothing({ parameters, change }) {
-  if (!parameters.has("where")) return message("Nothing here yet", "Add pictures with `lookalike index FOLDER`.");
+  if (!parameters.has("where")) return message("Nothing here yet", "Add pictures with “lookalike index FOLDER”.");
   return message("Nothing passes these filters", button("Clear the filters", () => change((next) => next.delete("where"))));
 }
 
