@@ -96,7 +96,7 @@ def _peer(method, paths, judge, total):
 def growth(data, work):
     pictures = sample_pictures(data)
     lookalike.Collection(work / "samples").index(pictures)
-    for size in (len(pictures) // 10, len(pictures)):
+    for size in (500, 5000):
         with lookalike.Collection(_fresh_copy(work, "samples")) as collection:
             collection.remove(list(map(str, np.random.default_rng(0).permutation(pictures)[size:])))
         run = measure(*LOOKALIKE, "duplicates", "-c", work / "checked")

@@ -121,7 +121,7 @@ def latency(data, work):
         with _running(*command) as (_, address):
             for kind, requests in kinds.items():
                 _, (median, _), (_, rate) = (
-                    _timed(address, list(itertools.islice(requests, n)), c) for n, c in ((3, 1), (25, 1), (64, CLIENTS))
+                    _timed(address, list(itertools.islice(requests, n)), c) for n, c in ((3, 1), (25, 1), (48, CLIENTS))
                 )
                 slow, few = figures.setdefault(kind, (median, rate))
                 print(

@@ -43,6 +43,8 @@ def command(
         raise LookalikeError(
             "serve needs the extra `serve`: pip install fastapi uvicorn httptools python-multipart prometheus-client"
         ) from None
+    from threadpoolctl import threadpool_limits
+
     from lookalike.collection.catalogue import Collection
     from lookalike.server.access import Access
 
@@ -72,7 +74,8 @@ def command(
         tell("Other machines can reach this port, and tokens travel in the clear. Put an HTTPS proxy in front of it")
     # The access log is off, since addresses hold queries and the link's token.
     config = uvicorn.Config(app, access_log=False, log_level="error", ws="none", timeout_graceful_shutdown=5)
-    with suppress(KeyboardInterrupt):
+    # After each search numpy's idle threads would spin, on the cores that the next query's model needs.
+    with suppress(KeyboardInterrupt), threadpool_limits(1, "blas"):
         uvicorn.Server(config).run([listener])
 
 

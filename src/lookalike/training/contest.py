@@ -29,6 +29,7 @@ class Candidate:
     scores: Scores
     refit: Callable[[Mask], Tuning] | None = None  # the same recipe on more rows
     curve: Curve | None = None
+    may_win: bool = True
 
 
 def beats(scores: Scores, other: Scores, bar: tuple[float, float]) -> bool:
@@ -45,11 +46,12 @@ class Contest:
 
     @property
     def winner(self) -> Candidate:
-        frozen, *others = self.candidates
-        if self._settings.keep_trained:
-            return self.candidates[-1]
-        best = frozen
-        for candidate in others:
+        return self.candidates[-1] if self._settings.keep_trained else self.best
+
+    @property
+    def best(self) -> Candidate:
+        best = frozen = self.candidates[0]
+        for candidate in (one for one in self.candidates[1:] if one.may_win):
             if beats(candidate.scores, frozen.scores, CLEAR_GAIN) and beats(
                 candidate.scores, best.scores, WORTHWHILE_GAIN
             ):

@@ -30,8 +30,11 @@ def recipes_for(
     if settings.depth == "linear" or (settings.depth == "auto" and not (settings.for_gradients or recipes.has_torch())):
         return [None] * len(goals)
     first = _pick(material, goals[0], settings, "head" if settings.depth == "auto" else settings.depth, backbone)
-    plain = Settings(seed=settings.seed, device=settings.device)
-    return [first, *(_pick(material, goal, plain, "head", backbone) for goal in goals[1:])]
+    return [first, *(plain_head(material, goal, settings) for goal in goals[1:])]
+
+
+def plain_head(material: Material, goal: Goal, settings: Settings) -> Recipe:
+    return _pick(material, goal, Settings(seed=settings.seed, device=settings.device), "head", None)
 
 
 def _pick(material: Material, goal: Goal, settings: Settings, depth: str, backbone: Backbone | None) -> Recipe:

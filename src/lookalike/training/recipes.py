@@ -108,7 +108,7 @@ def pick(settings: Settings, depth: str, classes: Integers | None, size: int, ba
         pictures_per_class=k,
         learning_rate=rate,
         head_rate=2e-4 if is_deep and settings.head is None else 1e-3 if is_deep else rate,
-        epochs=settings.epochs or min(20, _DEEP_PICTURES / size),
+        epochs=settings.epochs or min(4, _DEEP_PICTURES / size),
         steps=settings.steps or (None if settings.epochs else steps),
         validations=4 if is_deep else 20,
         patience=6 if depth == "head" and not (settings.steps or settings.epochs) else None,

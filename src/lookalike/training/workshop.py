@@ -18,9 +18,10 @@ from lookalike.evaluation.protocols import Mask
 from lookalike.evaluation.vectors import VectorCache
 from lookalike.training import linear
 from lookalike.training.activations import Activations
-from lookalike.training.contest import Candidate, Contest
+from lookalike.training.contest import WORTHWHILE_GAIN, Candidate, Contest, beats
 from lookalike.training.goals import Captions, Features, Goal, Labels
 from lookalike.training.material import Material
+from lookalike.training.plans import plain_head
 from lookalike.training.recipes import Recipe
 from lookalike.training.settings import Settings
 
@@ -155,18 +156,23 @@ class Workshop:
         tuned = Backbone(backbone.choice, start.blocks)
         self._moved = self._activations.vectors(tuned, self._material.rows)
         forget(tuned.fingerprint)
-        # The head that the blocks were trained under is mostly beaten by a linear one that is fitted afterwards.
+        # The head that the blocks were trained under is mostly beaten by one that is fitted afterwards.
+        head = plain_head(self._material, contest.goal, self._settings)
         after = Contest(
             contest.goal, contest.features._replace(pictures=self._moved), contest.train, start, self._settings
         )
         best = after.candidate(str(recipe), after.with_heads(trained.pictures, trained.texts))
         if self._settings.head is None:
+            contest.try_head(head, None)
             after.try_linear()
-            last = after.candidates[-1]
-            best = max(
-                replace(last, name=f"{recipe}, then {last.name}"), best, key=lambda one: one.scores.means["map@r"]
-            )
-        contest.candidates.append(replace(best, curve=trained.curve))
+            after.try_head(head, None)
+            on_top = (replace(one, name=f"{recipe}, then {one.name}") for one in after.candidates[1:])
+            best = max(*on_top, best, key=lambda one: one.scores.means["map@r"])
+        # Blocks that have learnt the training pictures by heart put them out of the way, which flatters them. So they
+        # must win among the held-out pictures alone too.
+        rivals = ((after.features, best), (contest.features, contest.best))
+        deep, simple = (contest.goal.scores(task, features, one.tuning.heads) for features, one in rivals)
+        contest.candidates.append(replace(best, curve=trained.curve, may_win=beats(deep, simple, WORTHWHILE_GAIN)))
 
     def _towers(self, goal: Goal, recipe: Recipe) -> Contest:
         """There is no frozen model to beat, so the towers are always kept, and are compared with their random start."""
