@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, File, Request, UploadFile
-from fastapi import Query as FromQuery
-from pydantic import BaseModel, ConfigDict, Field
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from lookalike.collection.queries import Item, Query
 from lookalike.errors import MissingItemError, UsageError
@@ -83,17 +83,36 @@ class Results(BaseModel):
     results: list[Found]
 
 
-@router.get("/api/search", response_model=Results)
-async def search(request: Request, terms: Annotated[Terms, FromQuery()]) -> Json:
+_FIELDS = Terms.model_json_schema()["properties"]
+_IN_THE_ADDRESS = {
+    "parameters": [
+        {"name": name, "in": "query", "schema": schema, "description": schema["description"]}
+        for name, schema in _FIELDS.items()
+    ]
+}
+
+
+def _terms(request: Request) -> Terms:
+    """FastAPI's own reading of these takes as long as a search by item."""
+    given = request.query_params
+    lists = (name for name in given if _FIELDS.get(name, {}).get("type") == "array")
+    try:
+        return Terms.model_validate(dict(given) | {name: given.getlist(name) for name in lists})
+    except ValidationError as error:
+        raise RequestValidationError([one | {"loc": ("query", *one["loc"])} for one in error.errors()]) from None
+
+
+@router.get("/api/search", response_model=Results, openapi_extra=_IN_THE_ADDRESS)
+async def search(request: Request) -> Json:
     """Search by words and by items. Each may repeat, and all are combined."""
+    terms = _terms(request)
     return await _answer(request, terms, lambda: _queries(terms))
 
 
-@router.post("/api/search", response_model=Results)
-async def search_by_picture(
-    request: Request, terms: Annotated[Terms, FromQuery()], form: Annotated[Upload, File()]
-) -> Json:
+@router.post("/api/search", response_model=Results, openapi_extra=_IN_THE_ADDRESS)
+async def search_by_picture(request: Request, form: Annotated[Upload, File()]) -> Json:
     """Search by a picture. The other settings may be in the form or in the address."""
+    terms = _terms(request)
     unset = (name for name in Terms.model_fields if getattr(form, name) == Terms.model_fields[name].default)
     given = form.model_copy(update={name: getattr(terms, name) for name in unset})
 
