@@ -389,6 +389,12 @@ class Collection:
             stored = items.item_thumbnail(self._db, match.key)
         return stored if stored and side <= THUMBNAIL_SIDE else file_thumbnail(match.path, match.box, side) or stored
 
+    def exists(self) -> bool:
+        """Whether an `index` has made it."""
+        with suppress(CollectionError), self._db.errors():
+            return spaces.active_space(self._db) is not None
+        return False
+
     def info(self) -> Info:
         db = self._db
         with db.reading():

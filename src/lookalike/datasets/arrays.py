@@ -15,7 +15,6 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from lookalike.datasets.layouts import plain
-from lookalike.encoders.protocol import Vectors
 from lookalike.errors import LookalikeError, SourceError, cause
 from lookalike.images.formats import extension
 from lookalike.progress import log
@@ -76,7 +75,7 @@ def reading(name: str) -> Iterator[None]:
         raise SourceError(f"{name} cannot be read as plain arrays: {cause(error)}") from None
 
 
-def unit_blocks(arrays: Arrays) -> Iterator[tuple[Vectors, int]]:
+def unit_blocks(arrays: Arrays) -> Iterator[tuple[NDArray[np.float32], int]]:
     """Each block at unit length, with how many of its rows were not. Rows count from 0, as arrays' do."""
     start = 0
     with reading(arrays.name):

@@ -13,6 +13,7 @@ from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from lookalike.collection.catalogue import Collection
+from lookalike.errors import ConflictError
 from lookalike.server import items, reviewing, searching
 from lookalike.server.access import Access
 from lookalike.server.answers import REFUSALS, Json, handle_errors
@@ -92,6 +93,8 @@ async def info(request: Request) -> dict[str, Any]:
     """As `info --json`, with `indexing`: the state of the background run, and why it failed if it did."""
     site = site_of(request)
     job = site.jobs["indexing"]
+    if job.error and not await site.call(site.collection.exists):
+        raise ConflictError(job.error)
     return (await site.call(site.collection.info)).as_dict() | {"indexing": {"state": job.state, "error": job.error}}
 
 

@@ -41,9 +41,12 @@ function searchByPicture(picture) {
 
 /** While the server indexes, say so, and show the first pictures as they come. */
 async function watchIndexing(wasEmpty = false) {
-  const info = await api("/api/info").catch((error) => (error.status === 503 ? { items: 0, waiting: true } : null));
+  const info = await api("/api/info").catch(({ status, message }) => {
+    const state = { 503: "running", 409: "failed" }[status]; // there is no collection yet
+    return state && { items: 0, indexing: { state, error: message } };
+  });
   if (!info) return;
-  const isRunning = info.waiting || info.indexing.state === "running";
+  const isRunning = info.indexing.state === "running";
   banner.hidden = !isRunning && info.indexing.state !== "failed";
   banner.textContent = isRunning
     ? `Indexing: ${number(info.items)} so far. You can search those already.`
