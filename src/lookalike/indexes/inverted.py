@@ -63,7 +63,7 @@ class Inverted:
                 advance(len(block))
         files.write_faiss(index, folder / "lists.faiss")
 
-        centres, members = index.quantizer.reconstruct_n(), np.zeros(size, np.min_scalar_type(lists))
+        centres, members = np.asarray(index.quantizer.reconstruct_n()), np.zeros(size, np.min_scalar_type(lists))
         sizes = np.array([index.get_list_size(number) for number in range(lists)])
         for number in np.flatnonzero(sizes).tolist():
             members[faiss.rev_swig_ptr(index.invlists.get_ids(number), int(sizes[number]))] = number
