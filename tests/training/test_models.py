@@ -156,6 +156,7 @@ def test_resnet_equals_timm():
     same_pixels = transform.transforms[-1](torch.tensor(pixels).permute(2, 0, 1) / 255)
     with torch.no_grad():
         expected = torch.nn.functional.normalize(reference(torch.stack([same_pixels, transform(image)]))).numpy()
+    assert backbone.embed_pixels(pixels[None]).shape == (1, 2048)
     exact, own_crop = expected @ backbone.embed_images(image)[0]
     assert exact > 0.99999
     assert own_crop > 0.97  # timm's crop lies one pixel further

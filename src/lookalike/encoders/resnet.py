@@ -34,4 +34,4 @@ def write_resnet(path: Path, weights: Weights, preprocessing: Preprocessing, pat
             y = g("Relu", convolve(y, f"{at}/conv2", f"{at}/bn2", stride))
             skip = x if number else convolve(x, f"{at}/downsample/0", f"{at}/downsample/1", stride)
             x = g("Relu", g("Add", convolve(y, f"{at}/conv3", f"{at}/bn3"), skip))
-    g.save(g("Transpose", x, perm=[0, 2, 3, 1]) if patches else g("Flatten", g("GlobalMaxPool", x)))
+    g.save(g("Transpose", x, perm=[0, 2, 3, 1]) if patches else g("Reshape", g("GlobalMaxPool", x), [1, 1, -1]))
