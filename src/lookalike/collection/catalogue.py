@@ -16,23 +16,22 @@ from lookalike.collection.models import Models
 from lookalike.collection.queries import Item, Queries, Query, parts_of
 from lookalike.collection.reranking import reorder
 from lookalike.collection.searching import Options, Searcher
+from lookalike.collection.summary import summarise
 from lookalike.datasets.contents import file_thumbnail
 from lookalike.datasets.options import TableArguments, given_options
 from lookalike.encoders.choices import InputSize, ModelChoice, ModelName
 from lookalike.encoders.protocol import Vectors
-from lookalike.errors import CollectionError, ConflictError, PictureError, UsageError
+from lookalike.errors import CollectionError, PictureError, UsageError
 from lookalike.filters import Where, parse_filter
 from lookalike.images.decoding import THUMBNAIL_SIDE
 from lookalike.images.formats import is_picture_name
-from lookalike.indexes import upkeep
 from lookalike.matching.patches import CANDIDATES
-from lookalike.progress import log
-from lookalike.results import Facet, IndexReport, Info, Match, Results, SourceInfo
+from lookalike.results import Facet, IndexReport, Info, Match, Results
 from lookalike.store import items, spaces, verdicts
 from lookalike.store.database import Database
 from lookalike.store.schema import KEPT_PICTURES
 from lookalike.store.selections import Selector, filterable_columns
-from lookalike.store.sources import merged_columns, read_sources
+from lookalike.store.sources import read_sources
 
 if TYPE_CHECKING:
     from lookalike.collection.duplicates.reports import Duplicates, Moves
@@ -123,30 +122,16 @@ class Collection:
         resize: str | None = None,
         kind: str | None = None,
         recall: float | None = None,
+        url: str | None = None,
         back: bool = False,
         allow_removals: bool = False,
     ) -> IndexReport:
         """Switch to another model or kind of index, and drop the vectors that no item uses. A stopped run resumes."""
         from lookalike.collection.reindexing import reindex
 
-        db = self._db
-        with db.bulk_job():
-            choice = upkeep.read_choice(db).changed(kind, recall)
-            if kind:
-                choice.require_trainable(items.count_items(db))
-            active = spaces.required_space(db).model
-            wanted = active.changed(model, speed, input_size, resize)
-            if back and (wanted != active or not spaces.previous_model(db)):
-                raise ConflictError("there is no earlier model to go back to, or another model was named as well")
-            wanted = (spaces.previous_model(db) if back else None) or wanted
-            report = IndexReport(unchanged=items.count_items(db))
-            if wanted.name and (wanted != active or not (kind or recall)):
-                self._models.unload()  # the model's folder may have changed since it was loaded
-                report = reindex(db, self._models, wanted, allow_removals)
-            with db.writing():
-                upkeep.save_choice(db, choice)
-            self._refresh_index(thoroughly=True)
-            return report
+        with self._db.bulk_job():
+            wanted = spaces.required_space(self._db).model.changed(model, speed, input_size, resize)
+            return reindex(self._db, self._models, self._searcher, wanted, kind, recall, url, back, allow_removals)
 
     def search(
         self,
@@ -396,36 +381,11 @@ class Collection:
         return False
 
     def info(self) -> Info:
-        db = self._db
-        with db.reading():
-            space, filling, sources = spaces.required_space(db), spaces.filling_space(db), read_sources(db)
-            sizes = items.count_by_source(db)
-            return Info(
-                folder=db.folder,
-                items=sum(sizes.values()),
-                ids=items.count_ids(db),
-                model=space.model.name,
-                speed=space.model.speed,
-                input_size=space.model.input_size,
-                resize=space.model.resize,
-                dimensions=self._searcher.view().dimensions,
-                fingerprint=space.fingerprint,
-                unfinished_reindex=str(filling.model) if filling else None,
-                sources=[SourceInfo(one.name, one.kind, one.location, sizes.get(one.id, 0)) for one in sources],
-                columns={name: column.type for name, column in merged_columns(sources).items()},
-                bytes=db.one("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"),
-                index=upkeep.describe(db, [self._searcher.view(by_text) for by_text in (False, True)]),
-                previous_model=str(previous) if (previous := spaces.previous_model(db)) else None,
-                marks=verdicts.count_lessons(db),
-            )
+        with self._db.reading():
+            return summarise(self._db, self._searcher)
 
-    def _refresh_index(self, wait: bool = True, thoroughly: bool = False) -> None:
-        try:
-            self._searcher.refresh(wait, thoroughly)
-        except CollectionError as error:
-            if thoroughly:
-                raise
-            log.warning("The changes are stored, but searches are slower until the index can be written: %s", error)
+    def _refresh_index(self, wait: bool = True) -> None:
+        self._searcher.keep_up(wait)
 
     def _reranked(self, query: Query, top: list[Match]) -> list[Match]:
         db, view = self._db, self._searcher.view()
@@ -442,5 +402,5 @@ class Collection:
 class Scratch(Collection):
     """One that is filled and read, and never searched."""
 
-    def _refresh_index(self, wait: bool = True, thoroughly: bool = False) -> None:
+    def _refresh_index(self, wait: bool = True) -> None:
         pass

@@ -6,23 +6,19 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from lookalike.datasets.contents import Content, read_content
+from lookalike.datasets.contents import Content
+from lookalike.datasets.reading import Reader
 from lookalike.encoders.protocol import Encoder, Vectors
 from lookalike.errors import PictureError
 from lookalike.images.boxes import Box
 from lookalike.images.decoding import THUMBNAIL_SIDE, decode, thumbnail
-from lookalike.images.formats import is_url
 from lookalike.parallel import as_finished, cores
 from lookalike.progress import progress
 from lookalike.store import items, spaces
 from lookalike.store.database import Database
 from lookalike.store.staging import Task
-
-if TYPE_CHECKING:
-    from lookalike.datasets.urls import Fetcher
 
 READS_AT_ONCE = 16  # which bounds the connections to a site, too
 COMMIT_SECONDS = 1.0
@@ -67,7 +63,7 @@ class Pipeline:
         """Call `write` or `skip` for each task, within the transaction that stores its vector."""
         done: list[tuple[Task, Future[Content | None], Future[_Seen | None]]] = []
         with self._exit, progress("Embedding", total) as advance:
-            self._readers = self._exit.enter_context(ThreadPoolExecutor(4))
+            self._reader = self._exit.enter_context(closing(Reader()))
             self._workers = self._exit.enter_context(ThreadPoolExecutor(cores()))
             reads = self._exit.enter_context(closing(as_finished(self._start_reading, tasks, READS_AT_ONCE)))
             looks = self._exit.enter_context(closing(as_finished(self._start_looking, reads, 2 * cores())))
@@ -89,16 +85,8 @@ class Pipeline:
                 if done:
                     self._commit(done, write, skip)
 
-    @cached_property
-    def _fetcher(self) -> "Fetcher":
-        from lookalike.datasets.urls import Fetcher
-
-        return self._exit.enter_context(closing(Fetcher()))
-
     def _start_reading(self, task: Task) -> Future[Content | None]:
-        if is_url(task.location):
-            return self._fetcher.start(task.location, task.stamp)
-        return self._readers.submit(read_content, items.path_of(self._db, task.location))
+        return self._reader.start(items.path_of(self._db, task.location), task.stamp)
 
     def _start_looking(self, job: tuple[Task, Future[Content | None]]) -> Future[_Seen | None]:
         """Decode and embed, unless the store or a job under way has these very bytes."""

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from lookalike.collection.models import Models
 from lookalike.collection.pipeline import Pipeline, Read
+from lookalike.collection.searching import Searcher
 from lookalike.encoders.choices import ModelChoice
-from lookalike.errors import CollectionError
+from lookalike.errors import CollectionError, ConflictError
+from lookalike.indexes import upkeep
 from lookalike.progress import count
 from lookalike.results import IndexReport, Skipped
 from lookalike.store import items, spaces
@@ -17,7 +19,36 @@ _LACKING = """NOT EXISTS
 _COUNT = f"SELECT count(*) FROM items WHERE key > ?1 AND {_LACKING}"
 
 
-def reindex(db: Database, models: Models, wanted: ModelChoice, allow_removals: bool) -> IndexReport:
+def reindex(
+    db: Database,
+    models: Models,
+    searcher: Searcher,
+    wanted: ModelChoice,
+    kind: str | None,
+    recall: float | None,
+    url: str | None,
+    back: bool,
+    allow_removals: bool,
+) -> IndexReport:
+    """Under the lock for bulk jobs."""
+    choice = upkeep.read_choice(db).changed(kind, recall)
+    if kind:
+        choice.require_trainable(items.count_items(db))
+    active = spaces.required_space(db).model
+    if back and (wanted != active or not spaces.previous_model(db)):
+        raise ConflictError("there is no earlier model to go back to, or another model was named as well")
+    wanted = (spaces.previous_model(db) if back else None) or wanted
+    report = IndexReport(unchanged=items.count_items(db))
+    if wanted.name and (wanted != active or not (kind or recall)):
+        models.unload()  # the model's folder may have changed since it was loaded
+        report = _embed_anew(db, models, wanted, allow_removals)
+    with db.writing():
+        upkeep.save_choice(db, choice)
+    searcher.refresh(thoroughly=True)
+    return report
+
+
+def _embed_anew(db: Database, models: Models, wanted: ModelChoice, allow_removals: bool) -> IndexReport:
     model, before = models.load(wanted), spaces.required_space(db)
     with db.writing():
         space = models.save_space(model)

@@ -73,6 +73,13 @@ class Searcher:
         views = {view: functools.partial(self._probes, view) for view in self.views()}
         upkeep.refresh(self._db, views, wait, thoroughly)
 
+    def keep_up(self, wait: bool = True) -> None:
+        """After a write, which stands even if the index cannot follow."""
+        try:
+            self.refresh(wait)
+        except CollectionError as error:
+            log.warning("The changes are stored, but searches are slower until the index can be written: %s", error)
+
     def search(self, queries: Sequence[list[Query]], options: Options) -> list[list[Match]]:
         """Each query is a list of parts."""
         db, kinds = self._db, list(map(is_by_text, queries))
