@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import IO
 
 from lookalike.collection.queries import Query, Subject
+from lookalike.datasets.places import resolved
+from lookalike.datasets.reading import Reader
+from lookalike.datasets.tars import is_apart
 from lookalike.errors import PictureError, SourceError, UsageError
 from lookalike.images.decoding import read_picture
-from lookalike.images.formats import extension, is_picture_name, is_url
+from lookalike.images.formats import extension, is_object, is_picture_name
 
 MAX_STREAM_BYTES = 256 * 1024**2
 _WEIGHTED = re.compile(r"(.+)\^(-?(?:\d{1,9}(?:\.\d{1,9})?|\.\d{1,9}))", re.DOTALL)
@@ -42,9 +45,8 @@ def read_queries(path: str) -> tuple[list[str], Iterable[Query]]:
 def _subject(term: str) -> Subject:
     if term == "-":
         return _read_stream("standard input", sys.stdin.buffer)
-    if is_url(term):
-        return _download(term)
-    path = os.path.expanduser(term)
+    if is_apart(path := os.path.expanduser(term)):
+        return _fetch(resolved(path) if is_object(path) else path)
     if is_picture_name(term):
         if not os.path.lexists(path):
             raise PictureError(f"{term}: not found. To search for these very words, give them to --text")
@@ -83,14 +85,12 @@ def _read_stream(name: str, stream: IO[bytes]) -> bytes:
     return bytes(data)
 
 
-def _download(url: str) -> bytes:
-    from lookalike.datasets.urls import Fetcher
-
+def _fetch(location: str) -> bytes:
     try:
-        with closing(Fetcher()) as fetcher:
-            content = fetcher.start(url).result()
+        with closing(Reader()) as reader:
+            content = reader.start(location).result()
     except PictureError as error:
-        raise PictureError(f"{url}: {error}") from None
+        raise PictureError(f"{location}: {error}") from None
     assert content is not None  # the request had no condition
     with content.file:
         content.file.seek(0)

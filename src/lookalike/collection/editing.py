@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from lookalike.collection import uploads
 from lookalike.collection.queries import Item
+from lookalike.datasets import places
 from lookalike.datasets.folders import is_under
 from lookalike.errors import CollectionError, MissingItemError, SourceError
-from lookalike.images.formats import is_url
+from lookalike.images.formats import extension, is_object, is_url, is_web
 from lookalike.store import items
 from lookalike.store.database import Database, range_under, to_blob, to_text
 from lookalike.store.schema import UPLOADS_SOURCE
-from lookalike.store.sources import find_source, read_sources, save_source
+from lookalike.store.sources import drop_source, find_source, read_sources, save_source
 
 _SAMPLE = 200  # of the pictures, to check that a new place is the right one
 
@@ -27,12 +29,14 @@ def remove(db: Database, targets: Sequence[str | Item], source_name: str | None)
         leaving = conditions or [(f"true {scope}", ())]
         uploaded = {to_text(one) for sql, values in leaving for (one,) in db.execute(statement + sql, values)}
         removed = sum(items.remove_items(db, *condition) for condition in conditions)
-        places = {place for target in targets if isinstance(target, str) for place in _places(target)}
+        named = {place for target in targets if isinstance(target, str) for place in _places(target)}
         for whole in read_sources(db):
-            is_meant = whole.kind == "folder" and whole.location in places and not source
-            if is_meant or (whole == source and not targets):
-                removed += items.remove_items(db, "source = ?", (whole.id,))
-                db.execute("DELETE FROM sources WHERE id = ?", (whole.id,))
+            is_meant = whole.kind in ("folder", "shards") and whole.location in named and not source
+            others = [shard for shard in whole.shards or () if shard not in named]
+            if is_meant or (whole == source and not targets) or (whole.shards and not others):
+                removed += drop_source(db, whole.id)
+            elif whole.shards and others != whole.shards:
+                save_source(db, replace(whole, shards=others))
     if uploaded:
         uploads.prune(db, uploaded)
     return removed
@@ -46,7 +50,7 @@ def keys_named(db: Database, target: str | Item) -> list[int]:
 
 def _places(target: str) -> list[str]:
     if is_url(target) or not target or "\0" in target:
-        return [target]
+        return [places.resolved(target) if is_object(target) else target]
     path = os.path.abspath(os.path.expanduser(target))
     beside_links = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
     return [path, beside_links, *([os.path.realpath(path)] if os.path.isdir(path) else [])]
@@ -58,10 +62,10 @@ def _condition(db: Database, target: str | Item, scope: str) -> tuple[str, Seque
         if target.key:
             return f"key = ? {scope}", [items.required_item(db, target.key).key]
         target = target.id
-    places = _places(target)
-    options: list[tuple[str, Sequence[bytes]]] = [("id = ?", [to_blob(name)]) for name in (target, *places)]
-    options += [("location = ?", [to_blob(place)]) for place in places if place]
-    options += [("location BETWEEN ? AND ?", range_under(place)) for place in places if place]
+    spellings = _places(target)
+    options: list[tuple[str, Sequence[bytes]]] = [("id = ?", [to_blob(name)]) for name in (target, *spellings)]
+    options += [("location = ?", [to_blob(place)]) for place in spellings if place]
+    options += [("location BETWEEN ? AND ?", range_under(place)) for place in spellings if place]
     for condition, values in options:
         if db.one(f"SELECT 1 FROM items WHERE {condition} {scope}", values):
             return f"{condition} {scope}", values
@@ -73,12 +77,12 @@ def relocate(db: Database, old: str, new: str) -> int:
     with db.writing():
         sources = read_sources(db)
         named = next((source for source in sources if source.name == old and source.location), None)
-        old = named.location or "" if named else _place(old)
-        new = _place(new)
-        if not is_url(new) and not os.path.exists(new):
+        old = named.location or "" if named else places.resolved(old)
+        new = places.resolved(new)
+        if not is_web(new) and not places.kind_of(new):
             raise SourceError(f"{new} does not exist")
         for table in (source for source in sources if source.kind in ("table", "vectors") and source.location == old):
-            table_file = os.path.join(new, os.path.basename(old)) if os.path.isdir(new) else new
+            table_file = places.join(new, os.path.basename(old)) if places.kind_of(new) == "folder" else new
             table.name = table_file if table.name == old else table.name
             table.location = table_file
             save_source(db, table)
@@ -88,16 +92,19 @@ def relocate(db: Database, old: str, new: str) -> int:
             return _move_items(db, old, new, f"AND source = {table.id}")
 
         def moved(path: str) -> str:
-            return new + path[len(old) :] if is_under(path, old) else path
+            return _moved(path, old, new) if is_under(path, old) else path
 
         affected = [source for source in sources if moved(source.location or "") != (source.location or "")]
         for source in affected:
             place = moved(source.location or "")
-            if any(other.location == place and other not in affected for other in sources):
+            if any(
+                other.location == place and other.kind == source.kind and other not in affected for other in sources
+            ):
                 raise CollectionError(f"{place} is a source already. Drop one with `lookalike remove --source`")
             source.name, source.location = moved(source.name), place
         for source in sources:
             source.drives = [drive for drive in source.drives if moved(drive) == drive]
+            source.shards = source.shards and list(map(moved, source.shards))
             for option in ("root", "path_template"):
                 if source.options.get(option):
                     source.options[option] = moved(source.options[option])
@@ -108,25 +115,39 @@ def relocate(db: Database, old: str, new: str) -> int:
         return number
 
 
-def _place(place: str) -> str:
-    return place.rstrip("/") if is_url(place) else os.path.realpath(os.path.expanduser(place))
+def _moved(location: str, old: str, new: str) -> str:
+    """On Windows, a disk and a bucket have different separators."""
+    inner = location[len(places.join(old, "")) :]
+    return places.join(new, inner.replace(_separator(old), _separator(new))) if inner else new
+
+
+def _separator(place: str) -> str:
+    return "/" if is_url(place) else os.sep
+
+
+def _is_there(location: str) -> bool:
+    """For a shard's member, whether the shard is."""
+    shards = (place for place in places.upwards(location) if extension(place) == ".tar")
+    return any(places.kind_of(place) == "file" for place in (*shards, location))
 
 
 def _move_items(db: Database, old: str, new: str, scope: str) -> int:
-    bounds, prefix = range_under(old), range_under(new)[0]
+    bounds = range_under(old)
     sample = db.execute(
         f"SELECT location FROM items WHERE location BETWEEN ? AND ? {scope} ORDER BY digest LIMIT {_SAMPLE}", bounds
     )
-    paths = [to_text(prefix + location[len(bounds[0]) :]) for (location,) in sample]
-    if paths and not is_url(new) and not any(map(os.path.exists, paths)):
+    paths = [_moved(to_text(location), old, new) for (location,) in sample]
+    if paths and not is_web(new) and not any(map(_is_there, paths)):
         raise SourceError(f"{new} does not hold the pictures of {old}: there is no {paths[0]}. Nothing was changed")
 
     def rewritten(column: str) -> str:
-        return f"iif({column} BETWEEN ?1 AND ?2, CAST(?3 || substr({column}, length(?1) + 1) AS BLOB), {column})"
+        return f"iif({column} BETWEEN ?1 AND ?2, moved({column}), {column})"
+
+    db.connection.create_function("moved", 1, lambda blob: to_blob(_moved(to_text(blob), old, new)))
 
     # An item that is at the new place already stays, and the old one is left for the next `index` to remove.
     return db.execute(
         f"""UPDATE OR IGNORE items SET id = {rewritten("id")}, location = {rewritten("location")}
-        {", stamp = ''" if is_url(old) != is_url(new) else ""} WHERE location BETWEEN ?1 AND ?2 {scope}""",
-        (*bounds, prefix),
+        {", stamp = ''" if is_web(old) != is_web(new) else ""} WHERE location BETWEEN ?1 AND ?2 {scope}""",
+        bounds,
     ).rowcount

@@ -2,22 +2,25 @@
 
 import itertools
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from lookalike.datasets import folders
+from lookalike.datasets import folders, places
 from lookalike.datasets.arrays import holds_vectors
 from lookalike.datasets.cells import is_picture
-from lookalike.datasets.contents import stamp_of
 from lookalike.datasets.entries import Findings
 from lookalike.datasets.grids import TABLE_KINDS, is_table_name
+from lookalike.datasets.shards import holds_shards
 from lookalike.errors import SourceError, UsageError
-from lookalike.images.formats import is_picture_name, is_url
+from lookalike.images.formats import STORES, extension, is_object, is_picture_name, is_web
 from lookalike.progress import log
 from lookalike.store.sources import Source
 
-TABULAR = ("table", "records", "vectors")  # the kinds of source that have rows
+TABULAR = ("table", "records", "vectors", "shards")  # the kinds of source that have rows
+ALL_SHARDS = "*.tar"  # ends the name of a source of shards, whose folder may be a source of pictures too
 
 
 @dataclass
@@ -25,9 +28,16 @@ class Scan:
     """One reading of a source, or of a part of it."""
 
     source: Source
-    target: Any  # a folder's or a table's path, a list of pictures' paths, or records
+    target: Any  # a folder's or a table's path, a list of pictures' or shards' paths, or records
     is_complete: bool  # whether what it does not list is gone
     findings: Findings = field(default_factory=Findings)
+
+    @property
+    def parts(self) -> set[str]:
+        """The folder or the shards that it is confined to. None, if it reads all of its source."""
+        if self.source.kind not in ("folder", "shards") or self.target in (self.source.location, None):
+            return set()
+        return {self.target} if isinstance(self.target, str) else set(self.target)
 
 
 def spread(arguments: Sequence[Any]) -> list[Any]:
@@ -62,24 +72,32 @@ class Planner:
     def plan(self, targets: list[Any]) -> list[Scan]:
         if self._name is not None and (len(targets) != 1 or not self._name.strip()):
             raise UsageError("--name takes a name, and goes with one source")
-        scans, found_folders, files = [], [], []
+        scans, found_folders, files, shards = [], set(), [], []
         for target in targets:
             if not isinstance(target, str):
                 scans.append(self._records(target))
-            elif is_url(target):
-                raise SourceError(f"{target} is a web address. Download a table first; its pictures may be URLs")
-            elif os.path.isdir(path := os.path.expanduser(target)):
-                found_folders.append(os.path.realpath(path))
-            elif not os.path.lexists(path):
+                continue
+            kind = places.kind_of(path := _absolute(target)) if target else None
+            if kind == "folder":
+                found_folders.add((folder := places.resolved(path), self._kind_of_folder(folder)))
+            elif os.path.basename(path) == ALL_SHARDS and places.kind_of(os.path.dirname(path)):
+                found_folders.add((os.path.dirname(path), "shards"))
+            elif not kind:
                 scans += self._by_name(target)
             elif is_picture_name(path):
-                files.append(_absolute(path))
+                files.append(path)
+            elif extension(path) == ".tar":
+                shards.append(path)
             elif is_table_name(path) or holds_vectors(path):
-                scans.append(self._table(_absolute(path)))
+                scans.append(self._table(path))
+            elif path.lower().endswith((".tgz", ".tar.gz")):
+                raise SourceError(f"{target} is compressed, so no picture in it can be read alone. Run gunzip on it")
             else:
-                raise SourceError(f"{target} is not a folder, a picture, an .npz or a table. Tables are {TABLE_KINDS}")
-        scans += [self._folder(folder) for folder in sorted(set(found_folders), key=len)]
-        scans += self._files(files)
+                raise SourceError(
+                    f"{target} is not a folder, a picture, a .tar, an .npz or a table. Tables are {TABLE_KINDS}"
+                )
+        scans += [self._folder(*found) for found in sorted(found_folders, key=lambda found: (len(found[0]), found))]
+        scans += self._files(files) + self._shards(shards)
         if self._options and not any(scan.source.kind in TABULAR for scan in scans):
             raise UsageError(f"--{next(iter(self._options)).replace('_', '-')} is for tables, and none was given")
         return [scan for scan in scans if scan.source in self.sources]
@@ -93,30 +111,34 @@ class Planner:
         return [scan for source in self.sources for scan in self._refresh(source)]
 
     def _refresh(self, source: Source) -> Iterator[Scan]:
-        if source.appended_to and source.appended_to == stamp_of(source.location or ""):
+        is_as_it_was = False
+        with suppress(SourceError):  # reading the table says why, and the other sources go on
+            is_as_it_was = bool(source.appended_to) and source.appended_to == _table_stamp(source)
+        if is_as_it_was:
             log.warning("%s is left as it is: its table is no newer than the rows appended to it", source.name)
         elif source.kind not in TABULAR or source.location:
             source.options |= self._options if source.kind in TABULAR else {}
             source.appended_to = None
-            yield Scan(source, source.location, not self._append)
+            yield Scan(source, None if source.shards else source.location, not self._append)
 
     def _by_name(self, target: str) -> Iterator[Scan]:
         for source in self.sources:
             if source.name == target != source.location:
                 return self._refresh(source)
-        known = any(source.location == os.path.realpath(target) for source in self.sources)
+        known = any(source.location == places.resolved(target) for source in self.sources)
         advice = ". Its items stay. If it has moved, run `lookalike relocate OLD NEW`" if known else ""
-        raise SourceError(f"{target} does not exist{advice}")
+        raise SourceError(f"{places.resolved(target) if is_object(target) else target} does not exist{advice}")
 
     def _source(self, kind: str, location: str | None) -> Source:
         """The source with the given name, else the one at this place, else a new one."""
-        unnamed = location or kind
+        unnamed = places.join(location, ALL_SHARDS) if location and kind == "shards" else location or kind
         name = self._name or unnamed
         named = (source for source in self.sources if source.name == name)
         here = (
             source
             for source in self.sources
             if location and source.location == location and (source.name == unnamed or not self._name)
+            if (source.kind == "shards") == (kind == "shards")
         )
         source = next(named, None) or next(here, None)
         if source is None:
@@ -153,29 +175,56 @@ class Planner:
 
     def _rows(self, source: Source, target: Any, is_complete: bool) -> Scan:
         source.options |= self._options
-        source.appended_to = None if is_complete else stamp_of(source.location or "")
+        source.appended_to = None if is_complete else _table_stamp(source)
         return Scan(source, target, is_complete)
 
-    def _owner(self, path: str) -> Source | None:
-        roots = (source for source in self.sources if source.kind == "folder")
+    def _kind_of_folder(self, path: str) -> str:
+        """A source stays what it is, whatever its folder shows today."""
+        known = {source.kind for source in self.sources if source.location == path and not source.shards}
+        if known & {"folder", "shards"}:
+            return "folder" if "folder" in known else "shards"
+        return "shards" if holds_shards(path) else "folder"
+
+    def _owner(self, path: str, kind: str = "folder") -> Source | None:
+        roots = (source for source in self.sources if source.kind == kind and not source.shards)
         return next((source for source in roots if folders.covers(source.location or "", path)), None)
 
-    def _folder(self, path: str) -> Scan:
+    def _folder(self, path: str, kind: str) -> Scan:
         """A file belongs to one folder source, the outermost, in whatever order the folders were indexed."""
-        owner = self._owner(path)
+        owner = self._owner(path, kind)
         if owner and owner.location != path:
             if self._name:
                 raise UsageError(f"{path} is a part of the source {owner.name}, so it cannot have its own name")
-            return Scan(owner, path, not self._append)
-        source = self._source("folder", path)
-        source.location = path
+            return self._scan(owner, path)
+        source = self._source(kind, path)
+        source.location, source.shards = path, None
         for inner in list(self.sources):
-            is_inside = inner.kind == "folder" and inner is not source and folders.covers(path, inner.location or "")
-            if is_inside and os.path.isdir(inner.location or ""):
+            is_inside = inner.kind == kind and inner is not source and folders.covers(path, inner.location or "")
+            if is_inside and places.kind_of(inner.location or "") == "folder":
                 self.sources.remove(inner)
                 self.absorbed.append((source, inner))
                 source.drives += inner.drives
-        return Scan(source, path, not self._append)
+        return self._scan(source, path)
+
+    def _scan(self, source: Source, target: Any) -> Scan:
+        source.options |= self._options if source.kind == "shards" else {}
+        return Scan(source, target, not self._append)
+
+    def _shards(self, paths: list[str]) -> list[Scan]:
+        """Those of one folder are one source, however many there are."""
+        scans: dict[int, Scan] = {}
+        wholes = {source.id for source in self.sources if not source.shards}
+        for path in dict.fromkeys(paths):
+            if not (source := self._owner(path, "shards")):
+                source = self._source("shards", os.path.dirname(path))
+                if source.id in wholes:
+                    raise UsageError(f"{path} is not in the folder of the source {source.name}. Choose another --name")
+                source.shards = source.shards or []
+                source.shards.append(path)
+            scans.setdefault(source.id, self._scan(source, [])).target.append(path)
+        for scan in scans.values():
+            scan.source.shards = scan.source.shards and list(dict.fromkeys(scan.source.shards))
+        return list(scans.values())
 
     def _files(self, paths: list[str]) -> list[Scan]:
         scans: dict[int, Scan] = {}
@@ -185,6 +234,17 @@ class Planner:
         return list(scans.values())
 
 
-def _absolute(path: str) -> str:
+def _table_stamp(source: Source) -> str | None:
+    return places.current_stamp(source.location or "")
+
+
+def _absolute(target: str) -> str:
     """A file keeps its own name, as in a walk, even if it is a link."""
+    if is_object(target):
+        return places.resolved(target)
+    if is_web(target):
+        raise SourceError(f"{target} is a web address. Download a table first; its pictures may be URLs")
+    if other := re.match(r"([\w+:]{2,40})://", target):
+        raise SourceError(f"{other[0]} is not read. The object stores are {'://, '.join(STORES)}://")
+    path = os.path.expanduser(target)
     return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))

@@ -4,15 +4,16 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
-from pathlib import PurePath
+from functools import partial
 
 from lookalike.collection.imports import Import
 from lookalike.collection.listing import stamped_entries
 from lookalike.collection.pipeline import Pipeline, Read
 from lookalike.collection.scans import TABULAR, Planner, Scan
-from lookalike.datasets import folders
+from lookalike.datasets import folders, places
 from lookalike.encoders.protocol import Encoder
 from lookalike.errors import CollectionError, SourceError
+from lookalike.images.formats import is_url
 from lookalike.progress import count, log
 from lookalike.results import Held, IndexReport, Skipped
 from lookalike.store import items, spaces
@@ -123,15 +124,13 @@ class Sync:
         self._sizes = {scan.source.id: sizes.get(scan.source.id, 0) for scan in self._scans}
         for scan in self._scans:
             if scan.is_complete:
-                is_part = scan.source.kind == "folder" and scan.target != scan.source.location
-                staging.find_missing(scan.source.id, under=scan.target if is_part else None)
+                staging.find_missing(scan.source.id, partial(_is_within, scan.parts))
                 self._hold_unsure(scan)
 
     def _hold_unsure(self, scan: Scan) -> None:
         unsure = scan.findings.unsure
         for key, location in self._staging.missing_locations(scan.source.id) if unsure else ():
-            places = (location, *map(str, PurePath(location).parents))
-            if place := next((place for place in places if place in unsure), None):
+            if place := next((place for place in places.upwards(location) if place in unsure), None):
                 what = "the file" if place == location else place
                 reason = f"{what} {unsure[place]}. If they are gone for good, run `lookalike remove` on that path"
                 self._staging.hold(key, reason, may_move=unsure[place] == folders.EMPTY)
@@ -157,7 +156,7 @@ class Sync:
         for reason, number in missing.items():
             self.report.held.append(Held(source.name, number, reason or ""))
             log.warning("%s: kept %s not found, since %s", source.name, count(number, "item"), reason)
-        if not missing and all(scan.is_complete for scan in scans):  # columns that no item has any longer
+        if not missing and all(scan.is_complete and not scan.parts for scan in scans):  # columns that no item has now
             source.columns = {name: column for scan in scans for name, column in scan.findings.columns.items()}
             save_source(self._db, source)
 
@@ -167,13 +166,18 @@ class Sync:
         for old in read_sources(self._db) if new else ():
             if old.id in new or not old.location:
                 continue
-            is_away = not os.path.exists(old.location)
-            same = "digest" if old.kind == "folder" else "id"
+            is_away = not is_url(old.location) and not os.path.exists(old.location)
+            is_folder = old.kind in ("folder", "shards")
+            same = "digest" if is_folder else "id"
             if (is_away or old.kind == "table") and items.share(self._db, same, old.id, new):
                 log.warning(
                     "The source %s has the same %s. To keep only the new one: `lookalike remove --source`. "
                     "Next time, %s",
                     old.name,
-                    "pictures, and is not there now" if old.kind == "folder" else "ids",
-                    "`lookalike relocate` follows a move" if old.kind == "folder" else "--name updates a source",
+                    "pictures, and is not there now" if is_folder else "ids",
+                    "`lookalike relocate` follows a move" if is_folder else "--name updates a source",
                 )
+
+
+def _is_within(parts: set[str], location: str) -> bool:
+    return not parts or not parts.isdisjoint(places.upwards(location))

@@ -15,8 +15,9 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from lookalike.datasets.layouts import plain
+from lookalike.datasets.places import open_binary
 from lookalike.errors import LookalikeError, SourceError, cause
-from lookalike.images.formats import extension
+from lookalike.images.formats import extension, is_object
 from lookalike.progress import log
 
 MAX_DIMENSIONS = 65_536
@@ -42,7 +43,7 @@ def holds_vectors(source: Any) -> bool:
         if extension(source) == ".parquet":
             import pyarrow.parquet
 
-            with suppress(OSError, ValueError), open(source, "rb") as file:  # reading it as a table says why
+            with suppress(OSError, ValueError), open_binary(source) as file:  # reading it as a table says why
                 return _vector_column(pyarrow.parquet.read_schema(file).names) is not None
         return extension(source) in (".npz", ".npy")
     if isinstance(source, np.ndarray):
@@ -58,9 +59,11 @@ def open_arrays(source: Any) -> Arrays:
     if not isinstance(source, str) or extension(source) == ".parquet":
         return _Arrow(source)
     with reading(source):
+        if extension(source) == ".npy" and is_object(source):
+            raise SourceError(f"{source}: an .npy is read only from a disk. Download it, or save it as an .npz")
         if extension(source) == ".npy":
             return _Numpy(source, {"vectors": np.load(source, mmap_mode="r")})
-        with zipfile.ZipFile(source) as archive:
+        with open_binary(source) as file, zipfile.ZipFile(file) as archive:
             names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
         return _Numpy(source, {name: _Member(source, name) for name in names})
 
@@ -118,7 +121,7 @@ class _Member:
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
-        with zipfile.ZipFile(self._path) as archive, archive.open(self._name) as file:
+        with open_binary(self._path) as stored, zipfile.ZipFile(stored) as archive, archive.open(self._name) as file:
             header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
             self.shape, self._is_fortran, self.dtype = header(file)
             yield file
@@ -204,7 +207,7 @@ class _Arrow:
         with reading(self.name):
             self._table = None if isinstance(source, str) else pyarrow.table(source)
             if self._table is None:
-                with open(source, "rb") as file:
+                with open_binary(source) as file:
                     schema = pyarrow.parquet.read_schema(file)
         schema = schema if self._table is None else self._table.schema
         self._column = _vector_column(schema.names)
@@ -217,7 +220,7 @@ class _Arrow:
         if self._table is not None:
             yield from self._table.select(columns).to_batches(_ROWS)
             return
-        with open(self.name, "rb") as file:
+        with open_binary(self.name) as file:
             yield from pyarrow.parquet.ParquetFile(file, buffer_size=1024**2, pre_buffer=False).iter_batches(
                 _ROWS, columns=columns
             )

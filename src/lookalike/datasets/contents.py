@@ -3,15 +3,18 @@
 import hashlib
 import io
 import os
-from contextlib import suppress
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import IO, cast
 
-from lookalike.datasets.folders import IN_THE_CLOUD
 from lookalike.errors import PictureError, cause
 from lookalike.images.boxes import Box
-from lookalike.images.decoding import THUMBNAIL_SIDE, decode, open_file, thumbnail
+from lookalike.images.decoding import THUMBNAIL_SIDE, check_file_size, decode, open_file, thumbnail
 
+IN_THE_CLOUD = "only in the cloud, and not downloaded"
+_PIECE_BYTES = 16 * 1024**2
 _NOT_HERE_ON_WINDOWS = 0x1000 | 0x40000 | 0x400000  # offline, recall on open, recall on data access
 _NOT_HERE_ON_MACOS = 0x40000000  # dataless
 
@@ -22,7 +25,7 @@ class Content:
     digest: bytes
     stamp: str
     size: int
-    device: int | None  # None for a download
+    device: int | None  # None for a download, an object or a shard's member
 
     def check_unchanged(self) -> None:
         if self.device is not None and _stamp(os.fstat(self.file.fileno())) != self.stamp:
@@ -58,6 +61,19 @@ def read_content(path: str) -> Content:
     except OSError as error:
         file.close()
         raise PictureError(cause(error)) from None
+
+
+def copied_content(read: Callable[[int, int], bytes], size: int, stamp: str) -> Content:
+    """From `read(start, length)`, which is called once for all but huge pictures. Those go to a temporary file."""
+    check_file_size(size)
+    with ExitStack() as on_failure:
+        file: IO[bytes] = io.BytesIO()
+        if size > _PIECE_BYTES:
+            file = on_failure.enter_context(tempfile.TemporaryFile())
+        for start in range(0, size, _PIECE_BYTES):
+            file.write(read(start, min(_PIECE_BYTES, size - start)))
+        on_failure.pop_all()
+    return Content(file, digest_of(file), stamp, size, None)
 
 
 def file_thumbnail(path: str, box: Box | None, side: int = THUMBNAIL_SIDE) -> bytes | None:

@@ -29,3 +29,8 @@ class Findings:
     passed_over: Counter[str] = field(default_factory=Counter)
     unsure: dict[str, str] = field(default_factory=dict)  # path: why pictures at or under it may still exist
     drives: set[str] = field(default_factory=set)  # folders that are, or last were, another drive's top
+
+    def unreadable(self, place: str, reason: str) -> None:
+        """Report it, and keep what was indexed there."""
+        self.unsure[place] = f"cannot be read ({reason})"
+        self.skipped.append(Skipped(place, reason))

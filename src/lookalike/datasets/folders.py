@@ -1,18 +1,20 @@
-"""Walking a folder for its pictures."""
+"""Walking a folder, on a disk or in a bucket, for its pictures or shards."""
 
 import os
-from collections.abc import Iterable, Iterator
-from pathlib import PurePath
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeAlias
 
+from lookalike.datasets import buckets, places
+from lookalike.datasets.contents import IN_THE_CLOUD
 from lookalike.datasets.entries import Entry, Findings
 from lookalike.errors import cause
 from lookalike.filters import Column
-from lookalike.images.formats import RAW_EXTENSIONS, extension, is_picture_name, readable_extensions
+from lookalike.images.formats import RAW_EXTENSIONS, extension, is_object, is_picture_name, readable_extensions
 from lookalike.results import Skipped
 
 IGNORE_FILE = ".lookalike-ignore"  # a folder that has one is left out
 EMPTY = "is empty"
-IN_THE_CLOUD = "only in the cloud, and not downloaded"
 COLUMNS = {
     "folder": Column("text"),
     "taken": Column("date"),
@@ -27,28 +29,78 @@ _SYSTEM_FOLDERS = {
 }
 _LIBRARY_CACHES = (".lrdata", ".photoslibrary/resources", ".photoslibrary/scopes")
 _HIDDEN_ON_WINDOWS = 0x2
+_LISTINGS_AT_ONCE = 16
+
+Files: TypeAlias = list[tuple[str, str | None]]  # locations, with their stamps where a listing gives them for free
 
 
 def is_under(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(os.path.join(folder, ""))
+    return path == folder or path.startswith(places.join(folder, ""))
 
 
 def covers(root: str, path: str) -> bool:
     """Whether a walk of `root` gets to `path`."""
-    inner = PurePath(path)
-    steps = (step for step in (inner, *inner.parents) if len(str(step)) > len(root))
-    return is_under(path, root) and not any(_is_ignored(str(step)) for step in steps)
+    steps = (step for step in places.upwards(path) if len(step) > len(root))
+    return is_under(path, root) and not any(map(_is_ignored, steps))
 
 
 def entry(path: str, root: str | None) -> Entry:
-    folder = os.path.dirname(path)[len(os.path.join(root, "")) :] if root else ""
+    folder = os.path.dirname(path)[len(places.join(root, "")) :] if root else ""
     return Entry(path, path, {"folder": folder.replace(os.sep, "/")} if folder else {})
 
 
-def walk(top: str, root: str, findings: Findings, drives: Iterable[str], leave_out: str) -> Iterator[Entry]:
-    """The pictures under `top`, which is `root` or a folder in it. `drives` are from the last walk."""
-    findings.columns |= COLUMNS
-    findings.drives |= set(drives)
+def files(
+    top: str,
+    root: str,
+    findings: Findings,
+    drives: Iterable[str] = (),
+    leave_out: str = "",
+    wanted: frozenset[str] | None = None,
+) -> Generator[Files, None, None]:
+    """Folder by folder, the pictures under `top`, or the files with the `wanted` extensions.
+
+    `top` is `root` or a folder in it, and `drives` are from the last walk.
+    """
+    wanted = wanted or readable_extensions()
+    if is_object(top):
+        yield from _in_bucket(top, root, findings, wanted)
+    else:
+        findings.drives |= set(drives)
+        yield from _on_disk(top, root, findings, leave_out, wanted)
+
+
+def _pass_over(path: str, findings: Findings) -> None:
+    findings.passed_over[extension(path) or "no extension"] += 1
+    if extension(path) in RAW_EXTENSIONS:
+        findings.unsure[path] = "needs the extra `raw`"
+
+
+def _in_bucket(top: str, root: str, findings: Findings, wanted: frozenset[str]) -> Iterator[Files]:
+    """In the order of a walk on disk. The next folders are asked for ahead, since each answer takes a while."""
+    asked: dict[str, Future[list[buckets.Object]]] = {}
+    stack = [top]
+    with ThreadPoolExecutor(_LISTINGS_AT_ONCE) as pool:
+        while stack:
+            asked |= {one: pool.submit(buckets.children, one) for one in stack[-_LISTINGS_AT_ONCE:] if one not in asked}
+            folder = stack.pop()
+            try:
+                children = asked.pop(folder).result()
+            except buckets.ObjectError as error:
+                findings.unreadable(folder, str(error))
+                continue
+            if folder != root and any(child.location == f"{folder}/{IGNORE_FILE}" for child in children):
+                continue
+            children = [child for child in children if not _is_ignored(child.location.rstrip("/"))]
+            if not children:
+                findings.unsure[folder] = EMPTY
+            objects = [child for child in children if not child.is_folder]
+            for child in (child for child in objects if extension(child.location) not in wanted):
+                _pass_over(child.location, findings)
+            yield [(child.location, child.stamp) for child in objects if extension(child.location) in wanted]
+            stack += sorted({child.location.rstrip("/") for child in children if child.is_folder}, reverse=True)
+
+
+def _on_disk(top: str, root: str, findings: Findings, leave_out: str, wanted: frozenset[str]) -> Iterator[Files]:
     silent_drives = {drive for drive in findings.drives if is_under(drive, top) or is_under(top, drive)}
     seen: set[tuple[int, int]] = set()
     stack = [top]
@@ -61,19 +113,20 @@ def walk(top: str, root: str, findings: Findings, drives: Iterable[str], leave_o
             seen.add((status.st_dev, status.st_ino))
             if status.st_dev != os.stat(os.path.dirname(folder)).st_dev:
                 findings.drives.add(folder)
-            pictures, folders = _list(folder, root, findings, leave_out)
+            pictures, folders = _list(folder, root, findings, leave_out, wanted)
         except OSError as error:
-            findings.unsure[folder] = f"cannot be read ({cause(error)})"
-            findings.skipped.append(Skipped(folder, cause(error)))
+            findings.unreadable(folder, cause(error))
             continue
         if pictures:
             silent_drives = {drive for drive in silent_drives if not is_under(folder, drive)}
-        yield from (entry(path, root) for path in pictures)
+        yield [(path, None) for path in pictures]
         stack += reversed(folders)
     findings.unsure |= dict.fromkeys(silent_drives, "is a drive that is away")
 
 
-def _list(folder: str, root: str, findings: Findings, leave_out: str) -> tuple[list[str], list[str]]:
+def _list(
+    folder: str, root: str, findings: Findings, leave_out: str, wanted: frozenset[str]
+) -> tuple[list[str], list[str]]:
     pictures, folders, is_empty = [], [], True
     if folder != root and os.path.exists(os.path.join(folder, IGNORE_FILE)):
         return [], []
@@ -90,14 +143,12 @@ def _list(folder: str, root: str, findings: Findings, leave_out: str) -> tuple[l
             if os.path.isdir(child) if is_link else child.is_dir():
                 if not (is_link and _leads_back(os.path.realpath(child), root)):
                     folders.append(child.path)
-            elif extension(name) in readable_extensions():
+            elif extension(name) in wanted:
                 pictures.append(child.path)
             elif is_link and not os.path.exists(child):
                 findings.unsure[child.path] = "is a link to nothing"
             else:
-                findings.passed_over[extension(name) or "no extension"] += 1
-                if extension(name) in RAW_EXTENSIONS:
-                    findings.unsure[child.path] = "needs the extra `raw`"
+                _pass_over(child.path, findings)
     if is_empty:
         findings.unsure[folder] = EMPTY
     return sorted(pictures), sorted(folders)
@@ -122,7 +173,9 @@ def _is_marked_hidden(child: os.DirEntry[str]) -> bool:
 
 def shows_something(folder: str) -> bool:
     try:
+        if is_object(folder):
+            return any(not _is_ignored(child.location) for child in buckets.children(folder))
         with os.scandir(folder) as children:
             return any(not _is_ignored(child.path) for child in children)
-    except OSError:
+    except (OSError, buckets.ObjectError):
         return False

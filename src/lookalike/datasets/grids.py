@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import io
 import itertools
 import json
 import re
@@ -10,15 +11,17 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 
+from lookalike.datasets.buckets import ObjectError
 from lookalike.datasets.cells import as_cell, is_picture
 from lookalike.datasets.layouts import names_picture, plain
 from lookalike.datasets.options import TableOptions
+from lookalike.datasets.places import open_binary
 from lookalike.datasets.values import Cell
-from lookalike.errors import LookalikeError, SourceError, cause
+from lookalike.errors import SourceError, UsageError, cause
 from lookalike.images.formats import extension
 
 Row: TypeAlias = tuple[int, Sequence[Cell]]
@@ -28,6 +31,7 @@ MAX_COLUMNS = 2_000
 MAX_LINE = 4 * 1024**2
 HEADER_ROWS = 50  # the header is looked for this far down
 _DELIMITED, _JSON_LINES = (".csv", ".tsv", ".txt"), (".jsonl", ".ndjson")
+_DAMAGE = (ObjectError, OSError, EOFError, ValueError, KeyError, SyntaxError, zipfile.BadZipFile, zlib.error)
 TABLE_KINDS = "CSV, TSV and JSON Lines (gzipped too), Parquet and xlsx"
 
 
@@ -49,15 +53,15 @@ class Grid:
 
     def read_file(self) -> Iterator[Row]:
         kind = _kind(self.name)
-        with self._errors():
+        with self._errors(), open_binary(self.name) as file:
             if kind in _DELIMITED:
-                yield from self._delimited()
+                yield from self._delimited(self._lines(file))
             elif kind in _JSON_LINES:
-                yield from self._records(self._json_lines())
+                yield from self._records(self._json_lines(self._lines(file)))
             elif kind == ".parquet":
-                yield from self._records(enumerate(self._parquet(), 1))
+                yield from self._records(enumerate(_parquet_records(file), 1))
             else:
-                yield from self._workbook()
+                yield from self._workbook(file)
 
     def read_records(self, records: Any) -> Iterator[Row]:
         """From a pandas, Polars or Arrow table, or any iterable of mappings or of pictures."""
@@ -82,21 +86,20 @@ class Grid:
                 f"{self.name} is not {self._options.encoding or 'UTF-8'} text. Save it as UTF-8, or name its "
                 "encoding: --encoding cp1252 for Excel's Western CSV, --encoding utf-16 for its Unicode text"
             ) from None
-        except LookalikeError:
+        except UsageError:  # which is a ValueError
             raise
-        except (OSError, EOFError, ValueError, KeyError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
+        except _DAMAGE as error:
             raise SourceError(f"{self.name} cannot be read: {cause(error)}") from None
 
-    def _lines(self) -> Iterator[str]:
-        opener = gzip.open if extension(self.name) == ".gz" else open
-        with opener(self.name, "rt", encoding=self._options.encoding or "utf-8", newline="") as file:
+    def _lines(self, stored: IO[bytes]) -> Iterator[str]:
+        unpacked: Any = gzip.open(stored) if extension(self.name) == ".gz" else stored  # noqa: SIM115
+        with io.TextIOWrapper(unpacked, self._options.encoding or "utf-8", newline="") as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
                 if len(line) >= MAX_LINE:
                     raise SourceError(f"{self.name}, line {number}: over the limit of 4 MB a line")
                 yield line.lstrip("\ufeff")
 
-    def _delimited(self) -> Iterator[Row]:
-        lines = self._lines()
+    def _delimited(self, lines: Iterator[str]) -> Iterator[Row]:
         top = list(itertools.islice(lines, HEADER_ROWS))
 
         def fitness(delimiter: str) -> tuple[bool, int]:
@@ -119,11 +122,11 @@ class Grid:
         self.delimiter = max(",;\t|", key=fitness)
         return self._under_header(rows())
 
-    def _workbook(self) -> Iterator[Row]:
+    def _workbook(self, file: IO[bytes]) -> Iterator[Row]:
         import openpyxl
 
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions
-            book = openpyxl.load_workbook(self.name, read_only=True, data_only=True)
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         with closing(book):
             wanted = self._options.sheet
             sheets = [
@@ -172,8 +175,8 @@ class Grid:
         if len(self.header) > MAX_COLUMNS:
             raise SourceError(f"{self.name} is over the limit of {MAX_COLUMNS:,} columns")
 
-    def _json_lines(self) -> Iterator[tuple[int, Mapping[Any, Any]]]:
-        for number, line in enumerate(self._lines(), 1):
+    def _json_lines(self, lines: Iterator[str]) -> Iterator[tuple[int, Mapping[Any, Any]]]:
+        for number, line in enumerate(lines, 1):
             if not line.strip():
                 continue
             try:
@@ -184,12 +187,6 @@ class Grid:
             if not isinstance(record, dict):
                 raise SourceError(f"{self.name}, line {number}: not one JSON object")
             yield number, record
-
-    def _parquet(self) -> Iterator[Mapping[str, Any]]:
-        import pyarrow.parquet
-
-        with open(self.name, "rb") as file:
-            yield from arrow_records(pyarrow.parquet.ParquetFile(file).iter_batches(256))
 
     def _records(self, records: Iterable[tuple[int, Mapping[Any, Any]]]) -> Iterator[Row]:
         places: dict[str, int] = {}
@@ -215,6 +212,12 @@ class Grid:
         if isinstance(value, list | tuple):
             return [self._located(one) for one in value]
         return self._keep(value) if is_picture(value) else value
+
+
+def _parquet_records(file: IO[bytes]) -> Iterator[Mapping[str, Any]]:
+    import pyarrow.parquet
+
+    return arrow_records(pyarrow.parquet.ParquetFile(file).iter_batches(256))
 
 
 def arrow_records(batches: Iterable[Any]) -> Iterator[Mapping[str, Any]]:

@@ -1,6 +1,7 @@
 """A table, a folder or ready vectors as a dataset: pictures with labels, captions, splits and roles."""
 
 import os
+import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.datasets import comparisons, folders
+from lookalike.datasets import comparisons, folders, places, shards
 from lookalike.datasets.arrays import PLURALS
 from lookalike.datasets.cells import as_cell
 from lookalike.datasets.entries import Entry, Findings
@@ -21,7 +22,7 @@ from lookalike.datasets.options import TableOptions
 from lookalike.datasets.tables import read_table
 from lookalike.datasets.values import as_text
 from lookalike.errors import SourceError, cause, suggestion
-from lookalike.images.formats import extension
+from lookalike.images.formats import extension, is_object
 from lookalike.results import Skipped
 
 SPLITS = {
@@ -86,19 +87,21 @@ def read_dataset(source: Any, options: TableOptions, keep: Keep) -> Dataset:
             raise SourceError(f"a dataset is a path, records or a dict of arrays, not {type(source).__name__}")
         records = list(source) if isinstance(source, Iterator) else source  # they are read twice
         return _from_entries("records", _table_entries(records, options, findings, keep), findings, options)
-    path = os.path.abspath(os.path.expanduser(source))
-    if not os.path.exists(path):
-        raise SourceError(f"{source} does not exist")
-    if os.path.isdir(path):
-        return _from_entries(path, _folder_entries(os.path.realpath(path), findings), findings, options)
+    path = places.resolved(source) if is_object(os.fspath(source)) else os.path.abspath(os.path.expanduser(source))
+    if not (kind := places.kind_of(path)):
+        raise SourceError(f"{path if is_object(path) else source} does not exist")
+    if shards.holds_shards(path) if kind == "folder" else extension(path) == ".tar":
+        return _from_entries(path, _shard_entries(path, kind, options, findings), findings, options)
+    if kind == "folder":
+        return _from_entries(path, _folder_entries(places.resolved(path), findings), findings, options)
     if extension(path) == ".npz":
         try:
-            with np.load(path) as arrays:
+            with places.open_binary(path) as file, np.load(file) as arrays:
                 return _from_arrays(path, dict(arrays))
         except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
             raise SourceError(f"{path} is not an .npz of plain arrays: {cause(error)}") from None
     if not is_table_name(path):
-        raise SourceError(f"{source} is not a folder, an .npz or a table. Tables are {TABLE_KINDS}")
+        raise SourceError(f"{source} is not a folder, a .tar, an .npz or a table. Tables are {TABLE_KINDS}")
     return _from_entries(path, _table_entries(path, options, findings, keep), findings, options)
 
 
@@ -108,9 +111,17 @@ def _table_entries(table: Any, options: TableOptions, findings: Findings, keep: 
     return read_table(table, options, findings, keep, {})
 
 
+def _shard_entries(path: str, kind: str, options: TableOptions, findings: Findings) -> Iterator[Entry]:
+    found = shards.find(path, path, findings) if kind == "folder" else {path: places.current_stamp(path) or ""}
+    with tempfile.TemporaryDirectory(prefix="lookalike-") as folder:
+        yield from (
+            entry for entry, _ in shards.read_shards(path, found, shards.Listings(folder), options, findings, {})
+        )
+
+
 def _folder_entries(root: str, findings: Findings) -> Iterator[Entry]:
     """The first levels may be a split and a role, and the rest is the label."""
-    for entry in folders.walk(root, root, findings, (), leave_out=""):
+    for entry in (folders.entry(path, root) for files in folders.files(root, root, findings) for path, _ in files):
         steps, columns = entry.metadata.get("folder", "").split("/"), dict(entry.metadata)
         if steps[0].lower() in SPLITS:
             columns["split"] = steps.pop(0)

@@ -2,16 +2,18 @@
 
 import functools
 import os
+import posixpath
 import re
 from collections.abc import Sequence
 from urllib.parse import quote, urlsplit
 
+from lookalike.datasets import buckets
 from lookalike.datasets.values import Cell, as_list, as_text
 from lookalike.filters import fold
-from lookalike.images.formats import is_picture_name, is_url
+from lookalike.images.formats import STORES, is_object, is_picture_name, is_url, is_web
 
 _MAY_BE_A_LIST = re.compile(r"[\[,;|\s]")
-_BEFORE_NEXT_URL = re.compile(r"(?<![,;|\s])[,;|\s]++(?=https?://)", re.IGNORECASE)
+_BEFORE_NEXT_URL = re.compile(rf"(?<![,;|\s])[,;|\s]++(?=(?:https?|{'|'.join(STORES)})://)", re.IGNORECASE)
 
 
 def split_pictures(cell: Cell) -> list[str]:
@@ -37,7 +39,7 @@ def fill_template(template: Sequence[str | int], cells: Sequence[Cell]) -> list[
             return []
         else:
             text = as_text(cells[part])
-            filled += quote(text, errors="replace") if is_url(filled) else text
+            filled += quote(text, errors="replace") if is_web(filled) else text
     return [filled]
 
 
@@ -50,11 +52,18 @@ class Locator:
 
     def __call__(self, written: str) -> str:
         if is_url(written):
-            return written
+            return buckets.normal(written) if is_object(written) else written
         if written.startswith("file://"):
             from urllib.request import url2pathname
 
             written = url2pathname(urlsplit(written).path)
+        if is_web(self._root):
+            return f"{self._root}/{quote(written.lstrip('/'), errors='replace')}"
+        if is_object(self._root) and not os.path.isabs(written):
+            protocol, _, rest = self._root.partition("://")
+            bucket, _, folder = rest.partition("/")
+            key = posixpath.normpath(posixpath.join("/", folder, written.replace("\\", "/")))
+            return f"{protocol}://{bucket}{key}"
         path = os.path.normpath(os.path.join(self._root, written))
         if os.path.lexists(path):
             return path

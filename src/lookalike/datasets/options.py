@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, TypedDict
 
+from lookalike.datasets.places import resolved
 from lookalike.errors import UsageError, suggestion
 
 DECIMALS = ("point", "comma")
@@ -53,7 +54,7 @@ def given_options(arguments: TableArguments) -> dict[str, Any]:
     for name in given.keys() & {"path_column", "list_column"}:
         given[name] = list(filter(None, [given[name]] if isinstance(given[name], str) else given[name]))
     if given.get("root"):
-        given["root"] = os.path.realpath(os.path.expanduser(given["root"]))
+        given["root"] = resolved(given["root"])
     for name, allowed in (("decimal", DECIMALS), ("date_order", DATE_ORDERS)):
         if given.get(name) and given[name] not in allowed:
             raise UsageError(f"{name} is {' or '.join(allowed)}, not {given[name]!r}")

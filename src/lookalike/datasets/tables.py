@@ -36,34 +36,39 @@ def read_table(
     earlier: Mapping[str, Column],
     is_delta: bool = False,
     beside_vectors: str | None = None,
+    *,
+    name: str = "records",
+    locate: Callable[[str], str] | None = None,
 ) -> Iterator[Entry]:
     """Entries from a file's path or from records. A fault in the file is raised before the first entry.
 
     `earlier` are the columns that the source had: their spelling stays, and a delta must fit their types.
     `beside_vectors` names the file of ready vectors whose records these are. They need no picture.
+    `name` is what messages call other records, and `locate` turns a cell into a location.
     """
-    grid = Grid(table if isinstance(table, str) else beside_vectors or "records", options, keep)
+    are_vectors = bool(beside_vectors)
+    grid = Grid(table if isinstance(table, str) else beside_vectors or name, options, keep)
     root = options.root or (os.path.dirname(table) if isinstance(table, str) else os.getcwd())
     with tempfile.TemporaryFile() as spool:
         rows = grid.read_file() if isinstance(table, str) else grid.read_records(table)
-        filled = (row for row in rows if beside_vectors or row[1].count("") < len(row[1]))
+        filled = (row for row in rows if are_vectors or row[1].count("") < len(row[1]))
         while chunk := list(itertools.islice(filled, _CHUNK)):
             pickle.dump(chunk, spool)
         if not grid.header:
             return
-        layout = Layout.of(grid.name, grid.header, options, needs_pictures=not beside_vectors)
+        layout = Layout.of(grid.name, grid.header, options, needs_pictures=not are_vectors)
         spelling = {plain(name): name for name in earlier}
         names = {place: spelling.get(plain(grid.header[place]), grid.header[place]) for place in layout.metadata}
         types = _settle_types(
-            grid, layout, spool, options, bool(beside_vectors), {n: earlier.get(name) for n, name in names.items()}
+            grid, layout, spool, options, are_vectors, {n: earlier.get(name) for n, name in names.items()}
         )
-        for place, name in names.items():
-            findings.columns[name] = _fit(grid.name, name, types[place], earlier.get(name), is_delta)
+        for place, column in names.items():
+            findings.columns[column] = _fit(grid.name, column, types[place], earlier.get(column), is_delta)
         readers = [
             (place, name, functools.lru_cache(_REMEMBERED // len(names))(converter(findings.columns[name])))
             for place, name in names.items()
         ]
-        yield from _entries(grid, layout, spool, readers, Locator(root), findings, bool(beside_vectors))
+        yield from _entries(grid, layout, spool, readers, locate or Locator(root), findings, are_vectors)
 
 
 def _chunks(spool: IO[bytes], width: int) -> Iterator[list[Row]]:
@@ -140,7 +145,7 @@ def _entries(
     layout: Layout,
     spool: IO[bytes],
     readers: Sequence[tuple[int, str, Callable[[Cell], Any]]],
-    locate: Locator,
+    locate: Callable[[str], str],
     findings: Findings,
     are_vectors: bool,
 ) -> Iterator[Entry]:

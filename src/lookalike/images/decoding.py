@@ -53,14 +53,18 @@ class Decoded:
     facts: dict[str, Any]  # the full upright size, and what EXIF says
 
 
+def check_file_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise PictureError(f"over the limit of {MAX_FILE_BYTES // 1024**3} GB a file")
+
+
 def open_file(path: str | os.PathLike[str]) -> IO[bytes]:
     """Open a regular file. A pipe or a device with a picture's name would hang the run."""
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
             raise PictureError("not a regular file")
-        if status.st_size > MAX_FILE_BYTES:
-            raise PictureError(f"over the limit of {MAX_FILE_BYTES // 1024**3} GB a file")
+        check_file_size(status.st_size)
         return open(path, "rb")
     except FileNotFoundError:
         raise PictureError("not found") from None

@@ -1,4 +1,4 @@
-"""Which files are pictures, going by their names."""
+"""Which files are pictures and where they are, going by their names."""
 
 import functools
 import importlib.util
@@ -11,6 +11,9 @@ RAW_EXTENSIONS = frozenset(
     ".arw .cr2 .cr3 .dng .nef .nrw .orf .pef .raf .rw2 .srw".split()  # noqa: SIM905
 )
 RAW_ADVICE = "RAW files need the extra `raw`: pip install rawpy"
+# The only protocols that reach fsspec, with the package that each needs.
+STORES = {"s3": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
+_STORE_STARTS = tuple(f"{protocol}://" for protocol in STORES)
 
 
 def extension(name: str) -> str:
@@ -27,5 +30,14 @@ def is_picture_name(name: str) -> bool:
     return extension(name) in EXTENSIONS or extension(name) in RAW_EXTENSIONS
 
 
-def is_url(location: str) -> bool:
+def is_web(location: str) -> bool:
     return location[:8].lower().startswith(("http://", "https://"))
+
+
+def is_object(location: str) -> bool:
+    return location[:8].lower().startswith(_STORE_STARTS)
+
+
+def is_url(location: str) -> bool:
+    """Whether it is on the web or in an object store, and so not a path."""
+    return is_web(location) or is_object(location)

@@ -1,26 +1,30 @@
 """Where a collection's items come from."""
 
 import json
-import os
+import shutil
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
+from lookalike.datasets.places import resolved
 from lookalike.errors import CollectionError, suggestion
 from lookalike.filters import Column, fold
 from lookalike.store.database import Database, to_blob, to_json, to_text
+from lookalike.store.items import remove_items
 
 
 @dataclass
 class Source:
     id: int
     name: str  # the user's, else the location
-    kind: str  # folder, table, files (pictures named one by one), records (from Python) or vectors
+    kind: str  # folder, table, files (pictures named one by one), records (from Python), shards or vectors
     location: str | None
     options: dict[str, Any] = field(default_factory=dict)
     columns: dict[str, Column] = field(default_factory=dict)
     drives: list[str] = field(default_factory=list)
     appended_to: str | None = None  # the stamp of the table's file when a delta came on top of it
     fingerprint: str | None = None  # of the model that the user named for a file of ready vectors
+    shards: list[str] | None = None  # those that were named one by one; None for all in the folder
 
 
 def read_sources(db: Database) -> list[Source]:
@@ -43,11 +47,24 @@ def find_source(db: Database, name: str) -> Source:
     """By its name, or by its location as spelt from the current folder."""
     sources = read_sources(db)
     by_name = (source for source in sources if source.name == name)
-    by_place = (source for source in sources if source.location == os.path.realpath(name))
+    by_place = (source for source in sources if source.location == resolved(name))
     if source := next(by_name, None) or next(by_place, None):
         return source
     names = [source.name for source in sources]
     raise CollectionError(f"there is no source {name!r}; `lookalike info` lists them.{suggestion(name, names)}")
+
+
+def listings_folder(db: Database, source: int) -> Path:
+    """Where the contents of a source's shards are noted. They can always be listed again."""
+    return Path(db.folder, "shards", str(source))
+
+
+def drop_source(db: Database, source: int) -> int:
+    """With its items. Returns how many those were."""
+    removed = remove_items(db, "source = ?", (source,))
+    db.execute("DELETE FROM sources WHERE id = ?", (source,))
+    shutil.rmtree(listings_folder(db, source), ignore_errors=True)
+    return removed
 
 
 def merged_columns(sources: list[Source]) -> dict[str, Column]:

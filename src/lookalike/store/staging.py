@@ -2,12 +2,14 @@
 
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lookalike.datasets.entries import Entry
+from lookalike.datasets.tars import MEMBER_MARK
 from lookalike.store import items
-from lookalike.store.database import Database, range_under, to_blob, to_json, to_text
+from lookalike.store.database import Database, to_blob, to_json, to_text
+from lookalike.store.sources import drop_source
 from lookalike.store.spaces import ready_digest
 
 _TABLES = """
@@ -30,11 +32,14 @@ CREATE TEMP TABLE outcomes (number INTEGER PRIMARY KEY, outcome TEXT);  -- none 
 _SAME = """(items.id, items.source, items.location, items.box)
     = (listed.id, listed.source, listed.location, listed.box)"""
 _PAGE = 1000
-URL_STAMP = "url"  # only a request tells whether a URL's picture changed
+URL_STAMP = "url"  # only a request tells whether the picture at a URL, or an unlisted object, changed
 
 
 class Task(NamedTuple):
-    """A picture to read. The key, digest and stamp are its item's, if it has one."""
+    """A picture to read. The key, digest and stamp are its item's, if it has one.
+
+    A shard's member has the stamp of today's listing instead, which says where it lies.
+    """
 
     number: int
     location: str
@@ -75,8 +80,7 @@ class Staging:
             f"UPDATE OR IGNORE items SET source = ?1 WHERE source = ?2 AND (?3 OR {listed})", (source, other, all_of_it)
         )
         if all_of_it:
-            items.remove_items(self._db, "source = ?", (other,))
-            self._db.execute("DELETE FROM sources WHERE id = ?", (other,))
+            drop_source(self._db, other)
 
     def update_metadata(self, source: int, only_columns: Iterable[str] | None) -> None:
         """Give stored items their rows' values. A delta changes only the columns that it has."""
@@ -101,14 +105,13 @@ class Staging:
             (source, blank),
         )
 
-    def find_missing(self, source: int, under: str | None) -> None:
-        low, high = range_under(under) if under else (b"", b"\xff")
+    def find_missing(self, source: int, was_scanned: Callable[[str], bool]) -> None:
+        self._db.connection.create_function("was_scanned", 1, lambda location: was_scanned(to_text(location)))
         self._db.execute(
             f"""INSERT OR IGNORE INTO missing (key, source, id, location, box, digest)
             SELECT key, source, id, location, box, digest FROM items
-            WHERE source = ? AND location BETWEEN ? AND ?
-            AND NOT EXISTS (SELECT 1 FROM listed WHERE {_SAME})""",
-            (source, low, high),
+            WHERE source = ? AND iif(EXISTS (SELECT 1 FROM listed WHERE {_SAME}), false, was_scanned(location))""",
+            (source,),
         )
 
     def missing_locations(self, source: int) -> Iterator[tuple[int, str]]:
@@ -221,7 +224,8 @@ def pages(db: Database, statement: str, value: Any) -> Iterator[Any]:
 
 
 _TASKS = f"""
-SELECT number, listed.location, listed.box, key, digest, items.stamp, listed.source, row
+SELECT number, listed.location, listed.box, key, digest,
+    iif(listed.stamp GLOB '{MEMBER_MARK}*', listed.stamp, items.stamp), listed.source, row
 FROM listed LEFT JOIN items ON {_SAME}
 WHERE number > ?1 AND listed.source NOT IN (SELECT id FROM sources WHERE kind = 'vectors')
 AND (key IS NULL OR iif(listed.stamp = '{URL_STAMP}', ?2, listed.stamp IS NOT items.stamp))

@@ -14,11 +14,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from lookalike.datasets.contents import read_content
+from lookalike.datasets.tars import is_apart
 from lookalike.encoders.protocol import Vectors
 from lookalike.errors import PictureError
 from lookalike.images.boxes import Box
 from lookalike.images.decoding import decode, read_picture
-from lookalike.images.formats import is_url
 from lookalike.matching import copies
 from lookalike.matching.copies import Kind, Verdict
 from lookalike.matching.looks import SIDE, SIGNATURE_WIDTH, Array, Look, small_pixels
@@ -51,7 +51,7 @@ class Checker:
     """Each picture's look is made once, and waits in a temporary file for the pairs that need it."""
 
     def __init__(self, db: Database, thumbnail: Callable[[Picture], bytes | None]) -> None:
-        """`thumbnail` stands in for a picture at a URL."""
+        """`thumbnail` stands in for a picture at a URL or in a shard."""
         self._db, self._thumbnail = db, thumbnail
         self._pixels = lru_cache(_KEPT_PIXELS)(self._decode)
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115  (until `close`)
@@ -146,7 +146,7 @@ class Checker:
 
     def _decode(self, picture: Picture) -> Array:
         try:
-            if is_url(picture.path):
+            if is_apart(picture.path):
                 return small_pixels(read_picture(self._thumbnail(picture) or b"").image)
             with (content := read_content(picture.path)).file as file:
                 if content.digest != picture.digest:

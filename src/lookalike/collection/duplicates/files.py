@@ -8,8 +8,9 @@ from typing import Any
 
 from lookalike.collection.duplicates.checking import Picture
 from lookalike.datasets.contents import read_content, stamp_of
+from lookalike.datasets.tars import is_apart
 from lookalike.errors import PictureError
-from lookalike.images.formats import extension, is_url
+from lookalike.images.formats import extension, is_object
 from lookalike.results import Skipped
 from lookalike.store import items
 from lookalike.store.database import Database, to_text
@@ -23,7 +24,7 @@ _LIBRARIES = (".photoslibrary", ".photolibrary", ".migratedphotolibrary", ".apli
 class File:
     path: str
     digest: bytes
-    size: int  # in bytes; 0 at a URL
+    size: int  # in bytes; 0 at a URL or in a shard
     modified: float
     facts: dict[str, Any]
     keys: list[int] = field(default_factory=list)
@@ -44,7 +45,7 @@ def distinct_pictures(db: Database) -> tuple[list[Picture], list[int]]:
     ).fetchall()
     pictures = [Picture(digest, items.path_of(db, to_text(location))) for digest, location, *_ in rows]
     for place, picture in enumerate(pictures):
-        if not is_url(picture.path) and not os.path.exists(picture.path):  # another file may have the same bytes
+        if not os.path.exists(picture.path):  # another file may have the same bytes
             others = (items.path_of(db, to_text(one)) for (one,) in db.execute(_LOCATIONS, (picture.digest,)))
             pictures[place] = picture._replace(path=next(filter(os.path.exists, others), picture.path))
     return pictures, [row[2] for row in rows]
@@ -79,7 +80,7 @@ class Files:
         ).fetchall():
             path = items.path_of(db, to_text(location))
             try:
-                status = None if is_url(path) else _status(path, stamp, digest)
+                status = None if is_apart(path) else _status(path, stamp, digest)
             except PictureError as error:
                 self.skipped.append(Skipped(path, str(error)))
                 continue
@@ -99,7 +100,9 @@ class Files:
         return files.values()
 
     def _holder(self, path: str, location: str, source: int) -> str | None:
-        if self._kinds.get(source) not in ("folder", "files") or is_url(path) or location.startswith(KEPT_PICTURES):
+        if self._kinds.get(source) == "shards" or is_object(path):
+            return "shards and objects are never changed"
+        if self._kinds.get(source) not in ("folder", "files") or location.startswith(KEPT_PICTURES):
             return "a table names it"
         return "a photo library owns it" if _is_in_library(os.path.dirname(os.path.realpath(path))) else None
 
