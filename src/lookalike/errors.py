@@ -1,7 +1,20 @@
 """Errors that a user can act on. Each message names the thing, the cause and the way out."""
 
 import difflib
+import errno
 from collections.abc import Iterable
+
+_REMEDIES = {
+    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT], "Make room on its disk, and run the command again"),
+    errno.EFBIG: "Its disk or your account limits a file's size: name a place without that limit",
+    **dict.fromkeys(
+        [errno.EACCES, errno.EPERM],
+        "Check its permissions and its folder's, and that no other program holds it; or name another place",
+    ),
+    errno.EROFS: "Name a place that can be written",
+    errno.ENOENT: "Check the name, and that its folder exists",
+    errno.EIO: "Check that its drive is connected and sound, and run the command again",
+}
 
 
 class LookalikeError(Exception):
@@ -48,6 +61,15 @@ def cause(error: BaseException) -> str:
     """Another library's error as one line."""
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
     return text.splitlines()[0]
+
+
+def remedy(error: OSError) -> str:
+    return _REMEDIES.get(error.errno or 0, "")
+
+
+def disk_failure(error: OSError, place: object) -> str:
+    """The file, the cause and the way out. `place` stands in where the error names no file."""
+    return f"{error.filename or place}: {cause(error)}. {remedy(error)}".removesuffix(". ")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

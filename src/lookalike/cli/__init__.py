@@ -23,7 +23,7 @@ from lookalike.cli import (
 )
 from lookalike.cli.options import remember_collection
 from lookalike.cli.output import Notices, tell
-from lookalike.errors import LookalikeError, UsageError, cause
+from lookalike.errors import LookalikeError, UsageError, disk_failure
 
 
 class _Commands(click.Group):
@@ -35,11 +35,14 @@ class _Commands(click.Group):
             context.exit(2 if isinstance(error, UsageError) else 1)
         except BrokenPipeError:
             raise  # click ends quietly
-        except (OSError, MemoryError) as error:
-            tell(f"Error: {getattr(error, 'filename', None) or context.invoked_subcommand}: {cause(error)}")
+        except OSError as error:
+            tell(f"Error: {disk_failure(error, context.invoked_subcommand)}")
+            context.exit(1)
+        except MemoryError:
+            tell("Error: out of memory. Close other programs, or set LOOKALIKE_THREADS=1, and run the command again")
             context.exit(1)
         except KeyboardInterrupt:
-            resumes = context.invoked_subcommand in ("index", "reindex", "tune", "duplicates")
+            resumes = context.invoked_subcommand in ("index", "reindex", "embed", "evaluate", "tune", "duplicates")
             tell("Stopped. The work so far is kept: run the command again to go on." if resumes else "Stopped.")
             context.exit(130)
 

@@ -1,5 +1,4 @@
 from collections import Counter
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -59,7 +58,7 @@ def command(
     if table:
         found.save_csv(table)
     if page:
-        Path(page).write_text(found.html(), encoding="utf-8")
+        found.save_html(page)
         tell(f"Report: {page}")
     if not as_json:
         print_skipped(found.skipped)

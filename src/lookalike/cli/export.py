@@ -14,9 +14,9 @@ from lookalike.sheets import printable
 def command(out: str, as_json: bool) -> None:
     """Write the collection's vectors and metadata to a file that `index` reads."""
     if extension(out) == ".csv":
-        table = options.open_collection().marks_table()
-        with open(out, "x", encoding="utf-8-sig", newline="") as file:  # it may be a catalogue of that name
-            file.write(table)
+        from lookalike.collection.exports import save_table
+
+        save_table(out, options.open_collection().marks_table(), may_replace=False)
         return print_json({"out": out}) if as_json else click.echo(printable(f"Wrote the marks to {out}"))
     written = options.open_collection().export(out)
     if as_json:

@@ -3,18 +3,19 @@
 import itertools
 import json
 import os
-import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 
+from lookalike.encoders.durable import whole_file, write_whole
 from lookalike.encoders.heads import Heads
-from lookalike.errors import LookalikeError, UsageError, cause
+from lookalike.errors import LookalikeError, UsageError, disk_failure
 from lookalike.indexes.local import View
 from lookalike.store import items, spaces
 from lookalike.store.database import Database, to_json, to_text
@@ -33,12 +34,21 @@ def check_name(out: str | os.PathLike[str]) -> Path:
 def export(db: Database, view: View, target: Path) -> int:
     """Within a transaction. An old file stays until the new one is whole. Returns how many rows there are."""
     try:
-        with tempfile.TemporaryDirectory(prefix=".lookalike-", dir=target.parent) as folder:
-            (_write_npz if target.suffix.lower() == ".npz" else _write_parquet)(db, view, Path(folder, "whole"))
-            Path(folder, "whole").replace(target)
+        with whole_file(target) as file:
+            (_write_npz if target.suffix.lower() == ".npz" else _write_parquet)(db, view, file)
     except OSError as error:
-        raise LookalikeError(f"cannot write {target}: {cause(error)}") from None
+        raise LookalikeError(f"cannot write {disk_failure(error, target)}") from None
     return items.count_items(db)
+
+
+def save_table(path: str | os.PathLike[str], table: str, may_replace: bool) -> None:
+    """Write CSV text. A file of that name may be a catalogue, so at most one with the same header is replaced."""
+    content = table.encode("utf-8-sig", "backslashreplace")  # Excel needs the mark to read UTF-8
+    own = content.splitlines()[0] if may_replace else content
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        if (start := file.read(len(own) + (not may_replace))) and start != own:
+            raise LookalikeError(f"{path} is another table, so it is left as it is. Choose another name")
+    write_whole(path, content)
 
 
 def _scalars(view: View) -> dict[str, str]:
@@ -62,16 +72,9 @@ def _column_kinds(db: Database) -> dict[str, tuple[str, bool]]:
     size, kinds = items.count_items(db), {}
     for name, found, number in rows:
         types = set(found.split(","))
-        kind = (
-            "array"
-            if "array" in types
-            else types.pop()
-            if len(types) == 1
-            else "real"
-            if types == {"integer", "real"}
-            else "text"
-        )
-        kinds[name] = kind, number == size
+        if len(types) > 1:
+            types = {"array" if "array" in types else "real" if types == {"integer", "real"} else "text"}
+        kinds[name] = types.pop(), number == size
     return kinds
 
 
@@ -86,10 +89,10 @@ def _free(name: str) -> str:
     return f"{name}_" if name in (*_OWN, "vector", "id", "path") else name
 
 
-def _write_npz(db: Database, view: View, path: Path) -> None:
+def _write_npz(db: Database, view: View, out: IO[bytes]) -> None:
     """An array has no empty cells: numbers get NaN, and the rest becomes text, with lists as JSON."""
     rows = items.count_items(db)
-    with zipfile.ZipFile(path, "w") as archive:
+    with zipfile.ZipFile(out, "w") as archive:
 
         def write(name: str, kind: str, shape: tuple[int, ...], pieces: Iterable[Any]) -> None:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
@@ -120,7 +123,7 @@ def _write_npz(db: Database, view: View, path: Path) -> None:
             write(name, f"<U{len(text) or 1}", (), [[text]])
 
 
-def _write_parquet(db: Database, view: View, path: Path) -> None:
+def _write_parquet(db: Database, view: View, out: IO[bytes]) -> None:
     import pyarrow as pa
     import pyarrow.parquet
 
@@ -135,7 +138,7 @@ def _write_parquet(db: Database, view: View, path: Path) -> None:
     own = [(name, pa.string()) for name in ("id", "path", "boxes")]
     fields = [*own, *((_free(name), types.get(kind, pa.string())) for name, kind in kinds.items())]
     schema = pa.schema([*fields, ("vector", pa.list_(pa.float32(), view.dimensions))], metadata=_scalars(view))
-    with path.open("wb") as file, pyarrow.parquet.ParquetWriter(file, schema, use_dictionary=False) as writer:
+    with pyarrow.parquet.ParquetWriter(out, schema, use_dictionary=False) as writer:
         for keys, vectors in spaces.read_vectors(db, view.space):
             found = items.read_items(db, keys)
             rows = [found[key] for key in keys]

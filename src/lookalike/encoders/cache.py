@@ -1,15 +1,19 @@
 """The folder of things derived from models, shared by all processes of a user."""
 
+import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 
-from lookalike.errors import ModelError, cause
+from lookalike.encoders import durable
+from lookalike.errors import LookalikeError, ModelError, disk_failure
 from lookalike.progress import log
+
+_SEALS = "seals.json"
 
 
 def cache_folder() -> Path:
@@ -35,29 +39,56 @@ def exclusively(path: Path) -> Iterator[None]:
             lock.release()
     except OSError as error:
         raise ModelError(
-            f"cannot prepare the model in {error.filename or path.parent}: {cause(error)}. "
+            f"cannot prepare the model in {disk_failure(error, path.parent)}. "
             "LOOKALIKE_CACHE and HF_HOME name other folders for it"
         ) from None
 
 
-def cached(name: str, build: Callable[[Path], None]) -> Path:
-    """A folder that `build` fills once. It appears whole or not at all."""
+def cached(name: str, build: Callable[[Path], None], thoroughly: bool = False) -> Path:
+    """A folder that `build` fills once, and again if it is damaged. It appears whole or not at all.
+
+    A file that has not been touched since it was sealed is trusted, unless it is checked `thoroughly`.
+    """
     folder = cache_folder() / name
-    if folder.is_dir():
+    if _is_intact(folder, thoroughly):
         return folder
     with exclusively(folder):
-        if not folder.is_dir():
+        if not _is_intact(folder, thoroughly):
             partial = Path(f"{folder}.partial")
-            partial.mkdir(exist_ok=True)
+            for remains in (folder, partial):
+                with suppress(FileNotFoundError):
+                    shutil.rmtree(remains)
+            partial.mkdir()
             try:
                 build(partial)
-                for path in partial.iterdir():
-                    with path.open("r+b") as file:
-                        os.fsync(file.fileno())
+                _seal(partial)
                 partial.rename(folder)
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
     return folder
+
+
+def _seal(folder: Path) -> None:
+    seals = {}
+    for path in folder.iterdir():
+        with path.open("r+b") as file:
+            durable.flush(file)
+        seals[path.name] = [durable.stamp(path), durable.checksum(path)]
+    durable.write_whole(folder / _SEALS, json.dumps(seals).encode())
+
+
+def _is_intact(folder: Path, thoroughly: bool) -> bool:
+    with suppress(OSError, ValueError, TypeError, AttributeError):
+        seals, now = json.loads((folder / _SEALS).read_bytes()), {}
+        for name, (stamp, checksum) in seals.items():
+            now[name] = [durable.stamp(folder / name), checksum]
+            if (thoroughly or now[name][0] != stamp) and durable.checksum(folder / name) != checksum:
+                return False
+        if now != seals:  # a copy of a sound cache, which need not be read through again
+            with suppress(OSError, LookalikeError):
+                durable.write_whole(folder / _SEALS, json.dumps(now).encode())
+        return True
+    return False
 
 
 def forget(fingerprint: str) -> None:

@@ -4,14 +4,16 @@ import hashlib
 import json
 import os
 import re
-from contextlib import suppress
+import zlib
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from lookalike.encoders import durable
 from lookalike.encoders.architectures import read_config
 from lookalike.encoders.cache import cache_folder, exclusively
 from lookalike.encoders.choices import HUB_NAMES
-from lookalike.errors import ModelError, suggestion
+from lookalike.errors import LookalikeError, ModelError, suggestion
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ def weight_files(folder: Path) -> list[Path]:
 
 def find_checkpoint(name: str, revision: str | None) -> Checkpoint:
     """Download the model if need be. Later calls read one small record, and not even the hub's client."""
+    if os.path.isabs(name) and not os.path.isdir(name):
+        raise ModelError(
+            f"{name} is not a model's folder. If it has moved, give its new place to `lookalike reindex --model`; "
+            "a tuned model that builds on it names it in tuned.json"
+        )
     if name not in HUB_NAMES and not os.path.isdir(name) and not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
         raise ModelError(
             f"{name} is not a model's folder, a hub name such as {HUB_NAMES['dinov2']}, "
@@ -38,24 +45,34 @@ def find_checkpoint(name: str, revision: str | None) -> Checkpoint:
     record = _record(name, revision)
     if known := _recall(record):
         return known
-    with exclusively(record):
+    with ExitStack() as stack:
+        with suppress(ModelError):  # a read-only cache may still hold all that is needed
+            stack.enter_context(exclusively(record))
         return _recall(record) or _examine(name, revision)
 
 
 def _record(name: str, revision: str | None) -> Path:
-    key = hashlib.sha256(os.fsencode(f"{name}@{revision}")).hexdigest()[:24]
+    key = hashlib.sha256(os.fsencode(f"{name}@{revision}")).hexdigest()[:32]
     return cache_folder() / "checkpoints" / f"{key}.json"
 
 
+def _files(folder: Path) -> list[Path]:
+    """All that a model is read from."""
+    return [*weight_files(folder), *sorted([*folder.glob("*.json"), *folder.glob("*.model")])]
+
+
 def _stamps(folder: Path) -> dict[str, list[int]]:
-    files = {path.name: path.stat() for path in [folder / "config.json", *weight_files(folder)]}
-    return {name: [status.st_size, status.st_mtime_ns] for name, status in files.items()}
+    return {path.name: durable.stamp(path) for path in _files(folder)}
+
+
+def _check(known: object) -> int:
+    return zlib.crc32(json.dumps(known).encode())
 
 
 def _recall(record: Path) -> Checkpoint | None:
-    with suppress(OSError, ValueError):  # a record that is absent or half-written is made again
-        known = json.loads(record.read_bytes())
-        if known["stamps"] == _stamps(Path(known["folder"])):
+    with suppress(OSError, ValueError, TypeError):  # a record that is absent or damaged is made again
+        known, check = json.loads(record.read_bytes())
+        if check == _check(known) and known["stamps"] == _stamps(Path(known["folder"])):
             return Checkpoint(Path(known["folder"]), known["digest"], known["revision"])
     return None
 
@@ -64,20 +81,31 @@ def _examine(name: str, asked_revision: str | None) -> Checkpoint:
     if os.path.isabs(name):
         folder, revision = Path(name), None
     else:
-        from lookalike.encoders.hub import snapshot
+        from lookalike.encoders import hub
 
-        folder = snapshot(HUB_NAMES.get(name, name), asked_revision)
+        folder = hub.snapshot(HUB_NAMES.get(name, name), asked_revision)
         revision = folder.name
     read_config(folder)
     if not weight_files(folder):
         raise ModelError(
             f"{name} has no model.safetensors. Load it with transformers and call save_pretrained to get one"
         )
-    stamps, digest = _stamps(folder), hashlib.sha256()
-    for path in weight_files(folder):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    known = {"folder": str(folder), "digest": digest.hexdigest(), "revision": revision, "stamps": stamps}
+    stamps, hashes = _stamps(folder), {path: _sha256(path) for path in _files(folder)}
+    if revision and (damaged := [path for path, found in hashes.items() if hub.is_damaged(path, found)]):
+        for path in damaged:
+            hub.download_again(HUB_NAMES.get(name, name), path)
+            hashes[path] = _sha256(path)
+            if hub.is_damaged(path, hashes[path]):
+                raise ModelError(f"{path} arrives damaged. Set HF_ENDPOINT to another mirror, or give --model a folder")
+        stamps = _stamps(folder)
+    digest = hashlib.sha256(b"".join(hashes[path] for path in weight_files(folder))).hexdigest()
+    known = {"folder": str(folder), "digest": digest, "revision": revision, "stamps": stamps}
     for alias in {asked_revision, revision}:
-        _record(name, alias).write_text(json.dumps(known))
-    return Checkpoint(folder, digest.hexdigest(), revision)
+        with suppress(OSError, LookalikeError):  # the record only saves time
+            durable.write_whole(_record(name, alias), json.dumps([known, _check(known)]).encode())
+    return Checkpoint(folder, digest, revision)
+
+
+def _sha256(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

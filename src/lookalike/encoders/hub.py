@@ -1,5 +1,10 @@
 """Getting a publisher's files from Hugging Face, or from the mirror in HF_ENDPOINT."""
 
+import errno
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +16,7 @@ from tqdm import tqdm
 
 from lookalike.encoders.architectures import FAMILIES, read_config
 from lookalike.encoders.texts import TOKENIZER_FILES
-from lookalike.errors import ModelError, cause
+from lookalike.errors import ModelError, cause, disk_failure
 from lookalike.progress import bar_settings, log
 
 _WEIGHTS = ["model.safetensors", "model-*-of-*.safetensors"]
@@ -31,11 +36,37 @@ class _Bar(tqdm):  # type: ignore[type-arg]
 
 def snapshot(name: str, revision: str | None) -> Path:
     """The model's folder in the hub's own cache. The network is used only if files are missing there."""
-    try:
+    with _explained(name, name):
         config = huggingface_hub.try_to_load_from_cache(name, "config.json", revision=revision)
-        if isinstance(config, str) and _is_complete(Path(config).parent):
-            return Path(config).parent
+        if isinstance(config, str):
+            if is_damaged(path := Path(config), hashlib.sha256(path.read_bytes()).digest()):
+                download_again(name, path)
+            if _is_complete(path.parent):
+                return path.parent
         return _download(name, revision)
+
+
+def is_damaged(path: Path, sha256: bytes) -> bool:
+    """The hub's cache links each file to one named by its hash: SHA-256 for a large one, else git's own."""
+    blob = path.readlink().name if path.is_symlink() else ""
+    if re.fullmatch("[0-9a-f]{40}", blob):
+        content = path.read_bytes()
+        return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest() != blob
+    return bool(re.fullmatch("[0-9a-f]{64}", blob)) and sha256.hex() != blob
+
+
+def download_again(name: str, path: Path) -> None:
+    log.warning("%s is damaged, so it is downloaded again", path)
+    with _explained(name, f"the damaged {path} again"):
+        huggingface_hub.hf_hub_download(
+            name, path.name, revision=path.parent.name, force_download=True, tqdm_class=_Bar
+        )
+
+
+@contextmanager
+def _explained(name: str, what: str) -> Iterator[None]:
+    try:
+        yield
     except ModelError:
         raise
     except RepositoryNotFoundError:
@@ -43,8 +74,12 @@ def snapshot(name: str, revision: str | None) -> Path:
             f"{name} is neither a folder here nor a model at {constants.ENDPOINT} (a private one needs HF_TOKEN)"
         ) from None
     except Exception as error:  # the hub's client passes on the errors of whichever transport it uses
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
+            raise ModelError(
+                f"cannot download {what} to {disk_failure(error, constants.HF_HUB_CACHE)}. HF_HOME names another folder"
+            ) from None
         raise ModelError(
-            f"cannot download {name} from {constants.ENDPOINT}: {cause(error).rstrip('.')}. "
+            f"cannot download {what} from {constants.ENDPOINT}: {cause(error).rstrip('.')}. "
             "Run the command again, set HF_ENDPOINT to a mirror, or give --model a folder"
         ) from None
 

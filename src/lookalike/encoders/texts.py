@@ -21,7 +21,7 @@ class Tokenizer:
         try:
             self._encode, self._pad = _json(path) if path.suffix == ".json" else _sentencepiece(path)
         except Exception as error:  # tokenizers raises the bare class
-            raise ModelError(f"{path} cannot be read: {cause(error)}") from None
+            raise ModelError(f"{path} cannot be read: {cause(error)}. Get that file again") from None
         self._length = length
         self._first_cut = threading.Lock()  # taken once, so that bulk jobs give one notice
 

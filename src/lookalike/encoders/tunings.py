@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lookalike.encoders.choices import ModelChoice
+from lookalike.encoders.durable import write_whole as write_whole
 from lookalike.encoders.heads import Head, Heads, Layer
 from lookalike.encoders.protocol import Vectors
 from lookalike.encoders.words import Vocabulary, WordTower
@@ -45,6 +45,7 @@ def is_tuned(folder: str | os.PathLike[str]) -> bool:
 
 def write_tuning(tuning: Tuning, folder: Path) -> None:
     """A kill at any moment leaves the folder's old model or the new one."""
+    from filelock import FileLock
     from safetensors.numpy import save
 
     heads: dict[str, Head] = {one.name: getattr(tuning.heads, one.name) for one in fields(Heads)}
@@ -65,24 +66,11 @@ def write_tuning(tuning: Tuning, folder: Path) -> None:
         "summary": tuning.summary,
     }
     folder.mkdir(parents=True, exist_ok=True)
-    stale = set(folder.glob(_tensor_file(None))) - {folder / _tensor_file(content)}
-    write_whole(folder / _tensor_file(content), content)
-    write_whole(folder / RECORD, json.dumps(record, indent=1).encode())
-    for path in stale:
-        path.unlink()
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
-
-
-def own_files(folder: Path) -> Iterable[Path]:
-    return [folder / RECORD, *folder.glob(_tensor_file(None))]
+    with FileLock(folder / ".lock"):  # another writer would take the new tensors for stale ones
+        write_whole(folder / _tensor_file(content), content)
+        write_whole(folder / RECORD, json.dumps(record | {"check": _check(record)}, indent=1).encode())
+        for stale in set(folder.glob(_tensor_file(None))) - {folder / _tensor_file(content)}:
+            stale.unlink()
 
 
 def read_tuning(folder: Path) -> Tuning:
@@ -92,6 +80,8 @@ def read_tuning(folder: Path) -> Tuning:
         record = json.loads((folder / RECORD).read_bytes())
         if record["format"] > FORMAT_VERSION:
             raise ModelError(f"{folder} was tuned by a newer Lookalike. Upgrade Lookalike to use it")
+        if record.pop("check", None) not in (None, _check(record)):
+            raise ValueError(f"{RECORD} has changed")
         content = (folder / Path(record["tensors"]).name).read_bytes()
         if _tensor_file(content) != record["tensors"]:
             raise ValueError(f"{record['tensors']} has changed")
@@ -116,7 +106,16 @@ def read_tuning(folder: Path) -> Tuning:
             hashlib.sha256(json.dumps(record | {"summary": None}).encode()).hexdigest()[:16],
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise ModelError(f"the tuned model {folder} is damaged ({cause(error)}). Copy it again, or tune anew") from None
+        raise ModelError(
+            f"the tuned model {folder} is damaged ({cause(error)}). Copy it again, or tune anew. "
+            "A collection's own copy is restored by `lookalike reindex --model FOLDER`"
+        ) from None
+
+
+def _check(record: dict[str, Any]) -> str:
+    """Of all but the backbone's name, which a user mends by hand if that folder moves."""
+    fixed = record | {"backbone": record["backbone"] | {"name": None}, "summary": None}
+    return hashlib.sha256(json.dumps(fixed, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _tensor_file(content: bytes | None) -> str:

@@ -6,10 +6,14 @@ import sqlite3
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
-from lookalike.errors import CollectionError, cause
+from lookalike.encoders.cache import cache_folder
+from lookalike.encoders.durable import stamp
+from lookalike.errors import CollectionError, LookalikeError, cause, disk_failure
 from lookalike.images.formats import is_url
 from lookalike.store import schema
 
@@ -31,7 +35,7 @@ def range_under(folder: str) -> tuple[bytes, bytes]:
 
 
 class _Connection(sqlite3.Connection):
-    """Unlike its base, it can be referred to weakly."""
+    frozen_at: object = None  # the state of the files, if it reads them with no lock
 
 
 class Database:
@@ -50,9 +54,10 @@ class Database:
 
     @property
     def connection(self) -> sqlite3.Connection:
-        if not hasattr(self._local, "connection"):
-            self._local.connection = self._open(create=False)
-        return self._local.connection  # type: ignore[no-any-return]
+        own: _Connection | None = getattr(self._local, "connection", None)
+        if own is None or (own.frozen_at and not own.in_transaction and own.frozen_at != self._state_of_files()):
+            own = self._local.connection = self._open(create=False)
+        return own
 
     def execute(self, statement: str, values: Sequence[Any] = ()) -> sqlite3.Cursor:
         return self.connection.execute(statement, values)
@@ -70,6 +75,7 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
+        self._thaw()
         with self._transaction("BEGIN IMMEDIATE"):
             self.execute("UPDATE state SET sequence = sequence + 1")
             yield
@@ -79,6 +85,7 @@ class Database:
         """Hold the lock that keeps bulk jobs apart. The system frees it when its process dies."""
         from filelock import FileLock, Timeout
 
+        self._thaw()
         with self.errors():
             if create:
                 os.makedirs(self.folder, exist_ok=True)
@@ -88,7 +95,7 @@ class Database:
                 held = FileLock(os.path.join(self.folder, "job.lock"), blocking=False).acquire()
             except Timeout:
                 raise CollectionError(
-                    f"another index or reindex is already running on {self.folder}. "
+                    f"another index, reindex, relocate or move is already running on {self.folder}. "
                     "Wait until it ends; searching works meanwhile"
                 ) from None
             with held:
@@ -101,14 +108,17 @@ class Database:
         """Turn the failures of disk and file into messages."""
         try:
             yield
-        except sqlite3.DatabaseError as error:
-            name = getattr(error, "sqlite_errorname", "")
-            advice = next((advice for start, advice in _ADVICE.items() if name.startswith(start)), None)
-            if advice is None:
-                raise
-            raise CollectionError(f"{self.file}: {error}. {advice}") from None
+        except LookalikeError:
+            raise
         except OSError as error:
-            raise CollectionError(f"{error.filename or self.folder}: {cause(error)}") from None
+            raise CollectionError(disk_failure(error, self.folder)) from None
+        except (sqlite3.DatabaseError, ValueError, LookupError, TypeError) as error:
+            name = getattr(error, "sqlite_errorname", "")
+            if advice := next((advice for start, advice in _ADVICE.items() if name.startswith(start)), None):
+                raise CollectionError(f"{self.file}: {error}. {advice}") from None
+            if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or self._is_damaged():
+                raise self.damaged(cause(error)) from None
+            raise
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:
@@ -122,17 +132,80 @@ class Database:
             "or name another with --collection"
         )
 
-    def _open(self, create: bool) -> sqlite3.Connection:
-        if not create and not os.path.exists(self.file):
-            raise self.missing()
+    def damaged(self, sign: str) -> CollectionError:
+        advice = (
+            f"It is only a cache: delete {self.folder} and run the command again"
+            if Path(self.folder).is_relative_to(cache_folder() / "vectors")
+            else "Restore the collection's folder from a backup, or rename the folder and index again. "
+            f"Uploaded pictures are in its {schema.UPLOADS}"
+        )
+        return CollectionError(f"{self.file} is damaged ({sign}). {advice}")
+
+    def _is_damaged(self) -> bool:
+        """After an error that makes no sense. SQLite has no checksums, so bad bytes may come back as values."""
+        if not os.path.exists(self.file):
+            return False
+        try:
+            with closing(self._connect("mode=ro")) as own:
+                return any(own.execute(sign).fetchone() for sign in _SIGNS_OF_DAMAGE)
+        except sqlite3.DatabaseError as error:
+            return not getattr(error, "sqlite_errorname", "").startswith(tuple(_ADVICE))
+        except UnicodeDecodeError:
+            return True
+
+    def _thaw(self) -> None:
+        """Before a write: the folder may have become writable."""
+        if (own := getattr(self._local, "connection", None)) and own.frozen_at and not own.in_transaction:
+            del self._local.connection
+
+    def _state_of_files(self) -> tuple[list[int], bool]:
+        """The file's stamp, and whether there are writes in the log beside it."""
+        log = Path(f"{self.file}-wal")
+        with suppress(FileNotFoundError):
+            return stamp(Path(self.file)), log.stat().st_size > 0
+        return stamp(Path(self.file)), False
+
+    def _connect(self, options: str) -> _Connection:
         connection = sqlite3.connect(
-            self.file, timeout=60, isolation_level=None, check_same_thread=False, factory=_Connection
+            f"file:{quote(os.fsencode(self.file), safe='')}?{options}",
+            uri=True,
+            timeout=60,
+            isolation_level=None,
+            check_same_thread=False,
+            factory=_Connection,
         )
         self._connections.add(connection)
         connection.text_factory = to_text
+        return connection
+
+    def _connect_as_allowed(self) -> _Connection:
+        """SQLite makes two files beside its own even to read. On a read-only or full disk, it reads without them."""
+        if not os.path.exists(self.file):
+            return self._connect("mode=rwc")
+        is_writable = os.access(self.file, os.W_OK) and os.access(self.folder, os.W_OK)
+        if is_writable or self._state_of_files()[1]:
+            connection = self._connect("mode=rw")
+            try:
+                connection.execute("PRAGMA user_version")
+            except sqlite3.OperationalError as error:
+                connection.close()
+                if self._state_of_files()[1] or error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                    raise
+            else:
+                return connection
+        state, connection = self._state_of_files(), self._connect("mode=ro&immutable=1")
+        connection.frozen_at = state
+        return connection
+
+    def _open(self, create: bool) -> _Connection:
+        if not create and not os.path.exists(self.file):
+            raise self.missing()
+        connection = self._connect_as_allowed()
         application, version, tables = connection.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         ).fetchone()
+        if not tables and Path(self.folder, schema.KEPT_PICTURES).exists():
+            raise self.damaged("it is empty")  # a new one would know nothing of those pictures, and drop them
         if not tables and not create:
             raise self.missing()
         if not tables:
@@ -163,13 +236,19 @@ def _upgrade(connection: sqlite3.Connection, version: int) -> None:
 
 
 _FULL = "The disk, or the one for temporary files, may be full. Make room and run the command again"
-_DAMAGED = "It is damaged: restore it from a backup, or move it away and index again"
+_UNWRITABLE = "The collection's folder and its files must be writable, on a disk with room"
 _ADVICE = {
     "SQLITE_FULL": f"{_FULL}; the work so far is kept",
     "SQLITE_IOERR": f"{_FULL}; the work so far is kept",
-    "SQLITE_CORRUPT": _DAMAGED,
-    "SQLITE_NOTADB": _DAMAGED,
-    "SQLITE_BUSY": "Another program has been writing to it for a minute",
-    "SQLITE_READONLY": "The collection's folder must be writable",
-    "SQLITE_CANTOPEN": "The collection's folder must be writable, on a disk with room",
+    "SQLITE_BUSY": "Another program has been writing to it for a minute. Run the command again when that has ended",
+    "SQLITE_READONLY": _UNWRITABLE,
+    "SQLITE_CANTOPEN": _UNWRITABLE,
 }
+_SIGNS_OF_DAMAGE = (
+    "SELECT 1 FROM pragma_integrity_check(1) WHERE integrity_check != 'ok'",
+    "SELECT 1 FROM items WHERE NOT json_valid(metadata) OR NOT json_valid(captions)",
+    "SELECT 1 FROM pictures WHERE NOT json_valid(facts)",
+    "SELECT 1 FROM sources WHERE NOT json_valid(settings)",
+    "SELECT 1 FROM spaces WHERE NOT json_valid(model)",
+    "SELECT 1 FROM indexes WHERE NOT json_valid(segments)",
+)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lookalike.encoders.durable import clear_remains, write_whole
 from lookalike.errors import MissingItemError
 from lookalike.images.boxes import Box
 from lookalike.results import Match
@@ -156,13 +157,11 @@ def path_of(db: Database, location: str) -> str:
 def keep_picture(folder: str, data: bytes, extension: str, inner: str = KEPT_PICTURES) -> str:
     """Write a picture that has no file into a collection's folder, and give its path."""
     path = Path(folder, inner, hashlib.sha256(data).hexdigest() + extension)
-    if not path.exists():
+    if path.exists() and path.read_bytes() == data:
+        clear_remains(path)
+    else:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.with_suffix(".partial").open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        path.with_suffix(".partial").replace(path)
+        write_whole(path, data)
     return str(path)
 
 

@@ -12,11 +12,13 @@ from pathlib import Path, PurePath
 from lookalike.collection.duplicates.reports import Duplicate, Duplicates, Moves
 from lookalike.datasets.contents import digest_of, read_content
 from lookalike.datasets.folders import IGNORE_FILE, is_under
-from lookalike.errors import LookalikeError, PictureError, UsageError, cause
+from lookalike.encoders import durable
+from lookalike.errors import LookalikeError, PictureError, UsageError, cause, remedy
 from lookalike.images.formats import extension, is_picture_name, is_url
 from lookalike.results import Skipped
 from lookalike.store import items
-from lookalike.store.database import Database, to_blob, to_text
+from lookalike.store import moves as journal
+from lookalike.store.database import Database
 from lookalike.store.sources import read_sources
 
 _SIDECARS = (".xmp", ".aae", ".json", ".txt", ".dop", ".pp3", ".supplemental-metadata.json")
@@ -38,10 +40,13 @@ class Mover:
         roots = {source.id: source.location for source in read_sources(self.db) if source.kind == "folder"}
         moves, names = Moves(), lru_cache(16)(_names_by_stem)
         taken: set[str] = set()
+        if not self.dry_run and (stopped := journal.under_way(self.db)):
+            self._resume(stopped, moves)
+        resumed = {origin for origin, _ in moves.moved}
         for group in (group for group in found.groups if group.kind != "similar"):
             firsts = {source: file for file in reversed(group.files) for source in file.sources}
             sound: dict[str, bool] = {}
-            for file in group.files[1:]:
+            for file in (file for file in group.files[1:] if file.path not in resumed):
                 # Unless sources may be crossed, each keeps its own best.
                 kept = group.files[0] if self.across_sources else firsts[min(file.sources)]
                 refusal = self._refusal(group.kind, kept, file)
@@ -51,11 +56,13 @@ class Mover:
                     moves.left.append(Skipped(file.path, refusal))
                     continue
                 origins = [file.path, *_sidecars(file.path, names(os.path.dirname(file.path)))]
-                self._move(
-                    file,
-                    list(zip(origins, self._targets(origins, roots.get(min(file.sources)), taken), strict=True)),
-                    moves,
-                )
+                targets = self._targets(origins, roots.get(min(file.sources)), taken)
+                pairs = list(zip(origins, targets, strict=True))
+                if self.dry_run:
+                    moves.moved += pairs
+                    moves.bytes += file.bytes
+                else:
+                    self._move(journal.Move(pairs, file.digest.hex(), kept.key, kept.digest == file.digest), moves)
         return moves
 
     def _check_folder(self) -> None:
@@ -91,51 +98,68 @@ class Mover:
                 return targets
             number += 1
 
-    def _move(self, file: Duplicate, pairs: list[tuple[str, str]], moves: Moves) -> None:
-        db = self.db
-        for origin, target in pairs:
+    def _move(self, move: journal.Move, moves: Moves) -> None:
+        os.makedirs(self.folder, exist_ok=True)
+        Path(self.folder, IGNORE_FILE).touch()
+        journal.begin(self.db, move)
+        self._carry_out(move, moves)
+
+    def _resume(self, move: journal.Move, moves: Moves) -> None:
+        """If the picture had not arrived when the run was killed, it is judged anew like any other."""
+        origin, target = move.pairs[0]
+        if os.path.lexists(target):
+            self._carry_out(move, moves)
+        elif os.path.lexists(origin):
+            durable.clear_remains(Path(target))
+            journal.end(self.db, move, unmoved=move.pairs)
+
+    def _carry_out(self, move: journal.Move, moves: Moves) -> None:
+        unmoved = []
+        for origin, target in move.pairs:
             try:
-                if not self.dry_run:
-                    os.makedirs(os.path.dirname(target), exist_ok=True)
-                    Path(self.folder, IGNORE_FILE).touch()
-                    with db.writing():
-                        db.execute("INSERT OR REPLACE INTO moves VALUES (?, ?)", (to_blob(target), to_blob(origin)))
-                    _rename(origin, target)
+                _rename(origin, target)
             except OSError as error:
-                moves.left.append(Skipped(origin, f"it cannot be moved: {cause(error)}"))
-                if origin == file.path:
-                    return
+                moves.left.append(Skipped(origin, f"it cannot be moved: {_why(error)}"))
+                if (origin, target) == move.pairs[0]:
+                    return journal.end(self.db, move, unmoved=move.pairs)
+                unmoved.append((origin, target))
             else:
                 moves.moved.append((origin, target))
-        moves.bytes += file.bytes
-        if not self.dry_run:
-            with db.writing():
-                items.remove_items(db, "digest = ? AND location = ?", (file.digest, to_blob(file.path)))
+        moves.bytes += os.lstat(move.pairs[0][1]).st_size
+        return journal.end(self.db, move, unmoved)
 
 
 def undo(db: Database, dry_run: bool) -> Moves:
-    """A file whose old place has been taken stays where it is, and can be restored later."""
+    """A file whose old place has been taken stays where it is, and can be restored later.
+
+    What an earlier run restored is listed again if it was killed before that was indexed.
+    """
     moves = Moves()
-    for blob, origin in db.execute("SELECT * FROM moves ORDER BY rowid DESC").fetchall():
-        moved, origin = to_text(blob), to_text(origin)
+    for moved, origin in journal.latest_first(db):
+        is_back = moved == origin or (os.path.lexists(origin) and not os.path.lexists(moved))
         try:
-            if os.path.lexists(origin) and os.path.lexists(moved) and not os.path.samefile(origin, moved):
-                raise FileExistsError(errno.EEXIST, f"another file is at {origin}")
-            if not os.path.lexists(origin):
-                moves.bytes += os.lstat(moved).st_size
+            if not is_back:
+                size = os.lstat(moved).st_size
                 if not dry_run:
-                    os.makedirs(os.path.dirname(origin), exist_ok=True)
                     _rename(moved, origin)
-                moves.moved.append((moved, origin))
-            elif os.path.lexists(moved) and not dry_run:
-                os.unlink(moved)  # a kill left a second name for the same file
+                elif os.path.lexists(origin):
+                    _require_same(moved, origin)
+                moves.bytes += size
         except OSError as error:
-            moves.left.append(Skipped(moved, f"it cannot be restored: {cause(error)}"))
+            moves.left.append(Skipped(moved, f"it cannot be restored: {_why(error)}"))
             continue
+        needs_indexing = is_picture_name(origin) and os.path.exists(origin) and not items.keys_of(db, origin)
+        if needs_indexing or not is_back:
+            moves.moved.append((moved, origin))
         if not dry_run:
-            with db.writing():
-                db.execute("DELETE FROM moves WHERE target = ?", (blob,))
+            durable.clear_remains(Path(moved))
+            durable.clear_remains(Path(origin))
+            journal.restored(db, moved, origin, needs_indexing)
     return moves
+
+
+def _why(error: OSError) -> str:
+    return ". ".join(filter(None, [cause(error), remedy(error)]))
 
 
 def _danger(kept: Duplicate, file: Duplicate, is_sound: bool) -> str | None:
@@ -173,28 +197,52 @@ def _sidecars(path: str, names: dict[str, list[str]]) -> Iterator[str]:
 
 
 def _rename(origin: str, target: str) -> None:
-    """Unlike `os.rename` it never replaces a file. Across drives the origin goes once its copy has been read back."""
-    try:
-        os.link(origin, target)
-    except FileExistsError:
-        raise
-    except OSError:
-        with open(origin, "rb") as source, open(target, "x+b") as copy:
-            try:
-                shutil.copyfileobj(source, copy)
-                copy.flush()
-                os.fsync(copy.fileno())
-                if digest_of(copy) != digest_of(source):
-                    raise OSError(errno.EIO, "the copy differs from the file") from None
-            except BaseException:
-                copy.close()
-                os.unlink(target)
+    """It replaces no file, and goes on from wherever a kill stopped it. The target is never there in part."""
+    if not os.path.lexists(target):
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        try:
+            return os.rename(origin, target)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
                 raise
-        with suppress(OSError):
-            shutil.copystat(origin, target)
-    try:
+        _copy(origin, target)
+        try:
+            return os.unlink(origin)
+        except OSError:
+            if os.path.lexists(origin):
+                os.unlink(target)
+            raise
+    durable.clear_remains(Path(target))
+    if os.path.lexists(origin):
+        _require_same(origin, target)
         os.unlink(origin)
-    except OSError:
-        if os.path.lexists(origin):
-            os.unlink(target)
-        raise
+    return None
+
+
+def _copy(origin: str, target: str) -> None:
+    """To another drive. The copy is read back before it gets its name."""
+    with durable.staged(Path(target)) as partial:
+        with open(origin, "rb") as source, partial.open("x+b") as copy:
+            shutil.copyfileobj(source, copy)
+            durable.flush(copy)
+            if digest_of(copy) != digest_of(source):
+                raise OSError(errno.EIO, "the copy differs from the file")
+        with suppress(OSError):
+            shutil.copystat(origin, partial)
+        if os.path.lexists(target):
+            raise _taken(target)
+        os.rename(partial, target)
+    durable.flush_folder(Path(target).parent)
+
+
+def _require_same(origin: str, target: str) -> None:
+    """Two files with the same bytes, and not one file by two ways, as a kill between copying and unlinking leaves."""
+    if os.path.islink(target) or not os.path.isfile(target) or os.path.samefile(origin, target):
+        raise _taken(target)
+    with open(origin, "rb") as first, open(target, "rb") as second:
+        if digest_of(first) != digest_of(second):
+            raise _taken(target)
+
+
+def _taken(target: str) -> OSError:
+    return FileExistsError(errno.EEXIST, f"another file is at {target}. Move that one away, and run the command again")

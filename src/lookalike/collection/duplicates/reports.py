@@ -4,13 +4,12 @@ import csv
 import io
 import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from lookalike import sheets
-from lookalike.errors import LookalikeError
+from lookalike.collection.exports import save_table
+from lookalike.encoders.durable import write_whole
 from lookalike.progress import count
 from lookalike.results import Skipped
 
@@ -132,10 +131,10 @@ class Duplicates:
 
     def save_csv(self, path: str | os.PathLike[str]) -> None:
         """A table that is not an earlier list of duplicates is never overwritten."""
-        with suppress(FileNotFoundError), open(path, "rb") as file:
-            if (start := file.read(200)) and ",".join(_HEADER).encode() not in start:
-                raise LookalikeError(f"{path} is another table, so it is left as it is. Choose another name")
-        Path(path).write_text(self.csv(), encoding="utf-8-sig", newline="")  # Excel needs the mark to read UTF-8
+        save_table(path, self.csv(), may_replace=True)
+
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        write_whole(path, self.html().encode())
 
     def html(self) -> str:
         """A self-contained page with the groups side by side."""
