@@ -1,0 +1,243 @@
+"""Killing every writing command, then checking what is left and that the next run ends as an undisturbed one does.
+
+A moment is one of the command's writes (a transaction's start or end, or a file made, renamed or deleted), drawn at
+random, plus a random part of the time until the next. So no kill is spent on imports or on reading.
+"""
+
+import hashlib
+import io
+import json
+import os
+import random
+import shutil
+import socket
+import sqlite3
+import threading
+import time
+from collections import Counter
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import lookalike
+from benchmarks.processes import Child, Writes, call, command, run
+from tests.samples import draw, draw_classes, picture, save_tiny_clip
+
+INDEX = "index photos --model model"
+SERVE = "serve"
+_MOVE = "duplicates --move-to aside"
+
+
+@dataclass(frozen=True)
+class Case:
+    command: str
+    before: tuple[str, ...] = (INDEX, "@mark")  # commands, and @ for this file's functions
+    across_drives: bool = False
+    done_already: str | None = None  # what it says if the killed run had committed, and there is nothing to redo
+
+
+CASES = {
+    "index, the first": Case(INDEX, ()),
+    "index, after changes": Case("index", (INDEX, "@mark", "@change")),
+    "reindex --model": Case("reindex --model other"),
+    "reindex --model, tuned": Case("reindex --model tuned", (INDEX, "@mark", "tune classes --model model --out tuned")),
+    "reindex --kind": Case("reindex --kind hnsw", ("index photos many --model model", "@mark")),
+    "remove": Case("remove photos/trip upload", done_already="no item has"),
+    "relocate": Case("relocate photos moved", (INDEX, "@mark", "@move"), done_already="nothing in the collection"),
+    "embed": Case("embed photos --model model --out out.npz", ("embed classes --model model --out out.npz",)),
+    "export .npz": Case("export --out out.npz", (INDEX, "export --out out.npz", "@mark")),
+    "export .parquet": Case("export --out out.parquet"),
+    "export .csv": Case("export --out marks.csv"),
+    "duplicates": Case("duplicates --csv found.csv --report found.html"),
+    "duplicates --move-to": Case(_MOVE, (INDEX, "@mark", "duplicates")),
+    "duplicates --move-to, another drive": Case(_MOVE, (INDEX, "@mark", "duplicates"), across_drives=True),
+    "duplicates --undo": Case("duplicates --undo", (INDEX, "@mark", _MOVE)),
+    "duplicates --undo, another drive": Case("duplicates --undo", (INDEX, "@mark", _MOVE), across_drives=True),
+    "tune": Case(
+        "tune classes --model model --out tuned --depth linear --dimensions 8 --keep-trained",
+        ("tune classes --model other --out tuned --depth linear",),
+    ),
+    "evaluate": Case("evaluate classes --model model --report report.html --json", ()),
+    "serve: uploads and marks": Case(SERVE),
+}
+
+
+def kills(data, work):
+    models = [save_tiny_clip(work / f"tiny-{seed}", seed) for seed in (0, 1)]
+    for name, case in CASES.items():
+        faults, writes = kill_often(case, work / "faults", models, times=100)
+        print(f"{name:38}100 kills among {writes:4} writes: {faults.total()} faults", *faults.items(), flush=True)
+
+
+def kill_often(case, folder, models, times, seed=0):
+    """Returns the faults by kind, and how many writes the command makes."""
+    stage, saved, rng = folder / "stage", folder / "saved", random.Random(seed)
+    shutil.rmtree(folder, ignore_errors=True)
+    set_up(stage, models, case.before)
+    shutil.copytree(stage, saved)
+    before = call(stage, state)
+    undisturbed = _start(case, stage, Writes(across_drives=case.across_drives))
+    assert undisturbed.status == 0, undisturbed.err
+    after, gaps, faults = call(stage, state), undisturbed.value, Counter()
+    assert after != before, "the command changes nothing"
+    while times:
+        shutil.rmtree(stage)
+        shutil.copytree(saved, stage)
+        nth = rng.randrange(len(gaps))
+        if _start(case, stage, Writes(nth, rng.choice([0, rng.uniform(0, gaps[nth])]), case.across_drives)).status < 0:
+            times -= 1
+            faults.update(_faults(case, stage, before, after, undisturbed.out))
+    return faults, len(gaps)
+
+
+def set_up(stage, models, steps):
+    for name, model in zip(("model", "other"), models, strict=True):
+        shutil.copytree(model, stage / name)
+    for number in range(12):
+        draw(stage / "photos" / ("trip" if number > 7 else "") / f"{number}.png", number)
+    for number in range(3):
+        copy = Path(shutil.copy(stage / "photos" / f"{number}.png", stage / "photos" / "trip" / f"{number} copy.png"))
+        copy.with_suffix(".xmp").write_text(f"about {number}")
+    draw_classes(stage / "classes", classes=12, noise=0.5)
+    for number in range(100 * any("many" in step for step in steps)):
+        draw(stage / "many" / f"{number}.png", 100 + number)
+    for step in steps:
+        if step.startswith("@"):
+            call(stage, globals()[step[1:]])
+        else:
+            assert (done := run(stage, *step.split())).status == 0, done.err
+
+
+def mark():
+    with lookalike.Collection() as collection:
+        collection.add(picture(50), "upload", {"colour": "red"})
+        first, second = (collection.search(Path(f"photos/{number}.png"), k=1)[0] for number in (4, 5))
+        collection.mark(first, second, True)
+        collection.mark(picture(51), first, False)
+
+
+def change():
+    Path("photos/6.png").unlink()
+    Path("photos/5.png").rename("photos/trip/renamed.png")
+    for number in (7, *range(20, 30)):
+        draw(Path(f"photos/{number}.png"), number + 60)
+
+
+def move():
+    Path("photos").rename("moved")
+
+
+def state():
+    """All that a user has: items, marks, the model, the index, and every file outside the cache."""
+    found, own = {}, Path(".lookalike")
+    for path in Path().rglob("*"):
+        if path.is_file() and path.parts[0] not in ("cache", own.name):
+            found["file", path.as_posix()] = _content(path)
+    with lookalike.Collection() as collection:
+        if collection.exists():
+            info = collection.info()
+            found["model",], found["index",] = (info.model, info.fingerprint, info.dimensions), info.index.kind
+            for match in collection.search(np.ones(info.dimensions), k=1000):
+                found["item", match.id] = match.path, match.metadata
+                found["score", match.id] = round(match.score, 4)
+                if Path(match.path).is_relative_to(collection.folder):
+                    found["upload", match.id] = _content(Path(match.path))
+            found["marks",] = collection.info().marks
+            for row in collection.marks_table().splitlines()[1:]:
+                found["mark", row] = os.path.exists(row.split(",")[0]) or ".pictures" not in row
+            with closing(sqlite3.connect(own / "collection.sqlite")) as db:
+                assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+    folders = Counter(path.parent.name for path in own.glob("*/*") if path.is_dir())
+    return found | {("litter",): (folders, sorted(map(str, Path().rglob("*.partial"))))}
+
+
+def _content(path):
+    if path.suffix == ".npz":
+        with np.load(path) as arrays:
+            return {name: arrays[name].tobytes() for name in arrays}
+    if path.name == "tuned.json":
+        return lookalike.load_model(path.parent).fingerprint
+    if path.name in ("report.html", "README.md"):  # they have timings
+        return path.stat().st_size > 500
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def _start(case, stage, writes):
+    work = (serve,) if case.command == SERVE else (command, *case.command.split())
+    return Child(stage, *work, prepare=writes).end()
+
+
+def _faults(case, stage, before, after, output):
+    left = Child(stage, state).end()
+    if left.status:
+        yield f"unreadable after the kill: {left.err.splitlines()[-1]}"
+    else:
+        yield from _losses(before, left.value, after)
+        yield from _unkept_promises(stage, left.value)
+    again = _start(case, stage, Writes(across_drives=case.across_drives))
+    if again.status and not (case.done_already and case.done_already in again.err):
+        yield f"the next run failed: {again.err.splitlines()[-1]}"
+    elif different := {key[0] for key in _differences(call(stage, state), after)}:
+        yield f"the next run ended with other {sorted(different)}"
+    elif "--json" in case.command and _metrics(again.out) != _metrics(output):
+        yield "the next run gave other figures"
+
+
+def _metrics(output):
+    return [one["metrics"] for one in json.loads(output)["runs"]]
+
+
+def _differences(first, second):
+    return {key for key in first.keys() | second.keys() if first.get(key) != second.get(key)}
+
+
+def _losses(before, left, after):
+    """Each thing is as it was or as it will be, and each file that exists at both ends exists in between."""
+    for key in _differences(left, before) & _differences(left, after):
+        is_hidden = key[0] == "file" and "/.lookalike-" in f"/{key[1]}"
+        if key[0] not in ("litter", "marks", "index") and not is_hidden:
+            yield f"{key[0]} neither old nor new"
+
+    def pictures(found):
+        return Counter(value for key, value in found.items() if key[0] == "file" and key[1].endswith((".png", ".xmp")))
+
+    if pictures(before) - pictures(left):
+        yield "a picture or a sidecar is lost"
+
+
+def _unkept_promises(stage, left):
+    log = stage / "cache" / "acknowledged"
+    for kind, name in map(str.split, log.read_text().splitlines() if log.exists() else ()):
+        is_marked = any(key[0] == "mark" and key[1].endswith(name) for key in left)
+        if not (is_marked if kind == "mark" else ("upload", name) in left):
+            yield f"an acknowledged {kind} is lost"
+
+
+def serve():
+    """The server, and beside it a client that notes each answer."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    os.environ["LOOKALIKE_TOKEN"] = token = "a-token-for-this-benchmark"
+    log = os.open("cache/acknowledged", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    threading.Thread(target=command, args=("serve", "--port", port), daemon=True).start()
+    import requests
+
+    client, address = requests.Session(), f"http://127.0.0.1:{port}/api"
+    client.trust_env, client.headers["Authorization"] = False, f"Bearer {token}"
+    for _ in range(3000):
+        with suppress(requests.ConnectionError):
+            client.get(f"{address}/items")
+            break
+        time.sleep(0.02)
+    for number in range(4):
+        files = [io.BytesIO(), io.BytesIO()]
+        for offset, file in enumerate(files):
+            picture([number, offset]).save(file, "PNG")
+        added = client.post(f"{address}/items", {"id": f"sent-{number}"}, files={"image": files[0].getvalue()})
+        added.raise_for_status()
+        os.write(log, f"upload sent-{number}\n".encode())
+        fields = {"key": added.json()["key"], "same": "true"}
+        client.post(f"{address}/marks", fields, files={"image": files[1].getvalue()}).raise_for_status()
+        os.write(log, f"mark sent-{number}\n".encode())

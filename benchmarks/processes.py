@@ -1,0 +1,158 @@
+"""Commands in forked processes that have imported everything, so that a run takes milliseconds. Unix only."""
+
+import errno
+import multiprocessing
+import os
+import select
+import signal
+import sqlite3
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+
+from tqdm import tqdm
+
+_LIBRARIES = """onnxruntime onnx faiss cv2 filelock pyarrow.parquet uvicorn requests sklearn.decomposition tokenizers
+    safetensors.numpy scipy.stats threadpoolctl PIL.JpegImagePlugin PIL.PngImagePlugin"""
+_OURS = """cli collection.catalogue collection.sync collection.embedding collection.reindexing collection.teaching
+    collection.duplicates.finding collection.duplicates.moving encoders.model encoders.transformer encoders.resnet
+    evaluation.judging training.tuning server.app indexes.graphs indexes.inverted"""
+_CHANGES = {"os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.link", "os.utime"}
+_LONGEST_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Ended:
+    status: int  # negative after a signal
+    out: str
+    err: str
+    value: object
+
+
+class Child:
+    """Calls `work(*arguments)` in `folder`, which holds its home and its caches too."""
+
+    def __init__(self, folder, work, *arguments, prepare=None):
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        context = multiprocessing.get_context("forkserver")
+        ours = [f"lookalike.{name}" for name in _OURS.split()]
+        context.set_forkserver_preload(
+            [*_LIBRARIES.split(), *ours, "benchmarks.faults", *{"pytest"} & set(sys.modules)]
+        )
+        self._logs = tempfile.TemporaryDirectory()
+        self._answer, sender = context.Pipe(duplex=False)
+        self._process = context.Process(target=_main, args=(folder, self._logs.name, sender, prepare, work, arguments))
+        self._process.start()
+        sender.close()
+
+    def end(self):
+        try:
+            value = self._answer.recv() if self._answer.poll(_LONGEST_SECONDS) else self._process.kill()
+        except EOFError:
+            value = None
+        self._process.join()
+        with self._logs as logs:
+            return Ended(self._process.exitcode, *(Path(logs, name).read_text() for name in ("out", "err")), value)
+
+
+def command(*words):
+    from lookalike.cli import main
+
+    main(list(map(str, words)), "lookalike", standalone_mode=True)
+
+
+def run(folder, *words, prepare=None):
+    return Child(folder, command, *words, prepare=prepare).end()
+
+
+def call(folder, work, *arguments):
+    ended = Child(folder, work, *arguments).end()
+    assert ended.status == 0, ended.err
+    return ended.value
+
+
+def _main(folder, logs, sender, prepare, work, arguments):
+    for number, name in ((1, "out"), (2, "err")):
+        os.dup2(os.open(Path(logs, name), os.O_WRONLY | os.O_CREAT), number)
+    os.chdir(folder)
+    os.environ.pop("LOOKALIKE_COLLECTION", None)
+    os.environ |= {"HOME": str(folder), "LOOKALIKE_CACHE": str(folder / "cache"), "LOOKALIKE_THREADS": "1"}
+    tqdm.set_lock(threading.RLock())  # its own is a named semaphore here, which a killed process would leave behind
+    status, value = 0, None
+    try:
+        if prepare:
+            prepare()
+        value = work(*arguments)
+    except SystemExit as ended:
+        status = ended.code or 0
+    except BaseException:
+        status = 70
+        traceback.print_exc()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    sender.send(getattr(prepare, "gaps", None) or value)
+    os._exit(status)
+
+
+class Writes:
+    """Watches for each change to a file and each transaction, and kills the process `delay` after the nth."""
+
+    def __init__(self, nth=None, delay=0.0, across_drives=False):
+        self._nth, self._delay, self._across_drives, self._times = nth, delay, across_drives, []
+
+    @property
+    def gaps(self):
+        """From each write to the next."""
+        return [later - time for time, later in zip(self._times, self._times[1:] + self._times[-1:], strict=True)]
+
+    def __call__(self):
+        from lookalike.collection import pipeline
+
+        pipeline.COMMIT_SECONDS = 0.005  # so that a short run has the many commits of a long one
+        connect, rename = sqlite3.connect, os.rename
+
+        def traced(*arguments, **options):
+            connection = connect(*arguments, **options)
+            connection.set_trace_callback(lambda sql: self._statement(id(connection), sql))
+            return connection
+
+        def rename_on_one_drive(origin, target):
+            if ("aside" in Path(origin).parts) != ("aside" in Path(target).parts):
+                raise OSError(errno.EXDEV, "Invalid cross-device link")
+            rename(origin, target)
+
+        if self._delay:
+            self._start_killer()
+        self._writers, sqlite3.connect = set(), traced
+        os.rename = rename_on_one_drive if self._across_drives else rename
+        sys.addaudithook(self._event)
+
+    def _statement(self, connection, sql):
+        if sql.startswith("BEGIN IMMEDIATE"):
+            self._writers.add(connection)
+            self._wrote()
+        elif sql.startswith("COMMIT") and connection in self._writers:
+            self._writers.remove(connection)
+            self._wrote()
+
+    def _event(self, name, values):
+        if name in _CHANGES or (name == "open" and values[2] & (os.O_WRONLY | os.O_RDWR)):
+            self._wrote()
+
+    def _wrote(self):
+        self._times.append(time.perf_counter())
+        if len(self._times) - 1 == self._nth:
+            os.write(self._trigger, b"!") if self._delay else os.kill(os.getpid(), signal.SIGKILL)
+
+    def _start_killer(self):
+        """Another process, since a thread could not act while a library holds the interpreter's lock."""
+        victim, (waiting, self._trigger) = os.getpid(), os.pipe()
+        if not os.fork():
+            os.close(self._trigger)
+            if os.read(waiting, 1) and not select.select([waiting], [], [], self._delay)[0]:
+                os.kill(victim, signal.SIGKILL)
+            os._exit(0)
