@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -71,6 +72,8 @@ def write_tuning(tuning: Tuning, folder: Path) -> None:
         write_whole(folder / RECORD, json.dumps(record | {"check": _check(record)}, indent=1).encode())
         for stale in set(folder.glob(_tensor_file(None))) - {folder / _tensor_file(content)}:
             stale.unlink()
+        with suppress(OSError):  # on Windows it goes when it is released
+            (folder / ".lock").unlink()
 
 
 def read_tuning(folder: Path) -> Tuning:
