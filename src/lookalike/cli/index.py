@@ -16,6 +16,7 @@ from lookalike.progress import count
 @click.option("--allow-removals", is_flag=True, help="Remove what is gone even if that is much of a source.")
 @click.option("--recheck-urls/--no-recheck-urls", default=True, help="Ask whether known URLs have changed.")
 @options.model_options()
+@options.ray_option
 @options.table_options()
 @options.output_options
 def command(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:

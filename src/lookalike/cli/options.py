@@ -8,6 +8,7 @@ import click
 
 from lookalike.datasets.options import DATE_ORDERS, DECIMALS
 from lookalike.encoders.choices import HUB_NAMES, RESIZES, SPEEDS
+from lookalike.encoders.devices import DEVICES, using_device
 
 if TYPE_CHECKING:
     from lookalike.collection.catalogue import Collection
@@ -33,6 +34,11 @@ def _be_quiet(_: click.Context, __: click.Parameter, quiet: bool) -> None:
     logging.getLogger("lookalike").setLevel(logging.ERROR if quiet else logging.NOTSET)
 
 
+def _use_device(context: click.Context, _: click.Parameter, name: str | None) -> None:
+    if name:
+        context.with_resource(using_device(name))
+
+
 def open_collection() -> "Collection":
     from lookalike.collection.catalogue import Collection
 
@@ -53,6 +59,18 @@ quiet_option = click.option(
     "-q", "--quiet", is_flag=True, expose_value=False, callback=_be_quiet, help="No progress and no notices."
 )
 output_options = _together(click.option("--json", "as_json", is_flag=True, help="Print one JSON object."), quiet_option)
+
+device_option = click.option(
+    "--device",
+    type=click.Choice(DEVICES),
+    expose_value=False,
+    callback=_use_device,
+    help="Where the model runs. Default: auto, which takes a GPU for large jobs.",
+)
+
+ray_option = click.option(
+    "--ray", metavar="ADDRESS", help="Embed on a Ray cluster: its head's HOST:PORT, auto, or local."
+)
 
 split_options = _together(
     click.option("--split-column", metavar="COLUMN", help="Says train, val or test. Default: split."),
@@ -75,6 +93,7 @@ def model_options(several: bool = False) -> Callable[[Command], Command]:
         ),
         click.option("--input-size", metavar="HxW", help="The model's input, such as 320x160 for tall pictures."),
         click.option("--resize", type=click.Choice(RESIZES), help="How a picture is fitted to that input."),
+        device_option,
     )
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 import numpy as np
 
 from lookalike.collection import editing
+from lookalike.collection.clusters import on_cluster
 from lookalike.collection.models import Models
 from lookalike.collection.queries import Item, Queries, Query, parts_of
 from lookalike.collection.reranking import reorder
@@ -20,6 +21,7 @@ from lookalike.collection.summary import summarise
 from lookalike.datasets.contents import file_thumbnail
 from lookalike.datasets.options import TableArguments, given_options
 from lookalike.encoders.choices import InputSize, ModelChoice, ModelName
+from lookalike.encoders.devices import current_device
 from lookalike.encoders.protocol import Vectors
 from lookalike.errors import CollectionError, PictureError, UsageError
 from lookalike.filters import Where, parse_filter
@@ -49,11 +51,12 @@ class Collection:
     It sees what other processes write, and may be shared among threads.
     """
 
-    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, folder: str | os.PathLike[str] | None = None, *, device: str | None = None) -> None:
         folder = folder or os.environ.get("LOOKALIKE_COLLECTION") or DEFAULT_FOLDER
         self.folder = Path(os.path.realpath(os.path.expanduser(folder)))
+        self.device = current_device(device)
         self._db = Database(str(self.folder))
-        self._models = Models(self._db)
+        self._models = Models(self._db, self.device)
         self._searcher = Searcher(self._db, self._models)
 
     def __enter__(self) -> Self:
@@ -68,7 +71,7 @@ class Collection:
     def close(self) -> None:
         """Let go of files and memory. Using the collection again opens it again."""
         self._db.close()
-        self._models = Models(self._db)
+        self._models = Models(self._db, self.device)
         self._searcher = Searcher(self._db, self._models)
 
     def index(
@@ -82,6 +85,7 @@ class Collection:
         speed: str | None = None,
         input_size: InputSize | None = None,
         resize: str | None = None,
+        ray: str | None = None,
         **table_options: Unpack[TableArguments],
     ) -> IndexReport:
         """Bring the collection in step with folders, pictures, tables, data frames, records or ready vectors.
@@ -95,7 +99,7 @@ class Collection:
         ModelChoice().changed(model, speed, input_size, resize)
         if not os.path.exists(db.file) and sources:
             Planner([], name, append, options).plan(targets)  # a mistyped source leaves no folder behind
-        with db.bulk_job(create=bool(sources)):
+        with on_cluster(ray), db.bulk_job(create=bool(sources)):
             active = spaces.active_space(db) if sources else spaces.required_space(db)
             has_model = active and (active.model.name or not sources)
             wanted = (active.model if active and has_model else ModelChoice()).changed(model, speed, input_size, resize)
@@ -124,12 +128,13 @@ class Collection:
         recall: float | None = None,
         url: str | None = None,
         back: bool = False,
+        ray: str | None = None,
         allow_removals: bool = False,
     ) -> IndexReport:
         """Switch to another model or kind of index, and drop the vectors that no item uses. A stopped run resumes."""
         from lookalike.collection.reindexing import reindex
 
-        with self._db.bulk_job():
+        with on_cluster(ray), self._db.bulk_job():
             wanted = spaces.required_space(self._db).model.changed(model, speed, input_size, resize)
             return reindex(self._db, self._models, self._searcher, wanted, kind, recall, url, back, allow_removals)
 
@@ -208,7 +213,10 @@ class Collection:
         with self._db.errors(), closing(Finder(self._db, self._searcher, similar, preferred)) as finder:
             if not sources:
                 return finder.within()
-            with tempfile.TemporaryDirectory(prefix="lookalike-") as folder, Scratch(folder) as scratch:
+            with (
+                tempfile.TemporaryDirectory(prefix="lookalike-") as folder,
+                Scratch(folder, device=self.device) as scratch,
+            ):
                 with scratch._db.bulk_job(create=True), scratch._db.writing():
                     spaces.activate(scratch._db, scratch._models.save_space(self.model))
                 skipped = scratch.index(*sources, **table_options).skipped

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lookalike.encoders.choices import ModelChoice
+from lookalike.encoders.devices import using_device
 from lookalike.encoders.heads import Heads
 from lookalike.encoders.tunings import Tuning, is_tuned, read_tuning, write_tuning
 from lookalike.errors import CollectionError, ModelError, SourceError
@@ -25,8 +26,8 @@ if TYPE_CHECKING:
 class Models:
     """Loads a model when it is first needed, and keeps the last one. A tuned one comes from the collection's copy."""
 
-    def __init__(self, db: Database) -> None:
-        self._db, self._kept = db, Path(db.folder, KEPT_MODELS)
+    def __init__(self, db: Database, device: str) -> None:
+        self._db, self._device, self._kept = db, device, Path(db.folder, KEPT_MODELS)
         self._last: Model | None = None
         self._tuning: tuple[ModelChoice, Tuning | None] | None = None
         self._loading = threading.Lock()
@@ -34,7 +35,7 @@ class Models:
     def load(self, choice: ModelChoice) -> "Model":
         from lookalike.encoders.model import Model
 
-        with self._loading:
+        with self._loading, using_device(self._device):
             if self._last is None or self._last.choice != choice:
                 self._last = Model(choice, self._own_copy(choice))
             return self._last

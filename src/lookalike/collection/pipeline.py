@@ -1,29 +1,31 @@
-"""From pictures' locations to stored vectors: read and hash, look up, decode and embed, commit."""
+"""From pictures' locations to stored vectors: who embeds them, and the one writer that commits."""
 
+import itertools
 import os
+import statistics
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from functools import cache
+from typing import NamedTuple
 
-from lookalike.datasets.contents import Content
-from lookalike.datasets.reading import Reader
-from lookalike.encoders.protocol import Encoder, Vectors
-from lookalike.errors import PictureError
-from lookalike.images.boxes import Box
-from lookalike.images.decoding import THUMBNAIL_SIDE, decode, thumbnail
-from lookalike.parallel import as_finished, cores
-from lookalike.progress import progress
+from lookalike.collection import clusters
+from lookalike.collection.looking import READS_AT_ONCE as READS_AT_ONCE
+from lookalike.collection.looking import Job, Known, Lens, Looker, Outcome
+from lookalike.datasets.contents import stamp_of
+from lookalike.encoders.devices import WORTH_A_GPU
+from lookalike.encoders.protocol import Encoder
+from lookalike.errors import ModelError
+from lookalike.parallel import cores
+from lookalike.progress import log, progress
 from lookalike.store import items, spaces
 from lookalike.store.database import Database
 from lookalike.store.staging import Task
 
-READS_AT_ONCE = 16  # which bounds the connections to a site, too
 COMMIT_SECONDS = 1.0
 NOW_AND_THEN_SECONDS = 120
-COSTLY_BYTES = 100_000  # a smaller file on the collection's own disk is as quick to read as a thumbnail
+_ENOUGH_TO_TIME = 16
 
 
 class Read(NamedTuple):
@@ -32,16 +34,8 @@ class Read(NamedTuple):
     stamp: str
 
 
-@dataclass(frozen=True)
-class _Seen:
-    facts: dict[str, Any]
-    thumbnail: bytes | None
-    vector: Vectors | None
-
-
 class Pipeline:
-    """Workers do the heavy work, whose libraries free the interpreter's lock. Only the caller's thread
-    touches the store, and never holds a transaction while it waits."""
+    """Only the caller's thread touches the store, and it never holds a transaction while it waits."""
 
     def __init__(
         self,
@@ -50,29 +44,32 @@ class Pipeline:
         encoder: Callable[[], Encoder],
         now_and_then: Callable[[], None] = lambda: None,
     ) -> None:
-        self._db, self._space, self._encoder = db, space, encoder
+        self._db, self._space, self._encoder = db, space, cache(encoder)
         self._now_and_then = now_and_then
-        self._device = os.stat(db.folder).st_dev
-        self._uncommitted: dict[tuple[bytes, str], Future[_Seen | None]] = {}
-        self._exit = ExitStack()
+        self._disk = os.stat(db.folder).st_dev
+        self._looker = Looker(self._knows, self._lens, self._disk, cores())
+        self._may_use_gpu = True
+        self._seconds: deque[float] = deque(maxlen=1000)
         self.embedded = 0
+
+    @property
+    def rate(self) -> float | None:
+        """Pictures a second through the model, if it has embedded enough to tell."""
+        return 1 / statistics.median(self._seconds) if len(self._seconds) >= _ENOUGH_TO_TIME else None
 
     def run(
         self, tasks: Iterable[Task], total: int, write: Callable[[Read], None], skip: Callable[[Task, str], None]
     ) -> None:
         """Call `write` or `skip` for each task, within the transaction that stores its vector."""
-        done: list[tuple[Task, Future[Content | None], Future[_Seen | None]]] = []
-        with self._exit, progress("Embedding", total) as advance:
-            self._reader = self._exit.enter_context(closing(Reader()))
-            self._workers = self._exit.enter_context(ThreadPoolExecutor(cores()))
-            reads = self._exit.enter_context(closing(as_finished(self._start_reading, tasks, READS_AT_ONCE)))
-            looks = self._exit.enter_context(closing(as_finished(self._start_looking, reads, 2 * cores())))
+        jobs = (Job(task, items.path_of(self._db, task.location)) for task in tasks)
+        address = clusters.address_in_use.get()
+        outcomes = self._on_cluster(jobs, total, address) if address and total else self._here(jobs)
+        done: list[Outcome] = []
+        with closing(self._looker), closing(outcomes), progress("Embedding", total) as advance:
             committed = called = time.monotonic()
             try:
-                for (task, read), look in looks:
-                    if (error := look.exception()) and not isinstance(error, PictureError):
-                        raise error
-                    done.append((task, read, look))
+                for outcome in outcomes:
+                    done.append(outcome)
                     advance(1)
                     if time.monotonic() - committed > COMMIT_SECONDS:
                         batch, done = done, []
@@ -85,73 +82,83 @@ class Pipeline:
                 if done:
                     self._commit(done, write, skip)
 
-    def _start_reading(self, task: Task) -> Future[Content | None]:
-        return self._reader.start(items.path_of(self._db, task.location), task.stamp)
+    def _here(self, jobs: Iterator[Job]) -> Generator[Outcome, None, None]:
+        """Where there is a GPU, it is started once enough pictures have turned out to need the model."""
+        left: list[Job] = []
 
-    def _start_looking(self, job: tuple[Task, Future[Content | None]]) -> Future[_Seen | None]:
-        """Decode and embed, unless the store or a job under way has these very bytes."""
-        task, read = job
-        if read.exception() or (content := read.result()) is None:
-            return _following(read)  # type: ignore[arg-type]
-        identity = content.digest, task.box
-        if identity in self._uncommitted:
-            content.file.close()
-            return _following(self._uncommitted[identity])
-        is_costly = content.device != self._device or content.size > COSTLY_BYTES
-        has_vector = spaces.find_vector(self._db, self._space, *identity) is not None
-        if has_vector and items.knows_picture(self._db, *identity, with_thumbnail=is_costly):
-            content.file.close()
-            known: Future[_Seen | None] = Future()
-            known.set_result(None)
-            return known
-        encoder = None if has_vector else self._encoder()
-        look = self._uncommitted[identity] = self._workers.submit(_look, task, content, encoder, is_costly)
-        return look
+        def is_worth_it() -> bool:
+            return bool(left) and len(left) >= (WORTH_A_GPU if self._encoder().device == "auto" else 1)
 
-    def _commit(
-        self,
-        batch: list[tuple[Task, Future[Content | None], Future[_Seen | None]]],
-        write: Callable[[Read], None],
-        skip: Callable[[Task, str], None],
-    ) -> None:
+        def until_it_is() -> Iterator[Job]:
+            while not is_worth_it() and (job := next(jobs, None)):
+                yield job
+
+        with closing(self._looker(until_it_is())) as outcomes:
+            for outcome in outcomes:
+                if outcome.is_left:
+                    left.append(outcome.job)
+                else:
+                    yield outcome
+        if is_worth_it():
+            from lookalike.collection.accelerating import Accelerator
+
+            encoder = self._encoder()
+            try:
+                accelerator = Accelerator(encoder, encoder.gpu or "", self._disk, cores())
+            except ModelError as error:
+                if encoder.device != "auto":
+                    raise
+                log.warning("Embedding on the CPU, since %s", error)
+            else:
+                with closing(accelerator):
+                    yield from accelerator(itertools.chain(left, jobs), self._has_vector)
+                return
+        self._may_use_gpu = False
+        yield from self._looker(itertools.chain(left, jobs))
+
+    def _on_cluster(self, jobs: Iterator[Job], total: int, address: str) -> Generator[Outcome, None, None]:
+        """A file is the one that this machine sees. What a worker does not see, or sees otherwise, is done here."""
+        unshared: list[Job] = []
+        encoder = self._encoder()
+        with clusters.joined(address):
+            from lookalike.collection.spreading import spread
+
+            stored = self._db.execute("SELECT digest, box FROM vectors WHERE space = ?", (self._space.id,))
+            with closing(spread(jobs, total, encoder, self._disk, stored)) as outcomes:
+                for outcome in outcomes:
+                    if (own := stamp_of(outcome.job.path)) is None or own == outcome.stamp:
+                        yield outcome
+                        continue
+                    if not unshared:
+                        log.warning(
+                            "A worker does not see %s as this machine does. Such files are embedded here, at the end. "
+                            "To spread them, keep them on storage that all machines share",
+                            outcome.job.path,
+                        )
+                    unshared.append(outcome.job)
+        yield from self._here(iter(unshared))
+
+    def _lens(self) -> Lens | None:
+        return None if self._may_use_gpu and self._encoder().gpu else Lens.of(self._encoder())
+
+    def _has_vector(self, digest: bytes, box: str) -> bool:
+        return spaces.find_vector(self._db, self._space, digest, box) is not None
+
+    def _knows(self, digest: bytes, box: str, with_thumbnail: bool) -> Known:
+        has_vector = self._has_vector(digest, box)
+        return Known(has_vector, has_vector and items.knows_picture(self._db, digest, box, with_thumbnail))
+
+    def _commit(self, batch: list[Outcome], write: Callable[[Read], None], skip: Callable[[Task, str], None]) -> None:
+        self._looker.forget(batch)
         with self._db.writing():
-            for task, read, look in batch:
-                content = None if read.exception() else read.result()
-                if content:
-                    self._uncommitted.pop((content.digest, task.box), None)
-                if error := look.exception():
-                    skip(task, str(error))
-                elif content:
-                    if seen := look.result():
-                        self._save(content.digest, task.box, seen)
-                    write(Read(task, content.digest, content.stamp))
-
-    def _save(self, digest: bytes, box: str, seen: _Seen) -> None:
-        items.save_picture(self._db, digest, box, seen.facts, seen.thumbnail)
-        if seen.vector is not None:
-            self.embedded += spaces.save_vector(self._db, self._space, digest, box, seen.vector)
-
-
-def _look(task: Task, content: Content, encoder: Encoder | None, wants_thumbnail: bool) -> _Seen | None:
-    with content.file:
-        side = encoder.preprocessor.decode_side if encoder else THUMBNAIL_SIDE
-        decoded = decode(content.file, task.location, side, Box.of(task.box) if task.box else None)
-        content.check_unchanged()
-    vector = encoder.embed_pixels(encoder.preprocessor(decoded)[None])[0] if encoder else None
-    return _Seen(decoded.facts, thumbnail(decoded.image) if wants_thumbnail else None, vector)
-
-
-def _following(leader: Future[_Seen | None]) -> Future[_Seen | None]:
-    """Another future that ends as `leader` does."""
-    follower: Future[_Seen | None] = Future()
-
-    def end(_: object) -> None:
-        if leader.cancelled() or not follower.set_running_or_notify_cancel():
-            return
-        if error := leader.exception():
-            follower.set_exception(error)
-        else:
-            follower.set_result(leader.result())
-
-    leader.add_done_callback(end)
-    return follower
+            for (task, _), fault, digest, stamp, seen, _ in batch:
+                if fault:
+                    skip(task, fault)
+                    continue
+                if seen:
+                    items.save_picture(self._db, digest, task.box, seen.facts, seen.thumbnail)
+                    if seen.array is not None:
+                        self.embedded += spaces.save_vector(self._db, self._space, digest, task.box, seen.array)
+                        self._seconds.append(seen.seconds)
+                if digest:
+                    write(Read(task, digest, stamp))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from lookalike.encoders.devices import require_packages
 from lookalike.errors import ModelError, cause
 
 
@@ -13,7 +14,7 @@ class Tower:
     """The picture half or the text half of a model."""
 
     prefix: str  # of its tensors' names
-    pooling: Literal["class token", "attention", "last token", "end token", "maximum"]
+    pooling: Literal["class token", "attention", "last token", "end token", "maximum", "its own"]
     projection: str | None = None
     defaults: dict[str, Any] = field(default_factory=dict)  # config.json omits what equals these
 
@@ -24,6 +25,7 @@ class Family:
     text: Tower | None
     names: dict[str, str]  # our name of a part: its names in checkpoints, with | between
     processor: dict[str, Any]  # what preprocessor_config.json says for the publisher's own models
+    library: str | None = None  # that defines the network, where we have no graph for it
 
 
 _BASE = {"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12, "layer_norm_eps": 1e-6}
@@ -85,6 +87,7 @@ FAMILIES = {
         {},
         {"size": 235, "crop_size": 224} | _IMAGENET_COLOURS,
     ),
+    **{library: Family(Tower("", "its own"), None, {}, {}, library) for library in ("timm", "transformers")},
 }
 
 ACTIVATIONS = {"gelu": "Gelu", "gelu_pytorch_tanh": "FastGelu", "gelu_new": "FastGelu", "quick_gelu": "QuickGelu"}
@@ -104,13 +107,12 @@ def read_config(folder: Path) -> dict[str, Any]:
     config = read_settings(folder / "config.json")
     if not config:
         raise ModelError(f"{folder} is not a model's folder: it has no config.json")
-    config.setdefault("model_type", config.get("architecture"))
-    if config.get("model_type") not in FAMILIES or config.get("use_swiglu_ffn"):
-        kind = "SwiGLU" if config.get("use_swiglu_ffn") else config.get("model_type")
-        raise ModelError(
-            f"{folder} holds a model of the type {kind!r}. The types that run are SigLIP, "
-            "SigLIP 2 at a fixed resolution, CLIP, DINOv2 up to large, and timm's ResNet-50"
-        )
+    kind = config.setdefault("model_type", config.get("architecture"))
+    if kind not in FAMILIES or config.get("use_swiglu_ffn"):
+        if not config.keys() & {"pretrained_cfg", "vision_config", "num_channels", "image_size"}:
+            raise ModelError(f"{folder} holds a model of the type {kind!r}, which takes no pictures")
+        library = config["model_type"] = "timm" if "pretrained_cfg" in config else "transformers"
+        require_packages(f"a model of the type {kind!r}", "torch", "torchvision", library)
     return config
 
 
@@ -135,5 +137,5 @@ class Architecture:
 
         vision = settings(family.vision, "vision_config")
         text = settings(family.text, "text_config") if family.text else {}
-        dimensions = config.get("projection_dim", 512) if family.vision.projection else vision["hidden_size"]
+        dimensions = config.get("projection_dim", 512) if family.vision.projection else vision.get("hidden_size", 0)
         return cls(family, vision, text, dimensions)

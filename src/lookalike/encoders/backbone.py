@@ -1,22 +1,25 @@
-"""A pretrained network on the CPU."""
+"""A pretrained network, and where it runs."""
 
+import copy
 import hashlib
 import itertools
 import json
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cached_property, partial
+from operator import length_hint
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from lookalike.encoders.architectures import Architecture, Tower
 from lookalike.encoders.checkpoints import find_checkpoint
 from lookalike.encoders.choices import TEXT_MODELS, ModelChoice
+from lookalike.encoders.devices import WORTH_A_GPU, current_device, likely_gpu, require_packages
 from lookalike.encoders.heads import unit
 from lookalike.encoders.preprocessing import Preprocessing
 from lookalike.encoders.protocol import Pixels, Vectors
@@ -28,17 +31,26 @@ from lookalike.images.decoding import Decoded, PictureLike, read_picture
 from lookalike.parallel import as_finished, cores
 from lookalike.progress import log
 
+if TYPE_CHECKING:
+    from lookalike.encoders.accelerated.runner import Runner
+
 Input = TypeVar("Input")
 Pictures = Iterable[PictureLike | Decoded] | PictureLike
 _FEW = 4  # up to this many inputs are a query, and more are a bulk job
 
 
 class Backbone:
-    """An `Encoder` on ONNX Runtime. Each tower is loaded when it is first used."""
+    """An `Encoder`. Each tower is loaded when it is first used.
 
-    def __init__(self, choice: ModelChoice, blocks: Mapping[str, Vectors] | None = None) -> None:
+    Texts, patches and the CPU's pictures go through ONNX Runtime. A GPU's pictures, and those of a model that only
+    its library defines, go through torch.
+    """
+
+    def __init__(
+        self, choice: ModelChoice, blocks: Mapping[str, Vectors] | None = None, device: str | None = None
+    ) -> None:
         """`blocks` are tuned tensors, in the place of the picture tower's own."""
-        self.blocks = dict(blocks or {})
+        self.blocks, self.device = dict(blocks or {}), current_device(device)
         self.checkpoint = find_checkpoint(choice.name, choice.revision)
         self.architecture = Architecture.read(self.checkpoint.folder)
         self._sessions: dict[tuple[str, bool], Any] = {}
@@ -46,14 +58,28 @@ class Backbone:
         self._is_resident, self._askers, self._cores = False, set[int](), threading.Semaphore(cores())
         self.choice = replace(choice, revision=self.checkpoint.revision)
         self.precision = "fp32" if choice.speed == "exact" or not self.is_transformer else "int8"
-        self.dimensions = self.architecture.dimensions
-        self.preprocessor = Preprocessing.read(self.checkpoint.folder, self.architecture, choice)
+        self._runners: dict[str, Runner] = {}
+        self._network = None
+        if self.architecture.family.library:
+            from lookalike.encoders.accelerated.libraries import load
+
+            self._network, self.preprocessor, self.dimensions = load(self.checkpoint.folder, self.architecture, choice)
+        else:
+            self.dimensions = self.architecture.dimensions
+            self.preprocessor = Preprocessing.read(self.checkpoint.folder, self.architecture, choice)
         changes = [hashlib.sha256(one.tobytes()).hexdigest() for _, one in sorted(self.blocks.items())]
         self.fingerprint = digest(self.checkpoint.digest, self.architecture.vision, asdict(self.preprocessor), *changes)
 
     @property
     def is_transformer(self) -> bool:
-        return self.architecture.family.vision.pooling != "maximum"
+        return self.architecture.family.vision.pooling in ("class token", "attention")
+
+    @property
+    def gpu(self) -> str | None:
+        return likely_gpu() if self.device == "auto" else None if self.device == "cpu" else self.device
+
+    def portable(self) -> "Callable[[str], Backbone]":
+        return partial(Backbone, self.choice, self.blocks)
 
     @property
     def picture_weights(self) -> Weights:
@@ -67,21 +93,29 @@ class Backbone:
     def stay_resident(self) -> None:
         """Load all now. From then on a lone query gets every core, and queries side by side get one each."""
         self._is_resident, self._sessions = True, {key: one for key, one in self._sessions.items() if key[1]}
-        for kind, bulk in itertools.product(["pictures", "texts"][: 1 + self.takes_text], (False, True)):
+        kinds = ["pictures"] * (self.runner(1) is None) + ["texts"] * self.takes_text
+        for kind, bulk in itertools.product(kinds, (False, True)):
             self._session(kind, bulk)
         if self.takes_text:
             self.embed_texts(["a"])
 
     def embed_images(self, pictures: Pictures) -> Vectors:
+        pictures = _listed(pictures)
+        if runner := self.runner(length_hint(pictures)):
+            return self._embed_in_batches(runner, iter(pictures))
         return self._embed_pictures("pictures", pictures).reshape(-1, self.dimensions)
 
     def embed_patches(self, pictures: Pictures) -> Vectors:
+        if self._network:
+            raise ModelError(f"{self.choice.name} gives no patches to re-rank by")
         vision = self.architecture.vision
         grid = (side // vision["patch_size"] for side in (self.preprocessor.height, self.preprocessor.width))
-        return self._embed_pictures("patches", pictures).reshape(-1, *grid, vision["hidden_size"])
+        return self._embed_pictures("patches", _listed(pictures)).reshape(-1, *grid, vision["hidden_size"])
 
     def embed_pixels(self, pixels: Pixels) -> Vectors:
         """Preprocessed pictures to (pictures, dimensions), on the calling thread alone."""
+        if runner := self.runner(1):
+            return self._of_unit_length(runner(pixels))
         return np.concatenate([self._run("pictures", True, pixels=picture) for picture in pixels])
 
     def tokens(self, pixels: Pixels, block: int, with_vector: bool) -> list[Vectors]:
@@ -135,14 +169,50 @@ class Backbone:
     def _weights(self, tower: Tower) -> Weights:
         return Weights(self.checkpoint.folder, tower.prefix, self.architecture.family.names)
 
-    def _embed_pictures(self, kind: str, pictures: Pictures) -> Vectors:
-        def embed(picture: PictureLike | Decoded, bulk: bool) -> Vectors:
-            side = self.preprocessor.decode_side
-            decoded = picture if isinstance(picture, Decoded) else read_picture(picture, side)
-            return self._run(kind, bulk, pixels=self.preprocessor(decoded))
+    def _pixels(self, picture: PictureLike | Decoded) -> Pixels:
+        side = self.preprocessor.decode_side
+        return self.preprocessor(picture if isinstance(picture, Decoded) else read_picture(picture, side))
 
-        many = isinstance(pictures, Iterable) and not isinstance(pictures, str | bytes)
-        return _each(embed, pictures if many else [pictures])  # type: ignore[arg-type]
+    def _embed_pictures(self, kind: str, pictures: Iterable[PictureLike | Decoded]) -> Vectors:
+        return _each(lambda picture, bulk: self._run(kind, bulk, pixels=self._pixels(picture)), pictures)
+
+    def _embed_in_batches(self, runner: "Runner", pictures: Iterator[PictureLike | Decoded]) -> Vectors:
+        """One batch is decoded while the one before is embedded."""
+        vectors = [np.zeros((0, self.dimensions), np.float32)]
+        with ThreadPoolExecutor(cores()) as pool:
+            ahead = [pool.submit(self._pixels, one) for one in itertools.islice(pictures, runner.batch)]
+            while batch := ahead:
+                ahead = [pool.submit(self._pixels, one) for one in itertools.islice(pictures, runner.batch)]
+                vectors.append(self._of_unit_length(runner(np.stack([one.result() for one in batch]))))
+        return np.concatenate(vectors)
+
+    def runner(self, pictures: int) -> "Runner | None":
+        """For a job of this size, unless ONNX Runtime is to do it."""
+        if self.gpu and (self.device != "auto" or pictures >= WORTH_A_GPU):
+            try:
+                return self._runner_on(self.gpu)
+            except ModelError as error:
+                if self.device != "auto":
+                    raise
+                log.warning("Embedding on the CPU, since %s", error)
+                self.device = "cpu"
+        return self._runner_on("cpu") if self._network else None
+
+    def _runner_on(self, device: str) -> "Runner":
+        with self._loading:
+            if device not in self._runners:
+                require_packages(f"the device {device}", "torch", *(() if self.is_transformer else ["timm"]))
+                from lookalike.encoders.accelerated import libraries, runner, towers
+
+                runner.torch_device(device)
+                network = (
+                    towers.PictureTower(self.architecture, self.picture_weights, self.preprocessor)
+                    if self.is_transformer
+                    else (self._network if device == "cpu" else copy.deepcopy(self._network))
+                    or libraries.load_resnet(self.checkpoint.folder)
+                )
+                self._runners[device] = runner.Runner(network, self.preprocessor, device, self.choice.speed != "exact")
+            return self._runners[device]
 
     def _run(self, kind: str, bulk: bool, **inputs: Any) -> Vectors:
         is_shared = self._is_resident and not bulk
@@ -153,6 +223,9 @@ class Backbone:
                 vectors: Vectors = session.run(None, inputs)[0][0]
         finally:
             self._askers.discard(threading.get_ident())
+        return self._of_unit_length(vectors)
+
+    def _of_unit_length(self, vectors: Vectors) -> Vectors:
         lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
         if not (np.isfinite(lengths).all() and lengths.any()):
             raise ModelError(f"{self.choice.name} gave a vector that is zero or NaN: its weights are damaged")
@@ -187,6 +260,10 @@ class Backbone:
                 write_resnet(path, self.picture_weights, self.preprocessor, patches=kind == "patches")
         except ValueError as error:
             raise ModelError(f"{self.checkpoint.folder}: the weights do not fit config.json ({error})") from None
+
+
+def _listed(pictures: Pictures) -> Iterable[PictureLike | Decoded]:
+    return pictures if isinstance(pictures, Iterable) and not isinstance(pictures, str | bytes) else [pictures]
 
 
 def digest(*parts: object) -> str:

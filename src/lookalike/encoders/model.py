@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lookalike.encoders.backbone import Backbone, Pictures, digest
 from lookalike.encoders.choices import InputSize, ModelChoice, ModelName
+from lookalike.encoders.devices import using_device
 from lookalike.encoders.heads import Heads
 from lookalike.encoders.protocol import Vectors
 from lookalike.encoders.tunings import Tuning, is_tuned, read_tuning
@@ -19,9 +20,11 @@ def load_model(
     speed: str | None = None,
     input_size: InputSize | None = None,
     resize: str | None = None,
+    device: str | None = None,
 ) -> "Model":
     """Load a model by its short name, hub name or folder. The default is `siglip2`, at `balanced`."""
-    return Model(ModelChoice().changed(model, speed, input_size, resize))
+    with using_device(device):
+        return Model(ModelChoice().changed(model, speed, input_size, resize))
 
 
 class Model:

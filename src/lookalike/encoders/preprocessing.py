@@ -33,12 +33,16 @@ class Preprocessing:
         settings |= read_settings(folder / "processor_config.json").get("image_processor", {})
         settings |= read_settings(folder / "preprocessor_config.json")
 
-        crops = settings["do_center_crop"]
+        return cls.of(settings, choice, architecture.vision["patch_size"])
+
+    @classmethod
+    def of(cls, settings: dict[str, Any], choice: ModelChoice | None = None, patch: int = 1) -> "Preprocessing":
+        """From settings as transformers names them."""
+        choice, crops = choice or ModelChoice(), settings["do_center_crop"]
         size = _sides(settings["crop_size" if crops else "size"])
         zoom = max(1.0, min(_sides(settings["size"])) / min(size))
         resize = choice.resize or ("crop" if crops else "squash")
         if choice.input_size or choice.speed == "fast":
-            patch = architecture.vision["patch_size"]
             scale = FAST_SCALE if choice.speed == "fast" else 1
             height, width = (max(1, round(side * scale / patch)) * patch for side in choice.input_size or size)
             size = height, width

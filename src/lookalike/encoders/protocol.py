@@ -1,6 +1,6 @@
 """What the rest of the product asks of a backbone."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -14,6 +14,12 @@ Vectors: TypeAlias = NDArray[np.float32]
 
 class Preprocessor(Protocol):
     """Holds no weights and pickles, so it can run in another process."""
+
+    @property
+    def height(self) -> int: ...
+
+    @property
+    def width(self) -> int: ...
 
     @property
     def decode_side(self) -> int:
@@ -35,6 +41,17 @@ class Encoder(Protocol):
 
     @property
     def preprocessor(self) -> Preprocessor: ...
+
+    @property
+    def device(self) -> str:
+        """As it was asked for, so it may be auto."""
+
+    @property
+    def gpu(self) -> str | None:
+        """The device for a large job, unless that is the CPU."""
+
+    def portable(self) -> "Callable[[str], Encoder]":
+        """Makes the same encoder on a device. It pickles, for another process or machine."""
 
     def embed_pixels(self, pixels: Pixels) -> Vectors:
         """(pictures, height, width, 3) to (pictures, dimensions), on the calling thread."""

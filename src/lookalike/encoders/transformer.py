@@ -15,7 +15,7 @@ from lookalike.encoders.architectures import ACTIVATIONS, Tower
 from lookalike.encoders.graphs import Graph
 from lookalike.encoders.preprocessing import Preprocessing
 from lookalike.encoders.quantising import condition, mixer, quantise
-from lookalike.encoders.weights import Block, Floats, Linear, Norm, Weights
+from lookalike.encoders.weights import Block, Linear, Norm, Weights
 
 _GELU_FLOOR = 0.171  # no kind of GELU goes below minus this
 _GELU_ZERO = 32  # so its output needs few levels below zero, and gets the rest above
@@ -78,16 +78,11 @@ class Transformer:
         x = g("Cast", g("Reshape", x, [1, rows * columns, -1]), to=TensorProto.FLOAT)
         x = g("Sub", x, np.tile(preprocessing.mean, patch * patch) * 255)
 
-        kernel, bias = self.weights.linear("patches")
-        kernel = kernel.reshape(3, patch * patch, -1) / (255 * np.array(preprocessing.std))[:, None, None]
-        x = self._apply(x, Linear(kernel.transpose(1, 0, 2).reshape(-1, self.width), bias))
-
-        positions = self.weights["positions"].reshape(-1, self.width)
-        if self.tower.pooling != "class token":
-            return g("Add", x, _resize_grid(positions, rows, columns))
-        x = g("Add", x, _resize_grid(positions[1:], rows, columns))
-        class_token = self.weights["class token"].reshape(1, 1, -1) + positions[0]
-        return g("Concat", class_token, x, axis=1)
+        kernel, bias = self.weights.patches()
+        x = self._apply(x, Linear(kernel / (255 * np.tile(preprocessing.std, patch * patch))[:, None], bias))
+        positions = self.weights.positions(rows, columns)
+        x = g("Add", x, positions[-rows * columns :])
+        return g("Concat", positions[None, :1], x, axis=1) if self.tower.pooling == "class token" else x
 
     def _encode(self, x: str, tokens: int, keep: str | list[int] | None, causal: bool = False, first: int = 0) -> str:
         """The blocks from `first` on, and the last norm. Given `keep`, the last block computes only that token."""
@@ -182,20 +177,3 @@ class Transformer:
         if x.token_steps is None:
             return g("MatMulIntegerToFloat", *operands, "", linear.bias)
         return g("Add", g("Mul", g("MatMulIntegerToFloat", *operands), x.token_steps), linear.bias)
-
-
-def _resize_grid(positions: Floats, rows: int, columns: int) -> Floats:
-    """Position embeddings of a square grid for another grid, by PyTorch's bicubic interpolation."""
-    side = math.isqrt(len(positions))
-
-    def resampler(size: int) -> Floats:
-        centres = (np.arange(size) + 0.5) * side / size - 0.5
-        taps = np.floor(centres)[:, None] + np.arange(-1, 3)
-        far = np.abs(centres[:, None] - taps)
-        cubic = np.where(far <= 1, (1.25 * far - 2.25) * far**2 + 1, -0.75 * (((far - 5) * far + 8) * far - 4))
-        matrix = np.zeros((size, side))
-        np.add.at(matrix, (np.arange(size)[:, None], taps.clip(0, side - 1).astype(int)), cubic)
-        return matrix
-
-    grid = (resampler(rows) @ positions.reshape(side, -1)).reshape(rows, side, -1)
-    return (resampler(columns) @ grid).reshape(rows * columns, -1)

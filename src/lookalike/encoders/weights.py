@@ -1,5 +1,6 @@
 """Reading a tower's tensors from safetensors, under names that are the same for every family."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -96,6 +97,19 @@ class Weights:
     def norm(self, name: str) -> Norm:
         return Norm(self[f"{name}/weight"], self[f"{name}/bias"])
 
+    def patches(self) -> Linear:
+        """For a patch's pixels in the order of rows, columns and channels."""
+        kernel, bias = self.linear("patches")
+        return Linear(kernel.reshape(3, -1, len(bias)).transpose(1, 0, 2).reshape(-1, len(bias)), bias)
+
+    def positions(self, rows: int, columns: int) -> Floats:
+        """What is added to each token of such a grid. A class token comes first, with its own embedding in it."""
+        positions = self["positions"]
+        positions = positions.reshape(-1, positions.shape[-1])
+        if "class token" not in self:
+            return _resize_grid(positions, rows, columns)
+        return np.vstack([self["class token"].ravel() + positions[0], _resize_grid(positions[1:], rows, columns)])
+
     def block(self, number: int) -> Block:
         at = f"block/{number}"
         block = Block(
@@ -115,3 +129,20 @@ class Weights:
                 down=block.down.scaled(self[f"{at}/layer_scale2.lambda1"]),
             )
         return block.with_tensors(number, self._tuned)
+
+
+def _resize_grid(positions: Floats, rows: int, columns: int) -> Floats:
+    """Position embeddings of a square grid for another grid, by PyTorch's bicubic interpolation."""
+    side = math.isqrt(len(positions))
+
+    def resampler(size: int) -> Floats:
+        centres = (np.arange(size) + 0.5) * side / size - 0.5
+        taps = np.floor(centres)[:, None] + np.arange(-1, 3)
+        far = np.abs(centres[:, None] - taps)
+        cubic = np.where(far <= 1, (1.25 * far - 2.25) * far**2 + 1, -0.75 * (((far - 5) * far + 8) * far - 4))
+        matrix = np.zeros((size, side))
+        np.add.at(matrix, (np.arange(size)[:, None], taps.clip(0, side - 1).astype(int)), cubic)
+        return matrix
+
+    grid = (resampler(rows) @ positions.reshape(side, -1)).reshape(rows, side, -1)
+    return (resampler(columns) @ grid).reshape(rows * columns, -1)

@@ -1,8 +1,6 @@
 """A dataset's vectors, cached by content, space and precision, so that a second run embeds nothing."""
 
 import hashlib
-import statistics
-import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,11 +12,10 @@ from lookalike.datasets.contents import read_content
 from lookalike.datasets.labelled import Dataset
 from lookalike.encoders.backbone import Backbone
 from lookalike.encoders.cache import cache_folder, exclusively
-from lookalike.encoders.protocol import Pixels, Vectors
+from lookalike.encoders.protocol import Vectors
 from lookalike.encoders.runtime import GRAPH_VERSION
 from lookalike.errors import PictureError
 from lookalike.metrics import Integers
-from lookalike.parallel import cores
 from lookalike.progress import progress
 from lookalike.results import Skipped
 from lookalike.store import items, spaces
@@ -27,7 +24,6 @@ from lookalike.store.staging import Task
 
 _TEXT = "text"  # in the place of a box
 _A_COMMIT = 128
-_ENOUGH_TO_TIME = 16
 
 
 @dataclass(frozen=True)
@@ -35,24 +31,6 @@ class Embedded:
     vectors: Vectors  # (the dataset's rows, dimensions), zero where not embedded
     digests: dict[int, bytes]  # of the rows that were
     skipped: list[Skipped]
-
-
-class _Timed:
-    """An encoder that notes how long each picture takes."""
-
-    def __init__(self, model: Backbone) -> None:
-        self.fingerprint, self.dimensions = model.fingerprint, model.dimensions
-        self.preprocessor, self._model = model.preprocessor, model
-        self.seconds: list[float] = []
-
-    def embed_pixels(self, pixels: Pixels) -> Vectors:
-        started = time.perf_counter()
-        vectors = self._model.embed_pixels(pixels)
-        self.seconds.append((time.perf_counter() - started) / len(pixels))
-        return vectors
-
-    def embed_texts(self, texts: Iterable[str]) -> Vectors:
-        return self._model.embed_texts(texts)
 
 
 class VectorCache:
@@ -76,7 +54,7 @@ class VectorCache:
         return None
 
     def pictures(self, data: Dataset, rows: Integers) -> Embedded:
-        db, encoder = self.db, _Timed(self.model)
+        db = self.db
         found = Embedded(np.zeros((len(data), self.model.dimensions), np.float32), {}, [])
 
         def write(read: Read) -> None:
@@ -86,14 +64,14 @@ class VectorCache:
             found.skipped.append(Skipped(task.location, reason, data.name if task.row else None, task.row))
 
         tasks = (Task(n, data.locations[n], data.boxes[n], None, None, None, 0, data.rows[n]) for n in rows.tolist())
-        pipeline = Pipeline(db, self._space, lambda: encoder)
+        pipeline = Pipeline(db, self._space, lambda: self.model)
         with db.errors():
             pipeline.run(tasks, len(rows), write, skip)
             for row, digest in found.digests.items():
                 found.vectors[row] = spaces.find_vector(db, self._space, digest, data.boxes[row])
         self.embedded += pipeline.embedded
-        if len(encoder.seconds) >= _ENOUGH_TO_TIME:
-            self._rate_file.write_text(f"{cores() / statistics.median(encoder.seconds):.1f}")
+        if pipeline.rate:
+            self._rate_file.write_text(f"{pipeline.rate:.1f}")
         return found
 
     def texts(self, texts: Sequence[str]) -> Vectors:

@@ -11,9 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lookalike.encoders.accelerated.runner import torch_device
+from lookalike.encoders.devices import current_device
 from lookalike.encoders.protocol import Vectors
 from lookalike.encoders.tunings import write_whole
-from lookalike.errors import UsageError
 from lookalike.metrics import Integers
 from lookalike.progress import count, log, progress
 from lookalike.training.batches import Sampler
@@ -31,13 +32,6 @@ class Network(nn.Module):
     def __init__(self, pictures: nn.Module, texts: nn.Module | None, loss: Sum | None = None) -> None:
         super().__init__()
         self.pictures, self.texts, self.loss = pictures, texts, loss
-
-
-def choose_device(name: str) -> torch.device:
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    if name != "auto" and not present[name]:
-        raise UsageError(f"torch finds no {name} device on this machine. Give --device cpu")
-    return torch.device(next(one for one, found in present.items() if found) if name == "auto" else name)
 
 
 def outputs(tower: Any, rows: Integers, is_deep: bool) -> Vectors:
@@ -92,7 +86,7 @@ def fit(
 class _Trainer:
     def __init__(self, network: Network, recipe: Recipe, steps: int) -> None:
         assert network.loss is not None
-        self._device = choose_device(recipe.device)
+        self._device = torch_device(current_device())
         self._network, self._loss, self._recipe, self._steps = network.to(self._device), network.loss, recipe, steps
         groups: dict[float, list[Tensor]] = {}
         for name, parameter in network.named_parameters():

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lookalike.encoders.accelerated.towers import tensor
 from lookalike.encoders.heads import NORM_EPSILON, Head, Layer
 from lookalike.encoders.protocol import Vectors
 from lookalike.encoders.words import Vocabulary, WordTower
@@ -20,10 +21,6 @@ _WORD_WIDTH = 256
 
 def array(tensor: Tensor) -> Vectors:
     return tensor.detach().float().cpu().numpy().copy()
-
-
-def tensor(values: Any) -> Tensor:
-    return torch.tensor(np.asarray(values), dtype=torch.float32)
 
 
 class LinearHead(nn.Module):
