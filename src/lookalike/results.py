@@ -113,6 +113,9 @@ class IndexInfo:
     recall: dict[str, float]  # at 10, as measured for `pictures` and, if it is searched by any, for `texts`
     memory_bytes: int
     disk_bytes: int
+    url: str | None = None  # of a database
+    collections: list[str] = field(default_factory=list)  # in it. A model tuned on labels has a second, for texts
+    unsent: int = 0  # changes that it has not been told of
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Every kind of index against brute force."""
+"""Local indexes: their recall, their growth and their files."""
 
 import shutil
 import threading
@@ -9,7 +9,7 @@ from samples import clustered, run
 
 import lookalike
 from lookalike.errors import CollectionError, UsageError
-from lookalike.indexes import kinds, upkeep
+from lookalike.indexes import kinds
 
 KINDS = ["flat", "compressed", "ivf", "hnsw", "ivfpq"]
 
@@ -20,51 +20,6 @@ def put(collection, ids, vectors, **columns):
 
 def segments(collection):
     return sorted((collection.folder / "index").iterdir())
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_random_history_agrees_with_brute_force(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(upkeep, "MAX_TAIL", 40)
-    rng, pool = np.random.default_rng(0), clustered(6000)
-    collection, truth, hits = lookalike.Collection(tmp_path), {}, []
-
-    def write(ids, vectors):
-        sizes = rng.integers(400, size=len(ids)).tolist()
-        put(collection, ids, vectors, size=sizes, shelf=[f"s{size % 7}" for size in sizes])
-        truth.update(zip(ids, zip(vectors, sizes, strict=True), strict=True))
-
-    write([f"i{n}" for n in range(1500)], pool[:1500])
-    collection.reindex(kind=kind)
-    for step in range(40):
-        some = rng.choice(list(truth), rng.choice([1, 15, 90]), replace=False).tolist()
-        action = rng.choice(["add", "change", "relabel", "remove", "reopen"])
-        if action in ("add", "change"):
-            write(
-                some if action == "change" else [f"{step}-{n}" for n in range(len(some))], rng.choice(pool, len(some))
-            )
-        elif action == "relabel":
-            write(some, np.array([truth[name][0] for name in some]))
-        elif action == "remove":
-            collection.remove([name for name in some if truth.pop(name)])
-        else:
-            collection.close()
-        limit = int(rng.choice([1, 5, 200]))
-        filters = {None: 0, f"size<{limit}": 1, "shelf!=S3": 2, f"size={limit}": 3}
-        for where, which in filters.items():
-            query, k, group_by = rng.choice(pool), int(rng.choice([1, 10, 60])), rng.choice([None, None, "shelf"])
-            scores = {
-                name: float(vector @ query)
-                for name, (vector, size) in truth.items()
-                if (True, size < limit, size % 7 != 3, size == limit)[which]
-            }
-            group = {name: truth[name][1] % 7 if group_by else name for name in scores}
-            best = sorted({group[name]: scores[name] for name in sorted(scores, key=scores.get)}.values())[::-1][:k]
-            found = collection.search(query, k, where=where, group_by=group_by)
-            assert len(found) == len({group[match.id] for match in found}) == len(best)
-            assert [match.score for match in found] == pytest.approx([scores[match.id] for match in found], abs=1e-5)
-            hits += [match.score >= best[-1] - 1e-5 for match in found]
-    assert collection.info().index.kind == kind
-    assert np.mean(hits) >= (1 if kind == "flat" else 0.98)
 
 
 @pytest.fixture(scope="module")

@@ -46,6 +46,10 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 def describe_index(index: "IndexInfo") -> str:
     recall = " and ".join(f"{share:.3f} for {kind}" for kind, share in index.recall.items())
+    if index.url:
+        parts = [f"{index.kind} at {index.url}", " and ".join(index.collections)]
+        parts += [f"recall@10 {recall} (target {index.target_recall:g})"] * bool(recall)
+        return ", ".join(filter(None, parts + [f"{count(index.unsent, 'change')} not yet sent"] * bool(index.unsent)))
     return (
         f"{index.kind}{' (auto)' * (index.asked_kind == 'auto')}, "
         + ("exact" if index.kind == "flat" else f"recall@10 {recall} (target {index.target_recall:g})")

@@ -13,6 +13,7 @@ from lookalike.progress import count
 @options.model_options()
 @click.option("--back", is_flag=True, help="Return to the model before the last switch.")
 @click.option("--kind", type=click.Choice(KINDS), help="auto: exact while that is fast, then compressed.")
+@click.option("--url", help="Of the server, for milvus, qdrant or weaviate. Its key comes from the environment.")
 @click.option("--recall", type=float, help="At 10, that the index tunes itself to. Default: 0.98.")
 @click.option("--allow-removals", is_flag=True, help="Switch even so, dropping pictures that cannot be read.")
 @options.output_options

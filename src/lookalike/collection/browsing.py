@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from lookalike.filters import Column, fold
-from lookalike.indexes.local import LocalIndex
+from lookalike.indexes.listings import Listing
 from lookalike.results import Facet
 from lookalike.store.database import Database
 from lookalike.store.items import read_items
@@ -13,11 +13,11 @@ from lookalike.store.items import read_items
 MAX_CHOICES = 300  # a column with more distinct values than this is no use as a list to pick from
 
 
-def facet(db: Database, index: LocalIndex, name: str, column: Column) -> Facet:
+def facet(db: Database, listing: Listing, name: str, column: Column) -> Facet:
     counts: dict[Any, int] = {}
     examples: dict[Any, int] = {}
     is_range, is_listed = column.type in ("number", "date"), True
-    for postings, keys, alive in index.columns(name):
+    for postings, keys, alive in listing.columns(name):
         is_alive = np.ones(len(postings.rows), bool) if alive is None else alive[postings.rows]
         living = np.flatnonzero(is_alive)
         starts = living.searchsorted(postings.starts)

@@ -31,20 +31,19 @@ def reindex(
     allow_removals: bool,
 ) -> IndexReport:
     """Under the lock for bulk jobs."""
-    choice = upkeep.read_choice(db).changed(kind, recall)
+    choice = upkeep.read_choice(db).changed(kind, recall, url)
     if kind:
         choice.require_trainable(items.count_items(db))
     active = spaces.required_space(db).model
     if back and (wanted != active or not spaces.previous_model(db)):
         raise ConflictError("there is no earlier model to go back to, or another model was named as well")
     wanted = (spaces.previous_model(db) if back else None) or wanted
+    searcher.reach(choice)  # before any picture is embedded
     report = IndexReport(unchanged=items.count_items(db))
-    if wanted.name and (wanted != active or not (kind or recall)):
+    if wanted.name and (wanted != active or not (kind or recall or url)):
         models.unload()  # the model's folder may have changed since it was loaded
         report = _embed_anew(db, models, wanted, allow_removals)
-    with db.writing():
-        upkeep.save_choice(db, choice)
-    searcher.refresh(thoroughly=True)
+    searcher.switch(choice)
     return report
 
 

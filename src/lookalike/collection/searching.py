@@ -4,11 +4,11 @@ import functools
 import math
 import numbers
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from lookalike.encoders.protocol import Vectors
 from lookalike.errors import CollectionError, ModelError, UsageError
 from lookalike.filters import Filter, Where, parse_filter
 from lookalike.indexes import upkeep
+from lookalike.indexes.databases.links import DatabaseError, Link, UnreachableError, link_to
+from lookalike.indexes.databases.remote import RemoteIndex
+from lookalike.indexes.kinds import IndexChoice
 from lookalike.indexes.local import LocalIndex, View
 from lookalike.progress import log
 from lookalike.results import Facet, Match
@@ -30,6 +33,8 @@ from lookalike.store.database import Database
 from lookalike.store.items import digests_of, read_items
 from lookalike.store.selections import filterable_columns, find_column
 from lookalike.store.sources import Source, merged_columns, read_sources
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -51,12 +56,16 @@ class _State(NamedTuple):
     space: spaces.Space
     heads: Heads
     sources: list[Source]
+    choice: IndexChoice
 
 
 class Searcher:
     def __init__(self, db: Database, models: Models) -> None:
         self._db, self._models = db, models
-        self._indexes: dict[str, LocalIndex] = {}
+        self._indexes: dict[str, LocalIndex | RemoteIndex] = {}
+        self._choice: IndexChoice | None = None  # that they were opened for
+        self._checked: IndexChoice | None = None  # a database that has been compared with the store
+        self._link: Link | None = None  # held, so that it stays open
         self._state: _State | None = None
         self._lock = threading.Lock()
 
@@ -69,19 +78,32 @@ class Searcher:
         views = [self.view(by_text) for by_text in (False, True)]
         return views if self._current().heads.are_split and self._is_searched_by_text(views[1]) else views[:1]
 
-    def refresh(self, wait: bool = True, thoroughly: bool = False) -> None:
-        views = {view: functools.partial(self._probes, view) for view in self.views()}
-        upkeep.refresh(self._db, views, wait, thoroughly)
+    def refresh(self, wait: bool = True) -> None:
+        self._hold(self._current().choice)
+        upkeep.refresh(self._db, self._views_with_texts(), wait)
+
+    def reach(self, choice: IndexChoice) -> None:
+        """Raises if it names a database that is down."""
+        if link := self._hold(choice):
+            link.ask(lambda server: server.ping())
+
+    def switch(self, choice: IndexChoice) -> None:
+        upkeep.switch(self._db, self._views_with_texts(), choice)
 
     def keep_up(self, wait: bool = True) -> None:
         """After a write, which stands even if the index cannot follow."""
         try:
             self.refresh(wait)
+        except DatabaseError as error:
+            log.warning("The changes are stored, and the next command sends them to the database. %s", error)
         except CollectionError as error:
             log.warning("The changes are stored, but searches are slower until the index can be written: %s", error)
 
     def search(self, queries: Sequence[list[Query]], options: Options) -> list[list[Match]]:
         """Each query is a list of parts."""
+        return self._mending(lambda: self._search(queries, options))
+
+    def _search(self, queries: Sequence[list[Query]], options: Options) -> list[list[Match]]:
         db, kinds = self._db, list(map(is_by_text, queries))
         while True:
             state = self._current()
@@ -105,7 +127,7 @@ class Searcher:
 
     def browse(self, k: int, offset: int, where: Where | None) -> tuple[list[Match], int]:
         with self._reading() as index:
-            keys = index.keys(self.filter(where))
+            keys = index.listing().keys(self.filter(where))
             chosen = keys[offset : offset + k].tolist()
             found = read_items(self._db, chosen)
             return [found[key].as_match(0) for key in chosen], len(keys)
@@ -115,7 +137,7 @@ class Searcher:
         for name in merged_columns(self._current().sources):
             with self._reading() as index:  # searches go on between columns
                 if column := merged_columns(self._current().sources).get(name):
-                    found.append(facet(self._db, index, name, column))
+                    found.append(facet(self._db, index.listing(), name, column))
         return found
 
     def filter(self, where: Where | None) -> Filter:
@@ -123,6 +145,9 @@ class Searcher:
 
     def nearest_pictures(self, vectors: Vectors, k: int) -> list[list[bytes]]:
         """For each of the backbone's vectors, the digests of its k nearest distinct pictures, or of fewer."""
+        return self._mending(lambda: self._nearest_pictures(vectors, k))
+
+    def _nearest_pictures(self, vectors: Vectors, k: int) -> list[list[bytes]]:
         with self._reading() as index:
             queries = self.view().head(vectors)
             found: list[list[bytes]] = [[] for _ in queries]
@@ -139,6 +164,35 @@ class Searcher:
                     if len(keys) == wanted and len(found[n]) <= k // 2
                 ]
             return found
+
+    def _mending(self, search: Callable[[], Result]) -> Result:
+        """A database is brought in step before the first search, and again if it turns out to have been changed."""
+        if not (choice := self._current().choice).url:
+            return search()
+        if self._checked == choice:
+            try:
+                return search()
+            except UnreachableError:
+                self._checked = None
+                raise
+            except DatabaseError:
+                with self._lock:
+                    self._checked, self._indexes = None, {}
+        try:
+            self.refresh(wait=False)
+        except DatabaseError:
+            raise
+        except CollectionError:  # the folder cannot be written, and what the database lacks is searched exactly
+            pass
+        self._checked = choice
+        return search()
+
+    def _hold(self, choice: IndexChoice) -> Link | None:
+        self._link = link_to(choice.kind, choice.url) if choice.url else None
+        return self._link
+
+    def _views_with_texts(self) -> dict[View, upkeep.Texts]:
+        return {view: functools.partial(self._probes, view) for view in self.views()}
 
     @contextmanager
     def _opening(self, views: list[View]) -> Iterator[None]:
@@ -159,7 +213,7 @@ class Searcher:
             yield
 
     @contextmanager
-    def _reading(self) -> Iterator[LocalIndex]:
+    def _reading(self) -> Iterator[LocalIndex | RemoteIndex]:
         """The pictures' index, within a transaction."""
         self._repair([view for view in [self.view()] if view.name not in self._indexes])
         with self._lock, self._db.reading():
@@ -170,21 +224,25 @@ class Searcher:
         write = db.one("SELECT sequence FROM state")
         if state is None or state.write != write:
             space = spaces.required_space(db)
-            state = self._state = _State(write, space, self._models.heads(space), read_sources(db))
+            state = self._state = _State(
+                write, space, self._models.heads(space), read_sources(db), upkeep.read_choice(db)
+            )
         return state
 
-    def _index(self, view: View) -> LocalIndex:
+    def _index(self, view: View) -> LocalIndex | RemoteIndex:
+        if (choice := self._current().choice) != self._choice:
+            self._indexes, self._choice = {}, choice
         if view.name not in self._indexes:
             names = [self.view(by_text).name for by_text in (False, True)]
             self._indexes = {name: index for name, index in self._indexes.items() if name in names}
-            self._indexes[view.name] = LocalIndex(self._db, view)
+            self._indexes[view.name] = RemoteIndex(self._db, view, choice) if choice.url else LocalIndex(self._db, view)
         index = self._indexes[view.name]
         index.catch_up()
         return index
 
     def _repair(self, views: list[View]) -> None:
         """If another process is at it, or the folder cannot be written, this one searches exactly."""
-        if any(upkeep.is_wanting(self._db, view) for view in views):
+        if views and not self._current().choice.url and any(upkeep.is_wanting(self._db, view) for view in views):
             log.warning("The index is missing, stale or damaged, and is being built from the stored vectors")
             with suppress(CollectionError):
                 self.refresh(wait=False)

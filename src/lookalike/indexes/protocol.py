@@ -1,5 +1,6 @@
 """What a collection asks of an index."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -25,6 +26,15 @@ class Neighbours(NamedTuple):
             keys, scores = keys[contenders], scores[contenders]
         order = np.lexsort((keys, -scores))[:k]
         return cls(keys[order], scores[order])
+
+    @classmethod
+    def none(cls) -> "Neighbours":
+        return cls(np.zeros(0, np.int64), np.zeros(0, np.float32))
+
+    @classmethod
+    def pooled(cls, several: Sequence["Neighbours"], k: int) -> "Neighbours":
+        keys, scores = map(np.concatenate, zip(cls.none(), *several, strict=True))
+        return cls.best(keys, scores, k)
 
 
 class Index(Protocol):

@@ -1,4 +1,4 @@
-"""Keeping a local index in step with the store, at a cost in proportion to what has changed."""
+"""Keeping an index in step with the store, at a cost in proportion to what has changed."""
 
 import json
 import shutil
@@ -10,6 +10,9 @@ from uuid import uuid4
 
 from lookalike.encoders.protocol import Vectors
 from lookalike.indexes import files, segments
+from lookalike.indexes.databases import mirroring
+from lookalike.indexes.databases import records as remote_records
+from lookalike.indexes.databases.links import link_to
 from lookalike.indexes.kinds import IndexChoice
 from lookalike.indexes.local import View, folder_of, read_records
 from lookalike.indexes.segments import Record
@@ -21,6 +24,7 @@ from lookalike.store.schema import INDEX_FOLDER
 
 MAX_TAIL = 1000  # changes that a new process reads from the store, at first
 _LONGEST_TAIL = 10_000  # and once the recent segment has grown costly to write
+_SHORT_WAIT = 2  # seconds, for another process that is only checking the database
 OUTGROWN = 0.25  # of the base segment: with more changes than that, it is trained anew
 
 Texts = Callable[[], Vectors | None]
@@ -43,20 +47,45 @@ def is_wanting(db: Database, view: View) -> bool:
     return spaces.count_changes(db, 0, MAX_TAIL + 1) > MAX_TAIL and items.count_items(db) > MAX_TAIL
 
 
-def refresh(db: Database, views: Mapping[View, Texts], wait: bool = True, thoroughly: bool = False) -> None:
-    """Write the segments that are due, and delete all others. Readers and writers go on meanwhile."""
-    with db.errors(), _builders_lock(db, wait) as is_held:
-        if not is_held:
-            return
-        try:
-            for view, texts in views.items():
-                _refresh(db, view, texts, thoroughly)
-        finally:
+def refresh(db: Database, views: Mapping[View, Texts], wait: bool = True) -> None:
+    """Write the segments that are due and delete all others, or write to the database. Others go on meanwhile."""
+    with db.errors(), _builders_lock(db, -1 if wait else _SHORT_WAIT if read_choice(db).url else 0) as is_held:
+        if is_held:
+            _refresh_all(db, read_choice(db), views, thoroughly=False)
+
+
+def switch(db: Database, views: Mapping[View, Texts], choice: IndexChoice) -> None:
+    """Check or build all, and drop what is no longer used. A database is chosen only once it is complete."""
+    with db.errors(), _builders_lock(db, -1):
+        if choice.url:
+            _refresh_all(db, choice, views, thoroughly=True)
+        with db.writing():
+            save_choice(db, choice)
+        if choice.url:
             _sweep(db, list(views))
+        else:
+            _refresh_all(db, choice, views, thoroughly=True)
+        mirroring.sweep(db, choice, list(views))
+
+
+def _refresh_all(db: Database, choice: IndexChoice, views: Mapping[View, Texts], thoroughly: bool) -> None:
+    if choice.url:
+        link = link_to(choice.kind, choice.url)
+        for view, texts in views.items():
+            mirroring.Mirror(db, link, choice, view).run(texts, thoroughly)
+        return
+    try:
+        for view, texts in views.items():
+            _refresh(db, view, texts, thoroughly)
+    finally:
+        _sweep(db, list(views))
 
 
 def describe(db: Database, views: list[View]) -> IndexInfo:
-    choice, records = read_choice(db), [read_records(db, view) for view in {one.name: one for one in views}.values()]
+    choice, views = read_choice(db), list({one.name: one for one in views}.values())
+    if choice.url:
+        return _describe_remote(db, choice, views)
+    records = [read_records(db, view) for view in views]
     every = [record for own in records for record in own]
     tail = spaces.count_changes(db, records[0][-1].sequence) if records[0] else items.count_items(db)
     recall: dict[str, float] = {}
@@ -72,11 +101,28 @@ def describe(db: Database, views: list[View]) -> IndexInfo:
     )
 
 
+def _describe_remote(db: Database, choice: IndexChoice, views: list[View]) -> IndexInfo:
+    """From the store alone, so that it can be had while the database is down."""
+    found = (remote_records.find(db, choice, view) for view in views)
+    own = [record for record in found if record and remote_records.is_own(db, record)]
+    return IndexInfo(
+        kind=choice.kind,
+        asked_kind=choice.kind,
+        target_recall=choice.recall,
+        recall={kind: share for record in reversed(own) for kind, share in record.recall.items()},
+        memory_bytes=0,
+        disk_bytes=0,
+        url=choice.url,
+        collections=[record.name for record in own],
+        unsent=spaces.count_changes(db, min(record.sequence for record in own)) if own else items.count_items(db),
+    )
+
+
 @contextmanager
-def _builders_lock(db: Database, wait: bool) -> Iterator[bool]:
+def _builders_lock(db: Database, seconds: float) -> Iterator[bool]:
     from filelock import FileLock, Timeout
 
-    lock = FileLock(Path(db.folder, "index.lock"), blocking=wait)
+    lock = FileLock(Path(db.folder, "index.lock"), timeout=seconds)
     with suppress(Timeout):
         lock.acquire()
     try:
@@ -127,15 +173,17 @@ def _copy(db: Database, view: View, folder: Path, since: int, expected: int) -> 
 
 def _sweep(db: Database, views: list[View]) -> None:
     """A reader keeps what it has open. Where the system refuses that, a later sweep deletes it."""
+    remote = f"{remote_records.PREFIX}*"
     others = (
-        "DELETE FROM indexes WHERE name NOT IN (SELECT value FROM json_each(?))",
-        (to_json([v.name for v in views]),),
+        "DELETE FROM indexes WHERE name NOT IN (SELECT value FROM json_each(?)) AND name NOT GLOB ?",
+        (to_json([] if read_choice(db).url else [view.name for view in views]), remote),
     )
     if db.one(others[0].replace("DELETE", "SELECT 1"), others[1]):
         with db.writing():
             if spaces.required_space(db) == views[0].space:
                 db.execute(*others)
-    kept = {record["name"] for (stored,) in db.execute("SELECT segments FROM indexes") for record in json.loads(stored)}
+    rows = db.execute("SELECT segments FROM indexes WHERE name NOT GLOB ?", (remote,))
+    kept = {record["name"] for (stored,) in rows for record in json.loads(stored)}
     for folder in Path(db.folder, INDEX_FOLDER).glob("?" * 16):
         if folder.name not in kept:
             shutil.rmtree(folder, ignore_errors=True)

@@ -38,6 +38,16 @@ def find_column(sources: list[Source], name: str) -> tuple[str, Column]:
     raise FilterError(f"there is no column {name!r}. The columns are {', '.join(columns)}.{suggestion(name, columns)}")
 
 
+def resolve(condition: Condition, sources: list[Source]) -> tuple[str, Column, list[str]]:
+    """The column that a condition is about, and how the sources spell it: in no way, if it is built in."""
+    name, column = find_column(sources, condition.column)
+    if name == "folder" and condition.operator == "under" and os.path.isabs(condition.operands[0]):
+        return "path", column, []
+    if name == "id" and condition.operator == NOT_IN_GROUPS:
+        return name, column, []
+    return name, column, sorted({own for source in sources for own in source.columns if fold(own) == fold(name)})
+
+
 def group_of(value: Any) -> str:
     """Items with the same text here are one group."""
     return fold(str(value))
@@ -67,13 +77,8 @@ class Selector:
 
     def matching(self, condition: Condition, sources: list[Source]) -> tuple[Postings, list[Span]]:
         """The condition's column, and its values that match. For `!=` they are those that match `=`."""
-        name, column = find_column(sources, condition.column)
-        spellings = sorted({own for source in sources for own in source.columns if fold(own) == fold(name)})
+        name, column, spellings = resolve(condition, sources)
         is_group = condition.operator == NOT_IN_GROUPS
-        if name == "folder" and condition.operator == "under" and os.path.isabs(condition.operands[0]):
-            name, spellings = "path", []
-        if is_group and name == "id":
-            spellings = []
         is_exact = column.type == "date" or (not spellings and (is_group or name == "path"))
         postings = self._postings(name, spellings, is_group, is_exact)
         if is_group:
@@ -81,7 +86,8 @@ class Selector:
                 postings.equal(int(o) if name == "source" and not spellings else o) for o in condition.operands
             ]
         if name == "path" and not spellings:
-            return postings, _path_spans(condition, postings, self._db.folder)
+            find = postings.starting if condition.operator == "under" else postings.equal
+            return postings, [find(path) for path in path_operands(condition, self._db.folder)]
         test = predicate(condition, column)
         if name == "source" and not spellings:
             return postings, [postings.equal(source.id) for source in sources if test(source.name)]
@@ -148,8 +154,8 @@ def _spans(condition: Condition, column: Column, postings: Postings) -> list[Spa
     return [postings.between(lambda _: True, lambda value: not test(value), is_date)]
 
 
-def _path_spans(condition: Condition, paths: Postings, own_folder: str) -> list[Span]:
-    """Paths are compared exactly, and may be given from the current folder or through a link."""
+def path_operands(condition: Condition, own_folder: str) -> list[str]:
+    """The stored paths that it means, or for `under` their starts. Users give them from anywhere, or through links."""
     if condition.operator not in ("=", "!=", "under"):
         raise FilterError(f"cannot filter by {condition}: paths take =, != and under")
     spellings = {
@@ -160,10 +166,10 @@ def _path_spans(condition: Condition, paths: Postings, own_folder: str) -> list[
     }
     own = os.path.join(own_folder, "")  # pictures within the collection are stored as seen from it
     if condition.operator != "under":
-        return [paths.equal(path.removeprefix(own)) for path in spellings]
+        return [path.removeprefix(own) for path in spellings]
     folders = [one.rstrip("/") + "/" if is_url(one) else os.path.join(one, "") for one in spellings]
     folders += [KEPT_PICTURES for folder in folders if own.startswith(folder) or folder.startswith(own + KEPT_PICTURES)]
-    return list(map(paths.starting, folders))
+    return folders
 
 
 def explain_nothing(where: Filter, sources: list[Source], selectors: Sequence[Selector]) -> None:

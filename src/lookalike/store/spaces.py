@@ -104,6 +104,12 @@ def changed_keys(db: Database, since: int) -> NDArray[np.int64]:
     return np.fromiter((key for (key,) in db.execute("SELECT key FROM changes WHERE sequence > ?", (since,))), np.int64)
 
 
+def written_keys(db: Database, since: int) -> NDArray[np.int64]:
+    """Those changed keys that still have an item, in order."""
+    rows = db.execute("SELECT key FROM changes CROSS JOIN items USING (key) WHERE sequence > ?", (since,))
+    return np.sort(np.fromiter((key for (key,) in rows), np.int64))
+
+
 def count_changes(db: Database, since: int, at_most: int = -1) -> int:
     return int(db.one("SELECT count(*) FROM (SELECT 1 FROM changes WHERE sequence > ? LIMIT ?)", (since, at_most)))
 
