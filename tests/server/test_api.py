@@ -284,3 +284,17 @@ def test_schemathesis_finds_no_fault(tmp_path, tiny):
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.address}/openapi.json", *options]
         done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, timeout=300)
         assert (done.returncode, "passed" in done.stdout) == (0, True), done.stdout[-6000:] + done.stderr
+
+
+def test_searches_side_by_side_get_their_own_answers(shop):
+
+    asked = [(ask, f"/api/search?item=p{n}&k=3") for n in (0, 1, 7, 99) for ask in (shop.owner, shop.public)] * 8
+
+    def outcome(job):
+        answer = job[0]("GET", job[1])
+        return ids(answer) if answer.ok else answer.status_code
+
+    alone = [outcome(job) for job in asked[:8]]
+    assert [one if one == 404 else one[0] for one in alone] == ["p0", "p0", "p1", "p1", "p7", 404, 404, 404]
+    with ThreadPoolExecutor(16) as pool:
+        assert list(pool.map(outcome, asked)) == alone * 8

@@ -21,6 +21,7 @@ def server(tmp_path_factory, tiny):
             "text": f"thing {n}",
             "Colour": ["Red", "<Blue"][n % 2],
             "price": n,
+            "Title": f"title {max(n, 1)}",
         }
         for n in range(150)
     ]
@@ -66,6 +67,7 @@ def test_searches_have_addresses_and_back_works(page):
     page.keyboard.press("Enter")
     expect(page.locator(".score").first).to_be_visible()
     page.get_by_label("Colour", exact=True).select_option("<Blue")
+    expect(page.get_by_label("Title", exact=True)).to_have_count(0)  # nearly each has its own
     page.get_by_label("price to").fill("4")
     page.keyboard.press("Enter")
     expect(page.locator(".card")).to_have_count(2)
@@ -114,6 +116,31 @@ def test_a_part_of_a_picture_and_marks(page, server):
     expect(page.get_by_text("That did not work")).to_be_visible(timeout=30_000)
     page.go_back()
     expect(page.get_by_text("Part of your picture")).to_be_visible()
+    expect(same).to_have_attribute("aria-pressed", "true")
+
+
+def test_marks_on_an_item_show_again_from_either_side(page, server):
+    page.goto(server.address + "/?key=20")
+    card, pressed = page.locator(".card").nth(1), page.locator("[aria-pressed=true]")
+    card.get_by_role("button", name="Different").click()
+    expect(pressed).to_have_text("Different")
+    page.reload()
+    expect(card.locator(pressed)).to_have_text("Different")
+    other = card.locator("img").get_attribute("src").split("/")[-2]
+    page.goto(f"{server.address}/?key={other}")
+    expect(page.locator(".card", has=pressed).locator(".line")).to_have_text("thing 19")
+    pressed.click()
+    expect(pressed).to_have_count(0)
+
+
+def test_back_returns_to_the_same_place_in_the_grid(page):
+    for count in (120, 151):
+        page.locator(".card").last.scroll_into_view_if_needed()
+        expect(page.locator(".card").nth(count - 1)).to_be_attached()
+    page.locator(".card").nth(130).get_by_role("button", name="More like this").click()
+    expect(page.locator(".card:has(.score)").first).to_be_in_viewport()
+    page.go_back()
+    expect(page.get_by_text("thing 130")).to_be_in_viewport()
 
 
 def test_the_keyboard_reaches_details_and_steering(page):
@@ -132,7 +159,7 @@ def test_duplicates_and_the_map(page):
     expect(page.locator(".group").first).to_contain_text(HOSTILE, timeout=60_000)
     page.get_by_role("button", name="Not a duplicate").first.click()
     expect(page.get_by_text("Remembered")).to_be_visible()
-    page.get_by_role("button", name="Check again").click()
+    page.reload()
     expect(page.get_by_text("No duplicates")).to_be_visible(timeout=60_000)
     page.get_by_role("link", name="Map").click()
     expect(page.frame_locator("iframe").locator("#column option").nth(1)).to_be_attached(timeout=60_000)

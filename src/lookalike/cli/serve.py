@@ -1,6 +1,7 @@
 import os
 import socket
 from contextlib import suppress
+from os.path import expanduser
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -46,6 +47,8 @@ def command(
     from threadpoolctl import threadpool_limits
 
     from lookalike.collection.catalogue import Collection
+    from lookalike.datasets.places import kind_of
+    from lookalike.images.formats import is_url
     from lookalike.server.access import Access
 
     tokens = (os.environ.get(name, "").strip() or None for name in ("LOOKALIKE_TOKEN", "LOOKALIKE_SEARCH_TOKEN"))
@@ -53,7 +56,7 @@ def command(
     collection = options.open_collection()
     if not sources and any(arguments.values()):
         raise UsageError("a model and table options go with a SOURCE. `lookalike reindex` switches the model")
-    if absent := next((one for one in sources if not os.path.lexists(os.path.expanduser(one))), None):
+    if absent := next((one for one in sources if not is_url(one) and not kind_of(expanduser(one))), None):
         raise LookalikeError(f"{absent} does not exist")
     listener = _listen(host, port)
     if not sources:
@@ -61,7 +64,7 @@ def command(
         collection.warm_up()
 
     def index() -> None:
-        with Collection(collection.folder) as own:
+        with Collection(collection.folder, device=collection.device) as own:
             report = own.index(*sources, **arguments)
         print_skipped(report.skipped)
         tell(f"Indexed: {report.added:,} added, {report.updated:,} updated, {report.removed:,} removed")

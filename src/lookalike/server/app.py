@@ -1,5 +1,6 @@
 """The application: its routes, its page, and what stands in front of them."""
 
+import mimetypes
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -50,6 +51,8 @@ def make_app(collection: Collection, access: Access, indexing: Callable[[], Any]
     app.state.site, app.state.registry = site, CollectorRegistry()
     for routes in (searching.router, items.router, reviewing.router, router):
         app.include_router(routes)
+    for extension, kind in ((".js", "text/javascript"), (".css", "text/css")):
+        mimetypes.add_type(kind, extension)  # Windows's registry may name another, which a browser then refuses
     app.mount("/page", StaticFiles(directory=str(_PAGE)))
     handle_errors(app)
     app.add_middleware(Gate, access=access, registry=app.state.registry)

@@ -68,10 +68,9 @@ class Gate:
         is_reading = request.method in ("GET", "HEAD")
         if is_reading and _OPEN.fullmatch(path):
             return None
+        host = headers.get("host", "")
         is_foreign = headers.get("sec-fetch-site", "none") not in ("same-origin", "none")
-        is_foreign |= headers.get("origin", "//" + headers.get("host", "")).partition("//")[2] != headers.get(
-            "host", ""
-        )
+        is_foreign |= headers.get("origin", f"//{host}").partition("//")[2] != host
         role = request.scope["role"] = self._role(request, is_foreign)
         if role is None:
             return (

@@ -68,6 +68,7 @@ async def add(
     if not isinstance(values, dict):
         raise UsageError('the metadata is a JSON object, such as {"colour": "red"}')
     match = await site.call(lambda: site.collection.add(picture_of(image), id, values))
+    site.forget("duplicates", "map")
     site.start("upkeep", site.collection.tidy)
     return Json(site.access.shown(match, False), 201)
 
@@ -93,6 +94,7 @@ async def remove(request: Request, key: Key) -> None:
     """Take an item out. No file of yours is touched, and what a source still lists comes back with the next `index`."""
     site = site_of(request)
     await site.call(lambda: site.collection.remove(Item(key=key)))
+    site.forget("duplicates", "map")
 
 
 @router.get("/api/items/{key}/thumbnail", response_class=Response, responses=_JPEG)

@@ -1,16 +1,19 @@
-"""The long jobs: duplicates, the map, and teaching. POST starts one, and GET says how it stands."""
+"""Duplicates, the map, and teaching. POST starts a long job, and GET says how it stands."""
 
+from contextlib import closing
 from typing import Annotated, Any
 
 from fastapi import APIRouter, File, Form, Request, Response, UploadFile
 from pydantic import BaseModel
 
+from lookalike.collection import teaching
 from lookalike.collection.queries import Item, Query
 from lookalike.errors import ConflictError, UsageError
 from lookalike.images.boxes import Box
 from lookalike.server.answers import Json
 from lookalike.server.searching import Number, Text
-from lookalike.server.site import Job, picture_of, site_of
+from lookalike.server.site import Job, Key, picture_of, site_of
+from lookalike.store.database import Database
 
 router = APIRouter()
 
@@ -25,6 +28,11 @@ class Status(BaseModel):
     state: str  # idle, running, done or failed
     result: Any
     error: str | None
+
+
+class Marked(BaseModel):
+    same: list[int]
+    different: list[int]
 
 
 class Pair(BaseModel):
@@ -64,6 +72,7 @@ async def not_duplicates(request: Request, pair: Pair) -> None:
     """Remember that two items, by their keys, are not duplicates."""
     site = site_of(request)
     await site.call(lambda: site.collection.not_duplicates(Item(key=pair.first), Item(key=pair.second)))
+    site.forget("duplicates")
 
 
 @router.post("/api/map", tags=["Map"], response_model=Status, status_code=202)
@@ -121,6 +130,22 @@ async def marks(request: Request) -> Response:
     return Response(table.encode("utf-8-sig"), media_type="text/csv", headers=headers)
 
 
+@router.get("/api/items/{key}/marks", tags=["Teaching"])
+async def marks_of(request: Request, key: Key) -> Marked:
+    """The keys of the items that are marked as the same thing as this one, and as different."""
+    site = site_of(request)
+
+    def work() -> Marked:
+        others: dict[bool, list[int]] = {True: [], False: []}
+        with closing(Database(str(site.collection.folder))) as db, db.reading():
+            for query, item, same in teaching.marks(db):
+                if not isinstance(query, str) and key in (query.key, item.key):
+                    others[same].append(item.key if query.key == key else query.key)
+        return Marked(same=others[True], different=others[False])
+
+    return await site.call(work, is_light=True)
+
+
 @router.post("/api/tune", tags=["Teaching"], response_model=Status, status_code=202)
 async def start_tuning(request: Request) -> Json:
     """Start fitting a linear head to the marks, or to the collection's own labels if there are none."""
@@ -153,7 +178,7 @@ async def switch(request: Request, back: bool = False) -> Json:
 
     def work() -> dict[str, Any]:
         report = collection.reindex(back=True) if back else collection.reindex(collection.folder / _CANDIDATE)
-        site.jobs["tune"] = Job()
+        site.forget("tune", "map")
         collection.warm_up()
         return report.as_dict()
 

@@ -1,6 +1,6 @@
 """Search by text, upload, item or vector."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -8,9 +8,10 @@ from fastapi import APIRouter, File, Request, UploadFile
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from lookalike.collection.queries import Item, Query
+from lookalike.collection.queries import Item, Query, parts_of
 from lookalike.errors import MissingItemError, UsageError
 from lookalike.images.boxes import Box
+from lookalike.results import Match
 from lookalike.server import limits
 from lookalike.server.access import ForbiddenError, is_a_place
 from lookalike.server.answers import Json
@@ -41,6 +42,7 @@ class Terms(Options):
     item: list[Text] = _several("A product's id")
     key: list[Number] = _several("One picture in the collection")
     not_text: list[Text] = _several("Less like these words")
+    not_item: list[Text] = _several("Less like this product")
     not_key: list[Number] = _several("Less like this picture in the collection")
 
 
@@ -106,7 +108,7 @@ def _terms(request: Request) -> Terms:
 async def search(request: Request) -> Json:
     """Search by words and by items. Each may repeat, and all are combined."""
     terms = _terms(request)
-    return await _answer(request, terms, lambda: _queries(terms))
+    return await _answer(request, terms, lambda: _queries(terms), bool(terms.text or terms.not_text))
 
 
 @router.post("/api/search", response_model=Results, openapi_extra=_IN_THE_ADDRESS)
@@ -120,18 +122,19 @@ async def search_by_picture(request: Request, form: Annotated[Upload, File()]) -
         like, unlike = _queries(given)
         return [Query(picture_of(given.image), box=Box.of(given.box) if given.box else None), *like], unlike
 
-    return await _answer(request, given, queries, given.rerank)
+    return await _answer(request, given, queries, True, given.rerank)
 
 
 @router.post("/api/query", response_model=Results)
 async def search_by_parts(request: Request, body: Parts) -> Json:
     """Search by vectors, words and items, each with its weight."""
-    return await _answer(request, body, lambda: (list(map(_query, body.queries)), []))
+    embeds = any(part.text is not None for part in body.queries)
+    return await _answer(request, body, lambda: (list(map(_query, body.queries)), []), embeds)
 
 
 def _queries(terms: Terms) -> tuple[list[Query], list[Query]]:
     like = [*terms.text, *map(Item, terms.item), *(Item(key=key) for key in terms.key)]
-    unlike = [*terms.not_text, *(Item(key=key) for key in terms.not_key)]
+    unlike = [*terms.not_text, *map(Item, terms.not_item), *(Item(key=key) for key in terms.not_key)]
     return list(map(Query, like)), list(map(Query, unlike))  # type: ignore[arg-type]
 
 
@@ -144,8 +147,13 @@ def _query(part: Part) -> Query:
 
 
 async def _answer(
-    request: Request, options: Options, queries: Callable[[], tuple[list[Query], list[Query]]], rerank: bool = False
+    request: Request,
+    options: Options,
+    queries: Callable[[], tuple[list[Query], list[Query]]],
+    embeds: bool,
+    rerank: bool = False,
 ) -> Json:
+    """`queries` gives those to be like and unlike. `embeds` says whether any needs the model."""
     site, is_public = site_of(request), request.scope["role"] == "public"
     if options.k + options.offset > limits.RESULTS:
         raise UsageError(f"k and offset together are over the limit of {limits.RESULTS:,} results")
@@ -153,13 +161,22 @@ async def _answer(
         raise ForbiddenError("this token cannot re-rank")
     where = site.access.public_filter(options.where, options.group_by) if is_public else options.where
 
-    def work() -> Json:
-        like, unlike = ([_held(site, query) for query in some] if is_public else some for some in queries())
-        settings: dict[str, Any] = {"group_by": options.group_by, "min_score": options.min_score, "rerank": rerank}
-        found = site.collection.search(like, options.k + options.offset, unlike=unlike, where=where or None, **settings)
-        return Json({"results": [site.access.shown(match, is_public) for match in found[options.offset :]]})
+    k = options.k + options.offset
+    settings: dict[str, Any] = {"where": where or None, "group_by": options.group_by, "min_score": options.min_score}
 
-    return await site.call(work)
+    def parts() -> list[Query]:
+        like, unlike = ([_held(site, query) for query in some] if is_public else some for some in queries())
+        return parts_of(like, unlike, None)
+
+    def search_all(waiting: list[Callable[[], list[Query]]]) -> list[Sequence[Match]]:
+        return [*site.collection.search_many([read() for read in waiting], k, **settings)]
+
+    found: Sequence[Match]
+    if embeds:
+        found = await site.call(lambda: site.collection.search(parts(), k, rerank=rerank, **settings))
+    else:
+        found = await site.batched(repr((k, settings)), search_all, parts)
+    return Json({"results": [site.access.shown(match, is_public) for match in found[options.offset :]]})
 
 
 def _held(site: Site, query: Query) -> Query:

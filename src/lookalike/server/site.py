@@ -16,6 +16,7 @@ from lookalike.parallel import cores
 from lookalike.progress import log
 from lookalike.server import limits
 from lookalike.server.access import Access
+from lookalike.server.batching import Batcher
 
 Result = TypeVar("Result")
 MAX_KEY = 2**53
@@ -35,6 +36,7 @@ class Site:
         self.jobs = {name: Job() for name in ("indexing", "duplicates", "map", "tune", "switch", "upkeep")}
         # Each thread has a connection with a cache, so their number bounds memory. Thumbnails wait for no search.
         self._pools = {is_light: ThreadPoolExecutor(min(cores() + 2, 16)) for is_light in (False, True)}
+        self.batched = Batcher(self.call)
 
     async def call(self, work: Callable[[], Result], is_light: bool = False) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._pools[is_light], work)
@@ -53,6 +55,10 @@ class Site:
             self.jobs[name] = Job("running")
             threading.Thread(target=run, daemon=True).start()
         return self.jobs[name]
+
+    def forget(self, *names: str) -> None:
+        """These jobs' results no longer hold."""
+        self.jobs |= {name: Job() for name in names if self.jobs[name].state == "done"}
 
 
 def site_of(request: Request) -> Site:

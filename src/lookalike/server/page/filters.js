@@ -32,8 +32,14 @@ function current({ parameters }, start, shown) {
   return [where, where?.slice(start.length + 1, -1) ?? ""];
 }
 
+/** Whether a column sorts items into groups, as a colour does and a title does not. */
+function groups(values) {
+  const shared = values.reduce((sum, [, count]) => sum + (count > 1 ? count : -1), 0);
+  return values.length > 1 && shared > 0;
+}
+
 function choice(search, { column, values }, shown) {
-  if (values.length < 2 || values[0][1] < 2) return null; // no two items share a value
+  if (!groups(values)) return null;
   const [where, chosen] = current(search, `${column}=`, shown);
   const options = values.map(([value, count]) => h("option", { value, selected: value === chosen }, `${value} (${number(count)})`));
   const onchange = ({ target }) => replace(search, where, target.value && `${column}="${target.value}"`);
@@ -56,7 +62,7 @@ function range(search, { column, type, lowest, highest }, shown) {
 }
 
 function grouping({ isQuery, parameters, change }, facets) {
-  const columns = facets.filter((facet) => facet.values.length > 1 && facet.values[0][1] > 1).map((facet) => [facet.column, `One for each ${facet.column}`]);
+  const columns = facets.filter((facet) => groups(facet.values)).map((facet) => [facet.column, `One for each ${facet.column}`]);
   const options = [["", "One for each product"], ["path", "Every picture"], ...columns].map(([value, label]) =>
     h("option", { value, selected: value === (parameters.get("group_by") ?? "") }, label));
   const onchange = ({ target }) => change((next) => (target.value ? next.set("group_by", target.value) : next.delete("group_by")));

@@ -91,6 +91,7 @@ for (const link of document.querySelectorAll("header a")) {
     go(new URL(link.href).searchParams);
   };
 }
+history.scrollRestoration = "manual"; // the browser would try it before the results are there
 addEventListener("popstate", show);
 show();
 watchIndexing();

@@ -76,6 +76,7 @@ export function remember(picture) {
 
 export function go(parameters) {
   document.getElementById("dialog").close();
+  history.replaceState({ scrollY }, ""); // for the way back
   history.pushState(null, "", parameters.size ? `/?${parameters}` : "/");
   dispatchEvent(new PopStateEvent("popstate"));
 }

@@ -50,6 +50,7 @@ function group({ kind, files, reason, size }) {
     return h("div", { className: "card" },
       h("a", { className: "open", href: `/api/items/${file.key}/picture`, target: "_blank" }, image),
       h("div", { className: "line", dir: "auto", title: file.path }, fileName(file.path)),
+      h("div", { className: "line faint", dir: "auto", title: file.path }, `in ${file.path.split(/[\\/]/).at(-2) ?? ""}`),
       h("div", { className: "line faint" }, `${file.width}×${file.height}, ${number(Math.ceil(file.bytes / 1000))} kB`),
       place ? h("div", { className: "actions" }, distinct) : h("div", { className: "line keep" }, "Keep"));
   });

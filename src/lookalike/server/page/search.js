@@ -6,6 +6,7 @@ import { api, button, failure, fileName, go, h, message, number, pictures, thumb
 
 const PAGE = 60;
 const MOST_RESULTS = 1000;
+const pictureMarks = new Map();
 
 export async function searchView(view, parameters, signal) {
   const picture = pictures.get(parameters.get("picture"));
@@ -20,16 +21,20 @@ export async function searchView(view, parameters, signal) {
   const search = { parameters, picture, change, results: [], isQuery: Boolean(picture) };
   search.isQuery ||= parameters.has("text") || parameters.has("key");
 
+  search.marks = await marksOf(search, signal);
+
   const total = h("span", { className: "faint end" });
   const grid = h("div", { className: "grid", onkeydown: moveFocus });
   const foot = h("div");
   view.append(h("div", { className: "row" }, chips(search, signal)), filterBar(search, total, signal), grid, foot);
 
   let offset = 0;
-  const watcher = new IntersectionObserver(([entry]) => entry.isIntersecting && more(), { rootMargin: "900px" });
+  let hasMore = false;
+  const watcher = new IntersectionObserver(([entry]) => entry.isIntersecting && hasMore && more(), { rootMargin: "900px" });
   signal.addEventListener("abort", () => watcher.disconnect());
   async function more() {
     watcher.disconnect();
+    hasMore = false;
     foot.replaceChildren(message("", search.isQuery ? "Searching…" : "Loading…"));
     try {
       const k = search.isQuery ? Math.min(PAGE, MOST_RESULTS - offset) : PAGE;
@@ -40,12 +45,29 @@ export async function searchView(view, parameters, signal) {
       grid.append(...fresh.map((result) => card(search, result)));
       if (!search.isQuery) total.textContent = `${number(page.total)} ${page.total === 1 ? "picture" : "pictures"}`;
       foot.replaceChildren(search.results.length ? "" : nothing(search));
-      if (page.results.length === k && (!search.isQuery || offset < MOST_RESULTS)) watcher.observe(foot);
+      hasMore = page.results.length === k && (!search.isQuery || offset < MOST_RESULTS);
+      if (hasMore) watcher.observe(foot);
     } catch (error) {
       if (!signal.aborted) foot.replaceChildren(failure(error, more));
     }
   }
   await more();
+  const place = history.state?.scrollY ?? 0;
+  const isShort = () => document.documentElement.scrollHeight < place + innerHeight;
+  while (hasMore && isShort() && !signal.aborted) await more();
+  if (!signal.aborted) scrollTo(0, place);
+}
+
+/** Whether each marked key is the same as the query. A picture's marks last in the page as long as it does. */
+async function marksOf({ picture, parameters }, signal) {
+  if (picture) {
+    const name = `${parameters.get("picture")} ${parameters.get("box")}`;
+    if (!pictureMarks.has(name)) pictureMarks.set(name, new Map());
+    return pictureMarks.get(name);
+  }
+  if (!parameters.has("key")) return new Map();
+  const { same, different } = await api(`/api/items/${Number(parameters.get("key"))}/marks`, { signal });
+  return new Map([...same.map((key) => [key, true]), ...different.map((key) => [key, false])]);
 }
 
 function fetchPage({ parameters, picture, isQuery }, offset, k, signal) {
@@ -83,9 +105,15 @@ function chips({ parameters, picture, change }, signal) {
   return all;
 }
 
+/** Where a table names no caption, its longest phrase is most likely one. */
+function productName({ metadata }) {
+  const phrases = Object.values(metadata).filter((value) => typeof value === "string" && value.split(" ").length > 2);
+  return phrases.sort((a, b) => b.length - a.length)[0];
+}
+
 function card(search, result) {
   const name = result.id === result.path ? fileName(result.path) : result.id;
-  const title = result.captions[0] ?? name;
+  const title = result.captions[0] ?? (result.id === result.path ? null : productName(result)) ?? name;
   const image = h("img", { src: result.thumbnail, alt: title, loading: "lazy", draggable: false });
   const open = button(image, () => showDetail(search, result, steering), { className: "open" });
   return h("div", { className: "card" }, open,
@@ -104,7 +132,7 @@ function steering({ change, isQuery }, { key }) {
 }
 
 /** A mark compares a result with the query's own picture: the uploaded one, else the first item. */
-function teaching({ picture, parameters }, { key }) {
+function teaching({ picture, parameters, marks }, { key }) {
   const asker = parameters.get("key");
   if (!picture && (!asker || Number(asker) === key)) return null;
   const buttons = [["Same", true], ["Different", false]].map(([label, same]) =>
@@ -116,11 +144,12 @@ function teaching({ picture, parameters }, { key }) {
       form.set("key", key);
       try {
         await api("/api/marks", { method: "POST", body: form });
+        marks.set(key, isOn ? same : null);
         for (const one of buttons) one.ariaPressed = isOn && one === pressed;
       } catch (error) {
         toast(`Not saved: ${error.message}`);
       }
-    }, { className: label.toLowerCase(), "aria-pressed": false, title: "Teach: is this the same thing as the query?" }));
+    }, { className: label.toLowerCase(), "aria-pressed": marks.get(key) === same, title: "Teach: is this the same thing as the query?" }));
   return h("div", { className: "actions" }, buttons);
 }
 
