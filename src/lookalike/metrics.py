@@ -98,7 +98,7 @@ def _precision_sum(ranks: Ranks, places: Integers) -> Floats:
     harmonic = np.concatenate([[0], np.cumsum(1 / np.arange(1, (ranks.above + places).max() + 1))])
     reciprocals = harmonic[ranks.above + places] - harmonic[ranks.above]
     total = density * places + (ranks.correct_above + 1 - density * (ranks.above + 1)) * reciprocals
-    return np.add.reduceat(total / ranks.tied, ranks.first)
+    return np.add.reduceat(total / ranks.tied, ranks.first).clip(0, ranks.matches)  # against rounding
 
 
 def _first_correct(tied: int, correct: int) -> Floats:

@@ -1,10 +1,13 @@
 """Showing users' text and pictures safely: tables for a terminal, and self-contained HTML."""
 
 import base64
+import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from typing import NamedTuple
+
+from lookalike.errors import UsageError
 
 # Readable on white and on black. The first two differ also without red and green.
 COLOURS = (
@@ -29,6 +32,21 @@ def printable(text: str) -> str:
     return "".join(
         ascii(letter)[1:-1] if any(low <= ord(letter) <= high for low, high in unsafe) else letter for letter in text
     )
+
+
+def short_path(path: str) -> str:
+    """From the current folder on, if it lies there."""
+    return path.removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def destination(path: str | os.PathLike[str], *extensions: str) -> str:
+    """Checked before the work, so that none is lost to a mistyped folder, and no dataset to a slip."""
+    path = os.path.expanduser(path)
+    if not path.lower().endswith(extensions):
+        raise UsageError(f"cannot write {path}: its name must end in {' or '.join(extensions)}")
+    if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
+        raise UsageError(f"cannot write {path}: it must be a file in a folder that exists")
+    return path
 
 
 def width(text: str) -> int:

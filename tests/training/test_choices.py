@@ -25,7 +25,7 @@ def noisy(classes=40, each=8, seed=0, **columns):
 def split_of(arrays):
     data = read_dataset(arrays, TableOptions(), str)
     classes = codes(data.required("label"))
-    return classes, make_split(data, classes, np.ones(len(data), bool), True, 0, [])
+    return classes, make_split(data, classes, True, 0, [])
 
 
 def test_a_linear_head_removes_the_noise_for_unseen_classes():

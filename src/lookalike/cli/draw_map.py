@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from lookalike.cli import options
-from lookalike.cli.output import check_destination, print_json
+from lookalike.cli.output import print_json
 from lookalike.progress import count
 from lookalike.sheets import printable
 
@@ -24,9 +24,7 @@ def command(dataset: str | None, out: str, as_json: bool, **arguments: Any) -> N
     """Draw the collection, or a DATASET, in two dimensions."""
     from lookalike.evaluation.maps import draw_map
 
-    check_destination(out, ".html", ".htm", ".png")
-    drawn = draw_map(dataset or options.open_collection(), **arguments)
-    drawn.save(out)
+    drawn = draw_map(dataset or options.open_collection(), out, **arguments)
     if as_json:
         print_json({"out": out, "items": len(drawn.points)})
     else:

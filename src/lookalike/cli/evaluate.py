@@ -1,14 +1,14 @@
-from pathlib import Path
 from typing import Any
 
 import click
 
 from lookalike.cli import options
-from lookalike.cli.output import check_destination, print_json, tell
+from lookalike.cli.output import print_json, tell
 
 
 @click.command("evaluate")
-@click.argument("dataset")
+@click.argument("dataset", required=False)
+@options.remember_collection
 @options.model_options(several=True)
 @click.option("--split", metavar="NAME", help="The split to judge, or all. Default: test, else val.")
 @click.option("--task", multiple=True, metavar="NAME", help="Only image-to-image, text-to-image or image-to-text.")
@@ -25,26 +25,23 @@ from lookalike.cli.output import check_destination, print_json, tell
 @click.option("--rerank", is_flag=True, help="Re-order the top candidates, as `search --rerank` does.")
 @click.option("--precision", type=float, default=0.9, help="That the suggested --min-score gives. Default: 0.9.")
 @click.option("--fail-under", multiple=True, metavar="METRIC=N", help="Exit with 1 below this: recall@1=0.9.")
-@click.option("--report", "page", metavar="FILE.html", help="Write a page with charts and the worst queries.")
+@click.option("--report", metavar="FILE.html", help="Write a page with charts and the worst queries.")
 @options.table_options(several=True)
 @options.output_options
-def command(dataset: str, page: str | None, as_json: bool, **arguments: Any) -> None:
-    """Measure recall on a table, a folder or an .npz of vectors.
+def command(dataset: str | None, as_json: bool, **arguments: Any) -> None:
+    """Measure recall on a DATASET, or on the collection.
 
-    Labels give image-to-image, and captions text-to-image and image-to-text. Repeat --model, --speed or
-    --label-column for figures side by side.
+    A DATASET is a table, a folder or an .npz of vectors. Labels give image-to-image, and captions text-to-image and
+    image-to-text. Repeat --model, --speed or --label-column for figures side by side.
     """
     from lookalike.evaluation.judging import evaluate
 
-    if page:
-        check_destination(page, ".html", ".htm")
-    report = evaluate(dataset, **arguments)
+    report = evaluate(dataset or options.open_collection(), **arguments)
     if as_json:
         print_json(report.as_dict())
     else:
         click.echo(report)
-    if page:
-        Path(page).write_text(report.html(), encoding="utf-8")
+    if page := arguments["report"]:
         tell(f"Report: {page}")
     for failure in report.failures:
         tell(f"Failed: {failure}")

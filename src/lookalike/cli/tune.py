@@ -9,7 +9,8 @@ from lookalike.training import settings
 
 
 @click.command("tune")
-@click.argument("dataset")
+@click.argument("dataset", required=False)
+@options.remember_collection
 @click.option("--out", metavar="FOLDER", help="Where the tuned model goes: a new folder, or an earlier tuned model.")
 @click.option("--plan", is_flag=True, help="Say what would be tried, why and for how long. Train nothing.")
 @click.option("--depth", type=click.Choice(settings.DEPTHS), help="How much is trained. auto: linear and head.")
@@ -29,26 +30,26 @@ from lookalike.training import settings
 @click.option("--blocks", type=int, metavar="N", help="How many of the last ones. Default: 4; all for lora.")
 @click.option("--rank", type=int, metavar="N", help="For lora. Default: 8.")
 @click.option("--augmentation", type=click.Choice(settings.AUGMENTATIONS), help="For views, and for deep runs.")
-@click.option("--device", type=click.Choice(settings.DEVICES), help="Where gradients are computed. Default: auto.")
 @click.option("--seed", type=int, metavar="N", help="For splits and batches. Default: 0.")
 @options.split_options
 @options.model_options()
 @options.table_options()
 @options.output_options
-def command(dataset: str, out: str | None, plan: bool, as_json: bool, **arguments: Any) -> None:
+def command(dataset: str | None, out: str | None, plan: bool, as_json: bool, **arguments: Any) -> None:
     """Teach a model what "similar" means in your data.
 
-    DATASET has labels, captions, pairs, triplets, or just one picture of each product. The result is never
-    worse on validation than the model that it started from.
+    DATASET has labels, captions, pairs, triplets, or just one picture of each product. Without one, it learns
+    from the collection. The result is never worse on validation than the model that it started from.
     """
     from lookalike.training.tuning import tune
 
     if not out and not plan:
         raise UsageError("say with --out which folder the tuned model goes in")
-    result = tune(dataset, out, plan=True, **arguments) if plan else tune(dataset, out, **arguments)
+    source = dataset or options.open_collection()
+    result = tune(source, out, plan=True, **arguments) if plan else tune(source, out, **arguments)
     if as_json:
         print_json(result.as_dict())
     else:
         click.echo(result)
     if not plan:
-        tell(f"Saved in {out}, with report.html. To use it: --model {out}")
+        tell(f"Saved in {out}, with report.html. To search with it, give its folder to `lookalike reindex --model`")

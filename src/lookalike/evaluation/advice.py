@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lookalike.evaluation.runs import Run
+from lookalike.evaluation.runs import READY, Run
 from lookalike.metrics import intervals
 
 
@@ -86,13 +86,15 @@ def advise(runs: Sequence[Run], comparisons: Sequence[Comparison]) -> Iterator[s
 def _reading(run: Run) -> str:
     first, tenth = run.metrics["recall@1"], run.metrics["recall@10"]
     share = f"the first result is right for {first:.1%} of queries"
+    if first >= 0.9 and run.label and run.metrics["map@r"] < 0.8:
+        return f"{share}, but its other matches come late (map@r {run.metrics['map@r']:.2f}): try `lookalike tune`."
     if first >= 0.9:
         return f"{share}. There is little left to gain; the worst queries in --report may be wrong labels."
     if run.gallery <= 10:
         return f"{share}. With so small a gallery, recall@10 says nothing."
     share += f", and one of the first ten for {tenth:.1%}"
     if tenth >= 0.9 and tenth - first >= 0.15:
-        can_rerank = run.label and run.pictures_per_second and not run.before_reranking
+        can_rerank = run.label and run.model != READY and not run.before_reranking
         remedy = "--rerank, or `lookalike tune`" if can_rerank else "`lookalike tune`"
         return f"{share}. The space is right and the order noisy: try {remedy}."
     if tenth < 0.5:

@@ -87,7 +87,7 @@ def _chart(
 def lines(title: str, axis: str, series: Mapping[str, Sequence[tuple[float, float]]]) -> str:
     everything = np.array([point for points in series.values() for point in points])
     (left, low), (right, high) = everything.min(axis=0), everything.max(axis=0)
-    left, low, high = min(left, 0), low, max(high, low + 1e-3)
+    left, high = min(left, 0), max(high, low + 1e-3)
     x, y = _scale(left, right, _LEFT, _RIGHT), _scale(low, high, _BOTTOM, _TOP)
     marks = []
     for colour, points in zip(COLOURS, series.values(), strict=False):
@@ -98,6 +98,12 @@ def lines(title: str, axis: str, series: Mapping[str, Sequence[tuple[float, floa
     return _chart(title, axis, across, [(y(at), f"{at:.3f}") for at in np.linspace(low, high, 6)], marks, series)
 
 
+def one_cloud(sides: Sequence[Any]) -> Floats:
+    """Pictures and texts lie in two clouds far apart, so each side is centred and scaled on its own."""
+    centred = [side - side.mean(axis=0) for side in sides]
+    return np.concatenate([side / (side.std() or 1) for side in centred])
+
+
 class Scatter(NamedTuple):
     title: str
     points: Floats  # (items, 2)
@@ -106,10 +112,7 @@ class Scatter(NamedTuple):
 
     @classmethod
     def by_pca(cls, title: str, sides: Sequence[Any], names: list[str]) -> "Scatter":
-        """Pictures and texts lie in two clouds far apart, so each side is centred and scaled on its own."""
-        centred = [side - side.mean(axis=0) for side in sides]
-        vectors = np.concatenate([side / (side.std() or 1) for side in centred])
-        left, lengths, _ = np.linalg.svd(np.pad(vectors, (0, 1)), full_matrices=False)
+        left, lengths, _ = np.linalg.svd(np.pad(one_cloud(sides), (0, 1)), full_matrices=False)
         return cls(title, (left * lengths)[:-1, :2], names, len(sides) > 1)
 
 

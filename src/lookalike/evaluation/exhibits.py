@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import weakref
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,7 +15,6 @@ from lookalike.datasets.cells import picture_file
 from lookalike.datasets.contents import file_thumbnail
 from lookalike.datasets.labelled import read_dataset
 from lookalike.datasets.options import TableArguments, TableOptions, given_options
-from lookalike.encoders.model import Model
 from lookalike.evaluation.vectors import Embedded, VectorCache
 from lookalike.images.boxes import Box
 from lookalike.images.decoding import Decoded
@@ -30,14 +30,10 @@ def collection_of(source: Any) -> Collection | None:
     return source if isinstance(source, Collection) else None
 
 
-def own_model(source: Any) -> Model | None:
-    """A collection is judged and tuned with its own model, unless another is named."""
-    collection = collection_of(source)
-    return collection.model if collection else None
-
-
 class Exhibits:
-    def __init__(self, source: Any, arguments: TableArguments) -> None:
+    def __init__(self, source: Any, arguments: TableArguments, classes: Sequence[Any] | None = None) -> None:
+        """With `classes`, the source is an array of vectors."""
+        source = source if classes is None else {"vectors": source, "labels": classes}
         options = given_options(arguments)
         if isinstance(labels := options.get("label_column"), list | tuple):
             options["label_column"] = labels[0] if labels else None

@@ -1,6 +1,7 @@
 """`evaluate`: read the data, check it, embed it with each model, and judge each task."""
 
 import itertools
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
@@ -12,18 +13,22 @@ from lookalike import metrics as metric_functions
 from lookalike.datasets.contents import read_content
 from lookalike.datasets.labelled import Dataset
 from lookalike.datasets.options import TableArguments
-from lookalike.encoders.choices import InputSize, ModelChoice, ModelName
+from lookalike.encoders.choices import InputSize
+from lookalike.encoders.devices import using_device
+from lookalike.encoders.durable import write_whole
 from lookalike.encoders.model import Model
 from lookalike.encoders.tunings import mark_of
 from lookalike.errors import PictureError, SourceError, UsageError
 from lookalike.evaluation import protocols
 from lookalike.evaluation.advice import advise, compare
-from lookalike.evaluation.exhibits import Exhibits, own_model
+from lookalike.evaluation.arguments import AnyModel, Wanted, check_keywords
+from lookalike.evaluation.borrowing import BorrowingCache
+from lookalike.evaluation.exhibits import Exhibits
 from lookalike.evaluation.plans import Plan
 from lookalike.evaluation.protocols import Mask, Selection
 from lookalike.evaluation.reports import Floor, Report
 from lookalike.evaluation.reranking import Reranker
-from lookalike.evaluation.runs import Job, Judge, Run
+from lookalike.evaluation.runs import READY, Job, Judge, Run
 from lookalike.evaluation.scoring import Geometry, Matrix, check_vectors
 from lookalike.evaluation.tasks import TASKS, Task, codes
 from lookalike.evaluation.vectors import Embedded, VectorCache
@@ -31,6 +36,7 @@ from lookalike.images.decoding import Decoded
 from lookalike.metrics import Integers
 from lookalike.progress import count
 from lookalike.results import Skipped
+from lookalike.sheets import destination, short_path
 
 _AFFORDABLE_TRAIN = 2000  # pictures, or twice the judged ones, that are embedded unasked to look for leaks
 
@@ -44,12 +50,13 @@ class _Options(NamedTuple):
 
 def evaluate(
     dataset: Any,
-    model: ModelName | Sequence[ModelName] | None = None,
+    model: AnyModel | Sequence[AnyModel] | None = None,
     *,
     labels: Sequence[Any] | None = None,
     speed: str | Sequence[str] | None = None,
     input_size: InputSize | None = None,
     resize: str | None = None,
+    device: str | None = None,
     split: str | None = None,
     split_column: str | None = None,
     role_column: str | None = None,
@@ -64,24 +71,27 @@ def evaluate(
     rerank: bool = False,
     precision: float = 0.9,
     fail_under: str | Sequence[str] | Mapping[str, float] | None = None,
+    report: str | os.PathLike[str] | None = None,
     **table_options: Unpack[TableArguments],
 ) -> Report:
-    """Measure retrieval on a table, a folder, records, an .npz, or an array of vectors with `labels`.
+    """Measure retrieval on a table, a folder, records, a collection, an .npz, or an array of vectors with `labels`.
 
-    `model`, `speed` and `label_column` may be lists, for figures side by side.
+    `model`, `speed` and `label_column` may be lists, for figures side by side. `report` names a page to write.
     """
+    check_keywords(table_options, evaluate)
+    page = destination(report, ".html", ".htm") if report else None
     if isinstance(fail_under, Mapping):
         fail_under = [f"{name}={lowest:f}" for name, lowest in fail_under.items()]
     floors = list(map(Floor.parse, _listed(fail_under)))
     names = _metric_names(_listed(k), floors, protocol)
     _check_options(_listed(task), protocol, distance, precision)
-    choices = [
-        ModelChoice().changed(name, pace, input_size, resize)
+    wanted = [
+        Wanted.of(name, pace, input_size, resize)
         for name, pace in itertools.product(_listed(model) or [None], _listed(speed) or [None])
     ]
 
     label_columns = _listed(table_options.get("label_column"))
-    exhibits = Exhibits(dataset if labels is None else {"vectors": dataset, "labels": labels}, table_options)
+    exhibits = Exhibits(dataset, table_options, labels)
     data, notes = exhibits.data, list[str]()
     if data.vectors is None and distance != "cosine":
         raise UsageError("the distance is for ready vectors: a model's have unit length, where both rank alike")
@@ -97,9 +107,8 @@ def evaluate(
     judge = Judge(data, names, _listed(by), precision, notes)
     if data.vectors is None:
         how = _Options(count_identical, include_trained, check_leaks, rerank)
-        runs, unreadable, embedded = _judge_models(
-            judge, plan, exhibits, partial(_models, dataset, choices, bool(_listed(model))), how
-        )
+        with using_device(device):
+            runs, unreadable, embedded = _judge_models(judge, plan, exhibits, dataset, wanted, how)
     else:
         runs, unreadable, embedded = _judge_vectors(judge, plan, data.vectors, distance == "euclidean"), [], 0
     skipped = data.skipped + unreadable
@@ -109,9 +118,12 @@ def evaluate(
     comparisons = list(compare(runs))
     advice, failures = list(advise(runs, comparisons)), _failures(runs, floors)
     notes = list(dict.fromkeys(notes))
-    return Report(
+    result = Report(
         data.name, plan.chosen.split, runs, comparisons, notes, advice, skipped, embedded, failures, exhibits.card
     )
+    if page:
+        write_whole(page, result.html().encode())
+    return result
 
 
 def _listed(value: Any) -> list[Any]:
@@ -143,21 +155,22 @@ def _judge_vectors(judge: Judge, plan: Plan, vectors: Matrix, is_euclidean: bool
     tasks = plan.tasks(np.ones(len(vectors), bool), None, judge.notes)
     check_vectors(plan.data, plan.chosen.rows, is_euclidean)
     geometry = Geometry(vectors, vectors, is_euclidean)
-    return _judge_all(judge, (Job(task, geometry, "vectors", None, None) for task in tasks))
+    return _judge_all(judge, (Job(task, geometry, READY, None, None) for task in tasks))
 
 
 def _judge_models(
-    judge: Judge, plan: Plan, exhibits: Exhibits, load: Callable[[], list[Model]], how: _Options
+    judge: Judge, plan: Plan, exhibits: Exhibits, source: Any, wanted: list[Wanted], how: _Options
 ) -> tuple[list[Run], list[Skipped], int]:
     """The runs, the pictures that could not be read, and how much had to be embedded."""
     data, notes = plan.data, judge.notes
     tasks = plan.tasks(np.ones(len(data), bool), None, [])  # bad data fails here, before any embedding
-    models = load()
+    models = [one.load(source) for one in dict.fromkeys(wanted)]
+    models = list({model.choice: model for model in models}.values())
     if all(task.label is None for task in tasks):
         for model in models:
             model.require_text()
     with ExitStack() as stack:
-        caches = [stack.enter_context(closing(VectorCache(model.backbone))) for model in models]
+        caches = [stack.enter_context(closing(BorrowingCache(model.backbone, source))) for model in models]
         pictures = [cache.pictures(data, plan.chosen.rows) for cache in caches]
         unreadable = list(dict.fromkeys(skipped for found in pictures for skipped in found.skipped))
         usable, content = _contents(data, plan.chosen, pictures)
@@ -174,11 +187,6 @@ def _judge_models(
             read = partial(exhibits.picture, side=cache.model.preprocessor.decode_side)
             jobs += _model_jobs(plan, tasks, model, cache, found, read if how.rerank else None, notes)
         return _judge_all(judge, jobs), unreadable, sum(cache.embedded for cache in caches)
-
-
-def _models(dataset: Any, choices: list[ModelChoice], is_named: bool) -> list[Model]:
-    own = own_model(dataset) if choices == [ModelChoice()] and not is_named else None
-    return [own] if own else [Model(choice) for choice in dict.fromkeys(choices)]
 
 
 def _contents(data: Dataset, chosen: Selection, pictures: Sequence[Embedded]) -> tuple[Mask, Integers]:
@@ -210,7 +218,7 @@ def _leak_notes(
     found = cache.pictures(data, train)
     both = Embedded(found.vectors + judged.vectors, found.digests | judged.digests, [])
     pairs = edited_copies(data, cache, both, train, chosen.rows, nearest=3)
-    examples = protocols.some(f"{data.where(own)} of {data.where(other)}" for own, other in pairs.tolist())
+    examples = protocols.some(" of ".join(short_path(data.where(row)) for row in pair) for pair in pairs.tolist())
     number = count(len(set(pairs[:, 0])), "judged picture is an edited copy", "judged pictures are edited copies")
     return [f"{number} of one in train, which would flatter a tuned model: {examples}."] if len(pairs) else []
 
@@ -231,7 +239,7 @@ def _model_jobs(
     notes: list[str],
 ) -> Iterator[Job]:
     """Given `read`, pictures' rankings are re-ranked."""
-    name, texts, vectors = str(model.choice), None, model.heads.pictures(pictures.vectors)
+    name, texts, vectors = short_path(str(model.choice)), None, model.heads.pictures(pictures.vectors)
     described = model.heads.described(pictures.vectors) if model.heads.are_split else vectors
     reranker = Reranker(model, vectors, read) if read else None
     for task in tasks:

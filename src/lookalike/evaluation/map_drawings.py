@@ -9,6 +9,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
+from lookalike.encoders.durable import whole_file
 from lookalike.errors import LookalikeError
 from lookalike.evaluation.maps import OTHER, Colouring, Map
 from lookalike.sheets import COLOURS, data_url, document, printable
@@ -82,7 +83,8 @@ def save_picture(drawn: Map, path: Path) -> None:
         raise LookalikeError(f"{path} exists and is not a map, so it is left as it is. Choose another name")
     info = PngImagePlugin.PngInfo()
     info.add_text(*_MARK)
-    picture(drawn).save(path, "PNG", pnginfo=info)
+    with whole_file(path) as file:
+        picture(drawn).save(file, "PNG", pnginfo=info)
 
 
 def _is_map(path: Path) -> bool:

@@ -18,25 +18,29 @@ from lookalike.collection.catalogue import Collection
 from lookalike.datasets.cells import as_cell
 from lookalike.datasets.options import TableArguments, given_options
 from lookalike.datasets.values import as_text
-from lookalike.encoders.choices import InputSize, ModelName
-from lookalike.encoders.model import Model, load_model
+from lookalike.encoders.choices import InputSize
+from lookalike.encoders.devices import using_device
+from lookalike.encoders.durable import write_whole
 from lookalike.encoders.protocol import Vectors
 from lookalike.errors import SourceError, UsageError, suggestion
 from lookalike.evaluation import protocols
-from lookalike.evaluation.exhibits import Exhibits
+from lookalike.evaluation.arguments import AnyModel, Wanted, check_keywords
+from lookalike.evaluation.borrowing import BorrowingCache
+from lookalike.evaluation.charts import one_cloud
+from lookalike.evaluation.exhibits import Exhibits, collection_of
 from lookalike.evaluation.scoring import check_vectors
-from lookalike.evaluation.vectors import VectorCache
 from lookalike.filters import fold
 from lookalike.images import decoding
 from lookalike.images.formats import extension
 from lookalike.metrics import Floats
 from lookalike.parallel import cores
 from lookalike.progress import count, log
-from lookalike.sheets import COLOURS, framed
+from lookalike.sheets import COLOURS, destination, framed
 
 MAX_POINTS = 20_000
 THUMBNAIL_SIDE = 96
 OTHER = "#999999"
+_KINDS = (".html", ".htm", ".png")
 _RAMP = ("#3b4cc0", "#2f9ec4", "#3aa655", "#e0b400", "#e8650c", "#c21f3a")
 
 
@@ -45,7 +49,7 @@ class Colouring(NamedTuple):
     entries: list[int]  # for each point, its place in the legend
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Map:
     title: str
     points: Floats  # (items, 2), from 0 to 1
@@ -54,6 +58,9 @@ class Map:
     thumbnails: list[bytes | None]
     captions: list[tuple[int, str, float, float]]  # the picture's point, the text, and its own place
     colour_by: str | None
+
+    def __repr__(self) -> str:
+        return f"<Map of {self.title}>"
 
     def colouring(self, column: str) -> Colouring:
         """Many numbers get a ramp by quantile. Else the commonest values get a colour each, the rest grey."""
@@ -85,12 +92,10 @@ class Map:
         """As .html or .png. A PNG that is not an earlier map is never overwritten."""
         from lookalike.evaluation.map_drawings import save_picture
 
-        if extension(os.fspath(path)) == ".png":
+        if extension(path := destination(path, *_KINDS)) == ".png":
             save_picture(self, Path(path))
-        elif extension(os.fspath(path)) in (".html", ".htm"):
-            Path(path).write_text(self.html(), encoding="utf-8")
         else:
-            raise UsageError(f"cannot write {path}: its name must end in .html or .png")
+            write_whole(path, self.html().encode())
 
     def _repr_html_(self) -> str:
         return framed(self.html())
@@ -110,30 +115,34 @@ class _Sample:
 
 def draw_map(
     source: Any,
+    out: str | os.PathLike[str] | None = None,
     *,
+    labels: Sequence[Any] | None = None,
     method: str = "tsne",
     colour_by: str | None = None,
     captions: bool = False,
     split: str | None = None,
     limit: int = 3000,
-    model: ModelName | None = None,
+    model: AnyModel | None = None,
     speed: str | None = None,
     input_size: InputSize | None = None,
     resize: str | None = None,
+    device: str | None = None,
     **table_options: Unpack[TableArguments],
 ) -> Map:
-    """Lay out a Collection, or anything that `evaluate` takes, by t-SNE or PCA."""
+    """Lay out a Collection, or anything that `evaluate` takes, by t-SNE or PCA, and save it as `out`."""
+    check_keywords(table_options, draw_map)
+    out = destination(out, *_KINDS) if out else None
     if method not in ("tsne", "pca") or not 1 <= limit <= MAX_POINTS:
         raise UsageError(f"the method is tsne or pca, and the limit at most {MAX_POINTS:,} points")
-    if isinstance(source, Collection):
+    if collection := collection_of(source):
         if model or speed or input_size or resize or given_options(table_options):
             raise UsageError("a collection is drawn from its own vectors: a model and table options go with a dataset")
-        sample = _from_collection(source, split, limit, captions)
+        sample = _from_collection(collection, split, limit, captions)
     else:
-        choice: dict[str, Any] = {"speed": speed, "input_size": input_size, "resize": resize}
-        sample = _from_dataset(
-            Exhibits(source, table_options), split, limit, colour_by, captions, partial(load_model, model, **choice)
-        )
+        wanted = Wanted.of(model, speed, input_size, resize)
+        with using_device(device):
+            sample = _from_dataset(Exhibits(source, table_options, labels), split, limit, colour_by, captions, wanted)
     size = len(sample.vectors)
     if not size:
         raise SourceError(f"{sample.title} has nothing to draw")
@@ -152,13 +161,18 @@ def draw_map(
         thumbnails = list(pool.map(lambda n: _shrunk(sample.thumbnail(n)), range(size)))
     placed = [(n, text, x, y) for (n, text), (x, y) in zip(described, points[size:].tolist(), strict=True)]
     title = f"{sample.title}: {count(size, 'item')} by {'t-SNE' if method == 'tsne' else 'PCA'}"
-    return Map(title, points[:size], sample.names, sample.columns, thumbnails, placed, column)
+    drawn = Map(title, points[:size], sample.names, sample.columns, thumbnails, placed, column)
+    if out:
+        drawn.save(out)
+    return drawn
 
 
 def _column(columns: dict[str, Any], name: str, is_required: bool) -> str | None:
     found = next((column for column in columns if fold(column) == fold(name)), None)
     if found is None and is_required:
-        raise SourceError(f"there is no column {name!r}, only {', '.join(columns)}.{suggestion(name, columns)}")
+        raise SourceError(
+            f"there is no column {name!r}. The columns are {', '.join(columns)}.{suggestion(name, columns)}"
+        )
     return found
 
 
@@ -178,7 +192,7 @@ def _from_collection(collection: Collection, split: str | None, limit: int, by_t
 
 
 def _from_dataset(
-    exhibits: Exhibits, split: str | None, limit: int, colour_by: str | None, by_text: bool, load: Callable[[], Model]
+    exhibits: Exhibits, split: str | None, limit: int, colour_by: str | None, by_text: bool, wanted: Wanted
 ) -> _Sample:
     data = exhibits.data
     _column(data.columns, colour_by or "", is_required=bool(colour_by))  # before any embedding
@@ -186,8 +200,8 @@ def _from_dataset(
     rows = np.sort(np.random.default_rng(0).permutation(everything)[:limit])
     vectors, embed_texts = data.vectors, None
     if vectors is None:
-        model = load()
-        with closing(VectorCache(model.backbone)) as cache:
+        model = wanted.load(None)
+        with closing(BorrowingCache(model.backbone, None)) as cache:
             pictures = cache.pictures(data, rows)
         exhibits.use([], cache, pictures)
         if skipped := data.skipped + pictures.skipped:
@@ -209,12 +223,10 @@ def _from_dataset(
 
 
 def _project(sides: list[Vectors], method: str) -> Floats:
-    """Pictures and texts lie in two clouds far apart, so each is centred and scaled on its own first."""
     from sklearn.decomposition import PCA
     from sklearn.manifold import TSNE
 
-    centred = [side - side.mean(axis=0) for side in sides]
-    vectors = np.concatenate([side / (side.std() or 1) for side in centred])
+    vectors = one_cloud(sides)
     if min(vectors.shape) < 2 or not vectors.any():
         return np.full((len(vectors), 2), 0.5)
     is_tsne = method == "tsne" and len(vectors) > 4

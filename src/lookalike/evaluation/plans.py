@@ -16,11 +16,7 @@ class Plan:
         self.data, self.chosen, self._wanted, self._reid = data, chosen, wanted or TASKS, reid
         self.captions: list[str] = []
         self._is_silent: Mask | None = None
-        self._labels = labels
-        if not labels and data.column("label") is not None:
-            self._labels = ["label"]
-        elif not labels and len(set(data.ids)) < len(data):
-            self._labels = ["id"]  # the pictures of one product match
+        self._labels = labels or list(filter(None, [protocols.label_column(data)]))
 
     def silence(self, rows: Mask, notes: list[str]) -> None:
         """Keep the pictures that a model was tuned on from asking. They can still be found."""
@@ -58,4 +54,6 @@ class Plan:
         if set(self._wanted) & set(TASKS[1:]):
             needs.append("two or more captions (a column `text`, --text-column, or x.txt beside x.jpg)")
         wanted = " or ".join(needs) if self.data.vectors is None else "an array `labels`, for image-to-image"
-        return SourceError(f"{self.data.name} has nothing to judge by. It needs {wanted}")
+        return SourceError(
+            f"{self.data.name} has nothing to judge by. It needs {wanted}.{protocols.column_hint(self.data)}"
+        )

@@ -15,6 +15,7 @@ from lookalike.evaluation.tasks import Relation, Task, codes
 from lookalike.filters import fold
 from lookalike.metrics import Integers
 from lookalike.progress import count
+from lookalike.sheets import short_path
 
 Mask = NDArray[np.bool_]
 
@@ -27,6 +28,16 @@ _ROLES = {"query": (1, 0), "gallery": (0, 1), "both": (1, 1), "": (0, 0)}
 def some(names: Iterable[object], most: int = 3) -> str:
     listed = list(dict.fromkeys(map(str, names)))
     return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
+
+
+def label_column(data: Dataset) -> str | None:
+    """Where none is named. Without labels, the pictures of one product match."""
+    return "label" if data.column("label") is not None else "id" if len(set(data.ids)) < len(data) else None
+
+
+def column_hint(data: Dataset) -> str:
+    """For a message that asks for a column."""
+    return f" Its columns are {some(data.columns, 20)}." if data.columns else ""
 
 
 @dataclass(frozen=True)
@@ -179,6 +190,8 @@ def picture_task(
     noun = "picture" if data.vectors is None else "vector"
     if chosen.has_roles:
         description = f"{count(len(queries), f'query {noun}')} against a gallery of {len(gallery):,}"
+    elif len(queries) < len(gallery):
+        description = f"each of {count(len(queries), noun)} against the {len(gallery) - 1:,} others"
     else:
         description = f"each of {count(len(queries), noun)} against all the others"
     description += f", matching by {label} ({len(distinct):,} classes)"
@@ -260,4 +273,4 @@ def copies_notes(data: Dataset, chosen: Selection, content: Integers, are_counte
 
 
 def _named(data: Dataset, mask: Mask) -> str:
-    return some(map(data.where, np.flatnonzero(mask).tolist()))
+    return some(short_path(data.where(row)) for row in np.flatnonzero(mask).tolist())

@@ -12,7 +12,7 @@ from lookalike.evaluation.advice import Comparison, by_task
 from lookalike.evaluation.runs import Run
 from lookalike.evaluation.tasks import TASKS
 from lookalike.results import Skipped
-from lookalike.sheets import Card, printable, text_table
+from lookalike.sheets import Card, framed, printable, text_table
 
 _LISTED_VALUES = 25
 
@@ -33,7 +33,7 @@ class Floor(NamedTuple):
         return cls(found[1], found[2], float(found[3]))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Report:
     dataset: str
     split: str | None
@@ -44,7 +44,7 @@ class Report:
     skipped: list[Skipped]
     embedded: int  # pictures and texts that were not in the cache
     failures: list[str]  # figures below `fail_under`
-    card: Callable[[int, bool], Card] = field(repr=False, compare=False)  # of a row: a caption's if true
+    card: Callable[[int, bool], Card] = field(compare=False)  # of a row: a caption's if true
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -68,6 +68,13 @@ class Report:
             "failures": self.failures,
         }
 
+    def table(self) -> list[dict[str, Any]]:
+        """A flat row for each run, as a data frame takes them."""
+        return [
+            {"model": run.model, "task": run.task, "label": run.label, "queries": run.queries, **run.metrics}
+            for run in self.runs
+        ]
+
     def remarks(self, rivals: Sequence[Run]) -> Iterator[str]:
         """The sentences under one task's table."""
         yield from (str(one) for one in self.comparisons if (one.task, one.label) == (rivals[0].task, rivals[0].label))
@@ -86,7 +93,7 @@ class Report:
                     "useful share of them. Try a lower --precision."
                 )
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         lines = [self.title]
         for rivals in by_task(self.runs):
             lines += ["", f"{rivals[0].task}: {rivals[0].description}", ""]
@@ -106,8 +113,6 @@ class Report:
         return page(self)
 
     def _repr_html_(self) -> str:
-        from lookalike.sheets import framed
-
         return framed(self.html())
 
 

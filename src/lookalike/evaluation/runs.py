@@ -19,6 +19,7 @@ from lookalike.progress import progress
 CURVE = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100)
 WORST_QUERIES = 12
 FOUND = 4
+READY = "vectors"  # the model of ready vectors
 
 
 @dataclass(frozen=True)

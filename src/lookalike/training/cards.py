@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lookalike.encoders.tunings import RECORD, Tuning, write_tuning, write_whole
+from lookalike.encoders.durable import write_whole
+from lookalike.encoders.tunings import RECORD, Tuning, write_tuning
 from lookalike.errors import LookalikeError
 from lookalike.evaluation import charts
 from lookalike.evaluation.report_page import STYLE, html_list, html_table

@@ -111,7 +111,7 @@ class Labels:
                 gallery[np.flatnonzero(parts.train)[:MAX_DISTRACTORS]] = True
         chosen = Selection(split, queries, gallery, has_roles, parts.train)
         everything = np.ones(len(held), bool)
-        return protocols.picture_task(material.data, chosen, everything, "label", material.content, False, [])
+        return protocols.picture_task(material.data, chosen, everything, material.label, material.content, False, [])
 
     def scores(self, task: Task, features: Features, heads: Heads) -> Scores:
         queries = heads.pictures(features.pictures[task.queries])

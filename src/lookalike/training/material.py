@@ -25,9 +25,9 @@ from lookalike.filters import fold
 from lookalike.images.decoding import Decoded
 from lookalike.metrics import Integers
 from lookalike.parallel import cores
-from lookalike.progress import count
+from lookalike.progress import count, log
 from lookalike.training.settings import Settings
-from lookalike.training.splits import Split, make_split
+from lookalike.training.splits import make_split
 from lookalike.training.views import VIEWS, augment
 
 MAX_VIEWED = 2000  # pictures: a linear head has learnt what views have in common long before that
@@ -43,8 +43,8 @@ class Material:
         self.data = data = exhibits.data
         self.originals = np.arange(len(data))  # for a view, the row of its picture
         self.digests: dict[int, bytes] = {}
-        labels = data.required(label) if label else data.column("label")
-        labels = data.ids if labels is None and len(set(data.ids)) < len(data) else labels
+        self.label = label or protocols.label_column(data) or "label"
+        labels = data.required(label) if label else data.column(self.label)
         takes_text = settings.depth == "towers" or (model is not None and model.backbone.takes_text)
         self.kinds = _supervision(data, labels, takes_text, settings, notes)
         if "labels" in self.kinds:
@@ -56,7 +56,7 @@ class Material:
             self.classes = _by_captions(data)
         else:
             self.classes = codes(data.locations + " " + data.boxes)
-        self.split = self._make_split(np.ones(len(data), bool))
+        self.split = make_split(self.data, self.classes, "labels" in self.kinds, settings.seed, notes)
         if "views" in self.kinds:
             self._add_views()
 
@@ -144,9 +144,6 @@ class Material:
             record |= {"id": str(data.ids[row])} if data.ids[row] != data.locations[row] else {}
             yield json.dumps({"path": data.locations[row], **record, "split": names[row]}) + "\n"
 
-    def _make_split(self, usable: Mask) -> Split:
-        return make_split(self.data, self.classes, usable, "labels" in self.kinds, self._settings.seed, self._notes)
-
     @property
     def _view_strength(self) -> str:
         return "light" if self._settings.augmentation == "light" else "strong"
@@ -167,7 +164,8 @@ class Material:
         rows = self.originals = np.concatenate([self.originals, np.repeat(np.flatnonzero(chosen), VIEWS)])
         self.classes = self.classes[rows]
         roles = np.where(np.arange(len(rows)) < len(data), "gallery", "query").astype(object)
-        columns = {"label": texts(map(str, self.classes), len(rows)), "role": roles}
+        self.label, labels = "original", texts(map(str, self.classes), len(rows))
+        columns = {"label": labels, self.label: labels, "role": roles}
         parts = (data.ids, data.locations, data.boxes, data.captions, data.rows)
         self.data = Dataset(data.name, *(part[rows] for part in parts), columns)  # type: ignore[call-arg]
         train, val, test = ((part & chosen)[rows] for part in (split.train, split.val, split.test))
@@ -186,10 +184,10 @@ def _supervision(data: Dataset, labels: Any, takes_text: bool, settings: Setting
         "captions": "captions (a column `text`, --text-column, or x.txt beside x.jpg)",
         "views": "pictures",
     }
-    name = os.path.basename(data.name)
+    name, hint = os.path.basename(data.name), protocols.column_hint(data)
     if wanted := "captions" if settings.depth == "towers" else settings.supervision:
         if not has[wanted]:
-            raise SourceError(f"{name} has nothing to tune by. It needs {needs[wanted]}")
+            raise SourceError(f"{name} has nothing to tune by. It needs {needs[wanted]}.{hint}")
         if wanted == "captions" and not takes_text:
             raise SourceError(f"tuning on the captions of {name} needs a model that takes text, or --depth towers")
         return [wanted]
@@ -198,7 +196,14 @@ def _supervision(data: Dataset, labels: Any, takes_text: bool, settings: Setting
     kinds = ["labels"] * bool(has["labels"]) + ["captions"] * bool(has["captions"] and takes_text)
     is_one_class = len(classes) > 1 and np.count_nonzero(np.bincount(classes[classes >= 0]) > 1) == 1
     if not kinds and (not has["views"] or (is_one_class and len(set(classes)) < 3)):
-        raise SourceError(f"{name} has nothing to tune by. It needs {needs['labels']}, or --supervision views")
+        raise SourceError(f"{name} has nothing to tune by. It needs {needs['labels']}, or --supervision views.{hint}")
+    if not kinds:
+        log.warning(
+            "%s has no labels and no captions, so altered views of each picture stand in, which is slower and teaches "
+            "less. --label-column and --text-column name your own.%s",
+            name,
+            hint,
+        )
     return kinds or ["views"]
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from lookalike.encoders.heads import Head
+from lookalike.errors import UsageError
 from lookalike.sheets import framed, printable, text_table
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class Test:
     after_intervals: dict[str, tuple[float, float]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Plan:
     supervision: str
     splits: dict[str, int]
@@ -73,12 +74,14 @@ class Plan:
             ("Time", f"about {duration(self.expected_seconds)} on this machine's CPU"),
         ]
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return "\n".join([*text_table(self.rows()), "", *map(printable, self.advice)]).rstrip()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Tuned:
+    """Once saved, it can be given wherever a model is named."""
+
     dataset: str
     backbone: str
     out: str | None
@@ -90,8 +93,8 @@ class Tuned:
     tests: list[Test]
     notes: list[str]
     seconds: dict[str, float]  # embedding, training and testing
-    head: Head = field(repr=False)  # from the backbone's picture vectors to the tuned ones
-    scatters: "list[Scatter]" = field(repr=False, compare=False)
+    head: Head  # from the backbone's picture vectors to the tuned ones
+    scatters: "list[Scatter]" = field(compare=False)
 
     @property
     def before(self) -> dict[str, float]:
@@ -154,7 +157,12 @@ class Tuned:
             ]
             yield f"Test, {test.task}: {test.description}", [["", "before", "after"], *figures]
 
-    def __str__(self) -> str:
+    def __fspath__(self) -> str:
+        if not self.out:
+            raise UsageError("this tuned model was not saved. Give `tune` a folder with out=")
+        return self.out
+
+    def __repr__(self) -> str:
         lines = [self.title]
         for heading, rows in self.tables():
             lines += ["", heading, *text_table(rows)]

@@ -1,7 +1,5 @@
 """What a run will try, and what it will take, before anything is embedded."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from lookalike.datasets.comparisons import RIVALS
@@ -34,7 +32,7 @@ def recipes_for(
 
 
 def plain_head(material: Material, goal: Goal, settings: Settings) -> Recipe:
-    return _pick(material, goal, Settings(seed=settings.seed, device=settings.device), "head", None)
+    return _pick(material, goal, Settings(seed=settings.seed), "head", None)
 
 
 def _pick(material: Material, goal: Goal, settings: Settings, depth: str, backbone: Backbone | None) -> Recipe:
@@ -68,7 +66,7 @@ def make_plan(
     if not recipes.has_torch() and settings.depth == "auto":
         advice.append(f"A trained head, and --depth blocks, which gains more, need: {recipes.TORCH_ADVICE}.")
     elif settings.depth not in (*DEEP, "towers") and backbone and backbone.is_transformer and recipes.has_torch():
-        deep = _pick(material, goals[0], replace(Settings(), depth="blocks"), "blocks", backbone)
+        deep = _pick(material, goals[0], Settings(depth="blocks"), "blocks", backbone)
         advice.append(
             f"--depth blocks may gain more, in about {duration(training_seconds(goals[0], deep))} on this CPU. "
             "--depth lora and --depth full want a GPU."

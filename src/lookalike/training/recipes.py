@@ -12,7 +12,7 @@ from lookalike.errors import LookalikeError, UsageError
 from lookalike.metrics import Integers
 from lookalike.parallel import cores
 from lookalike.training.batches import Sampler
-from lookalike.training.settings import DEEP, Settings, loss_terms
+from lookalike.training.settings import DEEP, Settings, flag, loss_terms
 
 TORCH_ADVICE = "pip install torch pytorch-metric-learning (the extra `torch`)"
 FLOPS_A_CORE = 45e9  # what training reaches with AVX2; only the expected time depends on it
@@ -41,7 +41,6 @@ class Recipe:
     rank: int  # 0 trains every weight
     token_share: float
     augmentation: str
-    device: str
     seed: int
 
     @property
@@ -77,7 +76,7 @@ def has_torch() -> bool:
 def pick(settings: Settings, depth: str, classes: Integers | None, size: int, backbone: Backbone | None) -> Recipe:
     """`classes` are those of the `size` training pictures, or None for captions."""
     if not has_torch():
-        wanted = f"--depth {depth}" if settings.depth != "auto" else f"--{settings.for_gradients[0].replace('_', '-')}"
+        wanted = f"--depth {depth}" if settings.depth != "auto" else flag(settings.for_gradients[0])
         raise LookalikeError(f"{wanted} trains by gradients, which needs: {TORCH_ADVICE}")
     is_deep = depth in DEEP
     if is_deep and (backbone is None or not backbone.is_transformer):
@@ -116,7 +115,6 @@ def pick(settings: Settings, depth: str, classes: Integers | None, size: int, ba
         rank=(settings.rank or 8) if depth == "lora" else 0,
         token_share=0.25 if depth == "blocks" else 1,
         augmentation=settings.augmentation or ("light" if depth in ("lora", "full") else "none"),
-        device=settings.device,
         seed=settings.seed,
     )
 

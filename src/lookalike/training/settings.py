@@ -14,7 +14,6 @@ LOSSES = ("triplet", "contrastive", "infonce", "proxynca")
 MINERS = ("semihard", "hard", "all")
 AUGMENTATIONS = ("none", "light", "strong")
 SUPERVISIONS = ("labels", "captions", "views")
-DEVICES = ("auto", "cpu", "cuda", "mps")
 _TERM = re.compile(r"(?:(\d+\.?\d*|\.\d+)\*)?([A-Za-z][\w-]*)")
 
 
@@ -36,7 +35,6 @@ class Knobs(TypedDict, total=False):
     rank: int | None
     augmentation: str | None
     head: Any
-    device: str | None
     seed: int | None
     keep_trained: bool | None
 
@@ -60,13 +58,12 @@ class Settings:
     rank: int | None = None
     augmentation: str | None = None
     head: Any = None  # a torch.nn.Sequential
-    device: str = "auto"
     seed: int = 0
     keep_trained: bool = False
 
     def __post_init__(self) -> None:
-        choices = {"depth": DEPTHS, "miner": MINERS, "augmentation": AUGMENTATIONS}
-        for name, allowed in (choices | {"supervision": SUPERVISIONS, "device": DEVICES}).items():
+        choices = {"depth": DEPTHS, "miner": MINERS, "augmentation": AUGMENTATIONS, "supervision": SUPERVISIONS}
+        for name, allowed in choices.items():
             if getattr(self, name) not in (None, *allowed):
                 raise UsageError(f"{flag(name)} is one of {', '.join(allowed)}, not {getattr(self, name)!r}")
         lowest = {"dimensions": 2, "classes_per_batch": 2, "pictures_per_class": 1, "seed": 0}
@@ -91,7 +88,7 @@ class Settings:
     @property
     def for_gradients(self) -> list[str]:
         """The given settings that only gradient training uses."""
-        general = ("depth", "supervision", "dimensions", "augmentation", "device", "seed", "keep_trained")
+        general = ("depth", "supervision", "dimensions", "augmentation", "seed", "keep_trained")
         return [one.name for one in fields(self) if one.name not in general and getattr(self, one.name) != one.default]
 
 

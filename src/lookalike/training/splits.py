@@ -32,13 +32,13 @@ class Split:
         return np.select([self.train, self.val, self.test], ["train", "val", "test"], "").astype(object)
 
 
-def make_split(data: Dataset, classes: Integers, usable: Mask, by_label: bool, seed: int, notes: list[str]) -> Split:
+def make_split(data: Dataset, classes: Integers, by_label: bool, seed: int, notes: list[str]) -> Split:
     """`classes` has equal numbers for rows that match, and -1 for those that say nothing."""
     column = data.column("split")
     given = texts(
         (SPLITS.get(fold(name), fold(name)) for name in ([""] * len(data) if column is None else column)), len(data)
     )
-    usable = usable & (classes >= 0)
+    usable = classes >= 0
     is_query, is_gallery = roles(data)
     is_catalogue = is_gallery & ~is_query if is_query.any() else np.zeros(len(data), bool)
     train, val, test = ((given == name) & usable for name in ("train", "val", "test"))

@@ -12,16 +12,20 @@ from typing import Any, Literal, Unpack, overload
 import numpy as np
 
 from lookalike.datasets.options import TableArguments
-from lookalike.encoders.choices import InputSize, ModelChoice, ModelName
+from lookalike.encoders.choices import InputSize, ModelChoice
+from lookalike.encoders.devices import using_device
 from lookalike.encoders.model import Model
 from lookalike.encoders.tunings import Tuning
 from lookalike.errors import SourceError, UsageError
 from lookalike.evaluation import charts
-from lookalike.evaluation.exhibits import Exhibits, own_model
+from lookalike.evaluation.arguments import AnyModel, Wanted, check_keywords
+from lookalike.evaluation.borrowing import BorrowingCache
+from lookalike.evaluation.exhibits import Exhibits
 from lookalike.evaluation.protocols import some, with_own_columns
-from lookalike.evaluation.vectors import VectorCache
+from lookalike.evaluation.runs import READY
 from lookalike.progress import count
 from lookalike.training import cards
+from lookalike.training.contest import Contest
 from lookalike.training.goals import Features, Goal, Labels, goals_of
 from lookalike.training.material import Material
 from lookalike.training.outcomes import Plan, Test, Tuned
@@ -37,6 +41,7 @@ class Arguments(Knobs, TableArguments, total=False):
     speed: str | None
     input_size: InputSize | None
     resize: str | None
+    device: str | None
     split_column: str | None
     role_column: str | None
 
@@ -48,7 +53,7 @@ Folder = str | os.PathLike[str] | None
 def tune(
     dataset: Any,
     out: Folder = None,
-    model: ModelName | None = None,
+    model: AnyModel | None = None,
     *,
     plan: Literal[False] = False,
     **arguments: Unpack[Arguments],
@@ -57,7 +62,7 @@ def tune(
 def tune(
     dataset: Any,
     out: Folder = None,
-    model: ModelName | None = None,
+    model: AnyModel | None = None,
     *,
     plan: Literal[True],
     **arguments: Unpack[Arguments],
@@ -65,7 +70,7 @@ def tune(
 def tune(
     dataset: Any,
     out: Folder = None,
-    model: ModelName | None = None,
+    model: AnyModel | None = None,
     *,
     plan: bool = False,
     **arguments: Unpack[Arguments],
@@ -74,64 +79,76 @@ def tune(
 
     The dataset is anything that `evaluate` takes. With `plan`, say what would be tried, and train nothing.
     """
+    check_keywords(arguments, tune, Arguments)
     given: dict[str, Any] = {name: value for name, value in arguments.items() if value is not None}
+    with using_device(given.pop("device", None)):
+        return _tune(dataset, out, model, plan, given)
+
+
+def _tune(dataset: Any, out: Folder, model: AnyModel | None, plan: bool, given: dict[str, Any]) -> Tuned | Plan:
     settings = Settings(**{one.name: given.pop(one.name) for one in dataclasses.fields(Settings) if one.name in given})
     folder = Path(os.path.abspath(os.path.expanduser(out))) if out else None
     if folder and not plan:
         cards.check_destination(folder)
     name = model or ("resnet50" if settings.depth == "towers" else None)
-    choice = ModelChoice().changed(name, *(given.pop(one, None) for one in ("speed", "input_size", "resize")))
+    wanted = Wanted.of(name, *(given.pop(one, None) for one in ("speed", "input_size", "resize")))
     labels, own_columns = given.pop("labels", None), [given.pop(one, None) for one in ("split_column", "role_column")]
-    exhibits = Exhibits(dataset if labels is None else {"vectors": dataset, "labels": labels}, given)  # type: ignore[arg-type]
+    exhibits = Exhibits(dataset, given, labels)  # type: ignore[arg-type]
     data = exhibits.data = with_own_columns(exhibits.data, *own_columns)
-    base = own_model(dataset) if choice == ModelChoice() and not model else None
-    base = base or (Model(choice) if data.vectors is None or model else None)
+    base = wanted.load(dataset) if data.vectors is None or model else None
     _check_vectors(data.vectors, base, folder)
     if base and base.tuning and base.tuning.words and settings.depth in DEEP:
-        raise UsageError(f"--depth {settings.depth} would part the two towers of {choice}. Start from its backbone")
+        raise UsageError(
+            f"--depth {settings.depth} would part the two towers of {base.choice}. Start from its backbone"
+        )
 
     notes = [f"Left out {count(len(data.skipped), 'row')}: {some(data.skipped)}."] if data.skipped else []
     material = Material(exhibits, base, settings, given.get("label_column"), notes)
     goals = goals_of(material)
-    chosen = recipes_for(material, goals, settings, base.backbone if base and data.vectors is None else None)
+    backbone = base.backbone if base and data.vectors is None else None
+    chosen = recipes_for(material, goals, settings, backbone)
     with ExitStack() as stack:
-        cache = stack.enter_context(closing(VectorCache(base.backbone))) if base and data.vectors is None else None
+        cache = stack.enter_context(closing(BorrowingCache(backbone, dataset))) if backbone else None
         planned = make_plan(material, goals, chosen, settings, cache)
         if plan:
             return planned
-        start = _start(base)
-        workshop = stack.enter_context(Workshop(material, goals, chosen, settings, cache, start, notes))
-        started = time.monotonic()
-        workshop.embed()
-        embedded = time.monotonic()
-        tuning, contests = workshop.compete()
-        trained = time.monotonic()
-        before, after = workshop.test_features(tuning)
-        tests = [_test(goal, (before, workshop.start), (after, tuning), notes) for goal in goals]
-        tuned = Tuned(
-            dataset=data.name,
-            backbone=str(base.choice) if base else "vectors",
-            out=str(folder) if folder else None,
-            improved=any(contest.improved for contest in contests),
-            recipe="; for text, ".join(contest.winner.name for contest in contests),
-            dimensions=tuning.heads.pictures.width(before.pictures.shape[1]),
-            plan=planned,
-            trials=[trial for contest in contests for trial in contest.trials],
-            tests=tests,
-            notes=list(dict.fromkeys(notes + _split_notes(material, folder))),
-            seconds={
-                "embedding": embedded - started,
-                "training": trained - embedded,
-                "testing": time.monotonic() - trained,
-            },
-            head=tuning.heads.pictures,
-            scatters=_scatters(material, goals[0], {"Before": (before, workshop.start), "After": (after, tuning)}),
-        )
-        if folder:
-            summary = {key: tuned.as_dict()[key] for key in ("improved", "recipe", "before", "after")}
-            summary["dataset"] = os.path.basename(data.name)
-            is_listed = material.split.made_test and data.vectors is None
-            cards.save(tuned, replace(tuning, summary=summary), folder, material.split_table() if is_listed else None)
+        workshop = stack.enter_context(Workshop(material, goals, chosen, settings, cache, _start(base), notes))
+        return _run(workshop, planned, str(base.choice) if base else READY, folder)
+
+
+def _run(workshop: Workshop, planned: Plan, backbone: str, folder: Path | None) -> Tuned:
+    material, goals, notes = workshop.material, workshop.goals, workshop.notes
+    started = time.monotonic()
+    workshop.embed()
+    embedded = time.monotonic()
+    tuning, contests = workshop.compete()
+    trained = time.monotonic()
+    before, after = workshop.test_features(tuning)
+    tests = [_test(goal, (before, workshop.start), (after, tuning), notes) for goal in goals]
+    tuned = Tuned(
+        dataset=material.data.name,
+        backbone=backbone,
+        out=str(folder) if folder else None,
+        improved=any(contest.improved for contest in contests),
+        recipe="; for text, ".join(contest.winner.name for contest in contests),
+        dimensions=tuning.heads.pictures.width(before.pictures.shape[1]),
+        plan=planned,
+        trials=[trial for contest in contests for trial in contest.trials],
+        tests=tests,
+        notes=list(dict.fromkeys(notes + _split_notes(material, folder) + _loss_notes(workshop.settings, contests[0]))),
+        seconds={
+            "embedding": embedded - started,
+            "training": trained - embedded,
+            "testing": time.monotonic() - trained,
+        },
+        head=tuning.heads.pictures,
+        scatters=_scatters(material, goals[0], {"Before": (before, workshop.start), "After": (after, tuning)}),
+    )
+    if folder:
+        summary = {key: tuned.as_dict()[key] for key in ("improved", "recipe", "before", "after")}
+        summary["dataset"] = os.path.basename(material.data.name)
+        is_listed = material.split.made_test and material.data.vectors is None
+        cards.save(tuned, replace(tuning, summary=summary), folder, material.split_table() if is_listed else None)
     return tuned
 
 
@@ -164,6 +181,12 @@ def _test(goal: Goal, before: tuple[Features, Tuning], after: tuple[Features, Tu
     return Test(
         goal.name, task.description, len(old.values["map@r"]), old.means, new.means, old.intervals, new.intervals
     )
+
+
+def _loss_notes(settings: Settings, contest: Contest) -> list[str]:
+    if settings.loss == "auto" or contest.winner.curve or contest.winner is contest.candidates[0]:
+        return []
+    return ["What your loss trained did not clearly beat that on validation. --keep-trained keeps and tests it."]
 
 
 def _split_notes(material: Material, folder: Path | None) -> list[str]:

@@ -40,8 +40,8 @@ class Workshop:
         start: Tuning,
         notes: list[str],
     ) -> None:
-        self._material, self._goals, self._recipes, self._settings = material, goals, recipes, settings
-        self._cache, self._notes, self.start = cache, notes, start
+        self.material, self.goals, self._recipes, self.settings = material, goals, recipes, settings
+        self._cache, self.notes, self.start = cache, notes, start
         self._captions = next((goal for goal in goals if isinstance(goal, Captions)), None)
         self._exit = ExitStack()
         self._folder: Path | None = None
@@ -51,15 +51,15 @@ class Workshop:
 
     def __enter__(self) -> Self:
         """The folder is named by all that decides a run, so the same command finds it again."""
-        data, recipe = self._material.data, self._recipes[0]
+        data, recipe = self.material.data, self._recipes[0]
         if self._cache and recipe and (recipe.is_deep or recipe.depth == "towers" or recipe.patience is None):
             rows = [
                 list(map(stamp_of, data.locations)),
                 *(part.tolist() for part in (data.locations, data.boxes, data.captions)),
             ]
-            split = [self._material.split.names().tolist(), self._material.classes.tolist()]
+            split = [self.material.split.names().tolist(), self.material.classes.tolist()]
             name = digest(
-                self._cache.model.fingerprint, self._cache.model.precision, repr((recipe, self._settings)), rows, split
+                self._cache.model.fingerprint, self._cache.model.precision, repr((recipe, self.settings)), rows, split
             )
             self._folder = cache_folder() / "runs" / name
             self._exit.enter_context(exclusively(self._folder))
@@ -73,7 +73,7 @@ class Workshop:
         self._exit.close()
 
     def embed(self) -> None:
-        material, cache, recipe = self._material, self._cache, self._recipes[0]
+        material, cache, recipe = self.material, self._cache, self._recipes[0]
         if cache and recipe and recipe.is_deep and self._folder:
             first = cache.model.architecture.vision["num_hidden_layers"] - recipe.blocks
             self._activations = Activations(material, cache, first, recipe.augmentation, self._folder)
@@ -85,10 +85,10 @@ class Workshop:
 
     def compete(self) -> tuple[Tuning, list[Contest]]:
         """Each goal starts from what the one before has won."""
-        split, tuning, features = self._material.split, self.start, self._features
+        split, tuning, features = self.material.split, self.start, self._features
         contests: list[Contest] = []
         seen = split.train | split.val
-        for goal, recipe in zip(self._goals, self._recipes, strict=True):
+        for goal, recipe in zip(self.goals, self._recipes, strict=True):
             if recipe and recipe.depth == "towers":
                 contest = self._towers(goal, recipe)
             else:
@@ -97,7 +97,7 @@ class Workshop:
                     features,
                     split.train,
                     tuning,
-                    replace(self._settings, head=None) if contests else self._settings,
+                    replace(self.settings, head=None) if contests else self.settings,
                 )
                 contest.try_linear()
                 if recipe and recipe.is_deep:
@@ -105,12 +105,12 @@ class Workshop:
                 elif recipe:
                     contest.try_head(recipe, self._checkpoint if not contests else None)
             for trial in contest.trials:
-                self._notes += (f"{trial.recipe}: {fault}." for fault in (trial.curve.faults if trial.curve else ()))
+                self.notes += (f"{trial.recipe}: {fault}." for fault in (trial.curve.faults if trial.curve else ()))
             winner = contest.winner
             # Validation has done its job, and pictures that were taken from train for it go back.
             tuning = winner.refit(seen) if winner.refit and split.made_val else winner.tuning
             if winner is not contest.candidates[0]:
-                tuning = replace(tuning, trained_on=tuning.trained_on | self._material.marks(seen))
+                tuning = replace(tuning, trained_on=tuning.trained_on | self.material.marks(seen))
             if tuning.blocks is not self.start.blocks and isinstance(goal, Labels):
                 features = Features(self._pictures(tuning), features.texts)
                 tuning = self._with_way_back(tuning) if self._cache and self._cache.model.takes_text else tuning
@@ -126,13 +126,13 @@ class Workshop:
     @property
     def _checkpoint(self) -> Path | None:
         """A run with objects of the user's own does not resume, since nothing tells whether they are the same."""
-        is_plain = self._settings.head is None and isinstance(self._settings.loss, str)
+        is_plain = self.settings.head is None and isinstance(self.settings.loss, str)
         return self._folder / "checkpoint.pt" if self._folder and is_plain else None
 
     def _texts(self, tuning: Tuning) -> Vectors:
         if self._captions and tuning.words:
             return tuning.words(self._captions.texts)
-        is_embedded = self._captions and self._settings.depth != "towers"
+        is_embedded = self._captions and self.settings.depth != "towers"
         return (
             self._cache.texts(self._captions.texts)
             if self._cache and self._captions and is_embedded
@@ -151,18 +151,18 @@ class Workshop:
         first = backbone.architecture.vision["num_hidden_layers"] - recipe.blocks
         blocks = Blocks(backbone, first, recipe.rank, recipe.token_share, self._activations, recipe.seed)
         run = Run(contest.goal, recipe, contest.features, contest.train, task, self._checkpoint)
-        trained = run.heads(contest.mild_heads(), self._settings.head, blocks)
+        trained = run.heads(contest.mild_heads(), self.settings.head, blocks)
         start = replace(self.start, heads=Heads(), blocks=self.start.blocks | blocks.export())
         tuned = Backbone(backbone.choice, start.blocks)
-        self._moved = self._activations.vectors(tuned, self._material.rows)
+        self._moved = self._activations.vectors(tuned, self.material.rows)
         forget(tuned.fingerprint)
         # The head that the blocks were trained under is mostly beaten by one that is fitted afterwards.
-        head = plain_head(self._material, contest.goal, self._settings)
+        head = plain_head(self.material, contest.goal, self.settings)
         after = Contest(
-            contest.goal, contest.features._replace(pictures=self._moved), contest.train, start, self._settings
+            contest.goal, contest.features._replace(pictures=self._moved), contest.train, start, self.settings
         )
         best = after.candidate(str(recipe), after.with_heads(trained.pictures, trained.texts))
-        if self._settings.head is None:
+        if self.settings.head is None:
             contest.try_head(head, None)
             after.try_linear()
             after.try_head(head, None)
@@ -178,7 +178,7 @@ class Workshop:
         """There is no frozen model to beat, so the towers are always kept, and are compared with their random start."""
         from lookalike.training.gradients.runs import Run, Trained
 
-        train, width = self._material.split.train, self._settings.dimensions or TOWER_DIMENSIONS
+        train, width = self.material.split.train, self.settings.dimensions or TOWER_DIMENSIONS
         run = Run(goal, recipe, self._features, train, goal.task("val"), self._checkpoint)
 
         def tuning_of(trained: Trained) -> Tuning:
@@ -193,7 +193,7 @@ class Workshop:
             self._features._replace(texts=self._texts(self.start)),
             train,
             self.start,
-            replace(self._settings, keep_trained=True),
+            replace(self.settings, keep_trained=True),
         )
         contest.candidates[0] = replace(contest.candidates[0], name="the towers with random weights")
         trained = run.towers(width)
@@ -204,14 +204,14 @@ class Workshop:
 
     def _with_way_back(self, tuning: Tuning) -> Tuning:
         """Tuned blocks move pictures away from the texts, so texts search them through a map back."""
-        split, rng = self._material.split, np.random.default_rng(0)
+        split, rng = self.material.split, np.random.default_rng(0)
         fitted, checked = (
             rng.permutation(np.flatnonzero(part))[:_ENOUGH_TO_MAP_BACK] for part in (split.train, split.val)
         )
         moved = self._pictures(tuning)
         old = self._features.pictures
         back = linear.towards(moved[fitted], old[fitted])
-        self._notes.append(
+        self.notes.append(
             "Text queries search the pictures through a linear map back to the backbone's space. On validation it "
             f"restores them to a mean cosine of {linear.mean_cosine(back(moved[checked]), old[checked]):.3f}. "
             "Text search may be somewhat worse than before. Captions in the data measure it, and train it."
