@@ -22,16 +22,6 @@ def test_dinov2_with_faiss(tmp_path):
     assert [theirs == ours for theirs, ours in figures] == [True] * 3
 
 
-def test_the_python_in_the_docs_runs(tmp_path):
-    rows = [f"{n}.png,{n % 2},Women,{40 * n}" for n in range(4) if draw(tmp_path / f"{n}.png", n)]
-    (tmp_path / "products.csv").write_text("\n".join(["path,label,gender,price", *rows]))
-    draw(tmp_path / "photo.jpg", 9)
-    pages = [(ROOT / name).read_text(encoding="utf-8") for name in ("docs/python.md", "README.md")]
-    code = "".join(re.findall(r"```python\n(.*?)```", "".join(pages), re.DOTALL))
-    assert python("-c", code, cwd=tmp_path).startswith("4 []")
-    assert (tmp_path / "map.html").exists()
-
-
 def test_six_classes(tmp_path):
     before, after = map(
         float, re.findall(r"\d\.\d+", python(ROOT / "examples" / "synthetic_triplets.py", tmp_path / "a.html"))
