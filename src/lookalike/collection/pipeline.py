@@ -17,6 +17,7 @@ from lookalike.datasets.contents import stamp_of
 from lookalike.encoders.devices import WORTH_A_GPU
 from lookalike.encoders.protocol import Encoder
 from lookalike.errors import ModelError
+from lookalike.images.formats import is_url
 from lookalike.parallel import cores
 from lookalike.progress import log, progress
 from lookalike.store import items, spaces
@@ -118,25 +119,33 @@ class Pipeline:
 
     def _on_cluster(self, jobs: Iterator[Job], total: int, address: str) -> Generator[Outcome, None, None]:
         """A file is the one that this machine sees. What a worker does not see, or sees otherwise, is done here."""
-        unshared: list[Job] = []
+        doubted: list[Job] = []
         encoder = self._encoder()
         with clusters.joined(address):
             from lookalike.collection.spreading import spread
 
-            stored = self._db.execute("SELECT digest, box FROM vectors WHERE space = ?", (self._space.id,))
-            with closing(spread(jobs, total, encoder, self._disk, stored)) as outcomes:
+            with (
+                closing(
+                    self._db.execute("SELECT digest, box FROM vectors WHERE space = ?", (self._space.id,))
+                ) as stored,
+                closing(spread(jobs, total, encoder, self._disk, stored)) as outcomes,
+            ):
                 for outcome in outcomes:
-                    if (own := stamp_of(outcome.job.path)) is None or own == outcome.stamp:
+                    path = outcome.job.path
+                    if not is_url(path) and (outcome.fault or stamp_of(path) not in (None, outcome.stamp)):
+                        doubted.append(outcome.job)
+                    else:
                         yield outcome
-                        continue
-                    if not unshared:
-                        log.warning(
-                            "A worker does not see %s as this machine does. Such files are embedded here, at the end. "
-                            "To spread them, keep them on storage that all machines share",
-                            outcome.job.path,
-                        )
-                    unshared.append(outcome.job)
-        yield from self._here(iter(unshared))
+        is_told = False
+        for outcome in self._here(iter(doubted)):
+            if not (outcome.fault or is_told):
+                is_told = True
+                log.warning(
+                    "A worker does not see %s as this machine does, so such files are embedded here. "
+                    "To spread them, keep them on storage that all machines share",
+                    outcome.job.path,
+                )
+            yield outcome
 
     def _lens(self) -> Lens | None:
         return None if self._may_use_gpu and self._encoder().gpu else Lens.of(self._encoder())

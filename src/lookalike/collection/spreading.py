@@ -6,6 +6,7 @@ import math
 import pickle
 import socket
 import zlib
+from collections import Counter
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ from lookalike.progress import log
 
 _ROUND = 1_000_000  # pictures whose locations the cluster holds at once
 _CPU_CHUNK, _GPU_CHUNK = 128, 4096  # pictures a task, at most: half a minute of one core, a few seconds of a GPU
+_ATTEMPTS = 4
 _CHUNKS_A_WORKER = 32  # at least, so that none idles long at the end
 
 
@@ -35,6 +37,7 @@ class _Orders:
     device: str
     disk: int
     cores: int
+    attempts: int  # at a chunk, before the run is given up
     stored: Any  # a reference to the sorted marks of the vectors that the store has
 
 
@@ -44,7 +47,7 @@ def spread(
     """Each job's outcome, once. `stored` are the digests and boxes that need no model. Ray is joined."""
     device, workers, resources = _crew(encoder.device)
     marks = ray.put(np.sort(np.fromiter(itertools.starmap(_mark, stored), np.uint64)))
-    orders = _Orders(encoder.portable(), encoder.fingerprint, device, disk, resources["num_cpus"], marks)
+    orders = _Orders(encoder.portable(), encoder.fingerprint, device, disk, resources["num_cpus"], _ATTEMPTS, marks)
     size = min(_CPU_CHUNK if device == "cpu" else _GPU_CHUNK, max(4, total // (_CHUNKS_A_WORKER * workers)))
     packed = (pickle.dumps(chunk) for chunk in batched(jobs, size))
     for chunks in batched(packed, _ROUND // size):
@@ -81,15 +84,14 @@ def _run(
     import ray.data
 
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    tally = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(_Tally).remote()
     rows = [{"number": number, "chunk": chunk} for number, chunk in enumerate(chunks)]
     source = ray.data.from_items(rows, override_num_blocks=len(rows))
     source.context.enable_progress_bars = source.context.print_on_execution_start = False
     done = source.map(
         _Worker,
-        fn_constructor_args=(orders,),
+        fn_constructor_args=(orders, tally),
         compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=workers, max_size=workers),
-        # A picture that kills its worker every time must not hold the cluster for ever.
-        max_task_retries=5,
         **resources,
     )
     try:
@@ -107,19 +109,36 @@ def _mark(digest: bytes, box: str) -> int:
     return int.from_bytes(digest[-8:]) ^ zlib.crc32(box.encode())
 
 
+class _Tally:
+    """Ray would try a chunk for ever, though one of its pictures kills every worker."""
+
+    def __init__(self) -> None:
+        self._attempts: Counter[int] = Counter()
+
+    def begin(self, number: int) -> int:
+        self._attempts[number] += 1
+        return self._attempts[number]
+
+
 class _Worker:
     """It has one model. A fault that a retry would not mend is its answer."""
 
-    def __init__(self, orders: _Orders) -> None:
+    def __init__(self, orders: _Orders, tally: Any) -> None:
         log.setLevel(logging.ERROR)
-        self._orders, self._marks = orders, ray.get(orders.stored)
+        self._orders, self._tally, self._marks = orders, tally, ray.get(orders.stored)
         self._look: Callable[[list[Job]], list[Outcome]] | None = None
 
     def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
         answer: list[Outcome] | LookalikeError
         try:
+            jobs = pickle.loads(row["chunk"])
+            if ray.get(self._tally.begin.remote(row["number"])) > self._orders.attempts:
+                raise LookalikeError(
+                    f"workers have died again and again on the pictures from {jobs[0].path} to {jobs[-1].path}, "
+                    "perhaps for lack of memory. The work so far is kept"
+                )
             self._look = self._look or self._start()
-            answer = self._look(pickle.loads(row["chunk"]))
+            answer = self._look(jobs)
         except LookalikeError as error:
             answer = type(error)(f"on the cluster's machine {socket.gethostname()}: {error}")
         return {"number": row["number"], "chunk": pickle.dumps(answer)}

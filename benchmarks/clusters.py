@@ -1,0 +1,82 @@
+"""Ray against a local run, and the one writer that all workers feed."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import time
+from contextlib import closing
+from unittest.mock import patch
+
+import numpy as np
+
+import lookalike
+from benchmarks.measuring import LOOKALIKE
+from lookalike.collection.looking import Outcome, Seen
+from lookalike.collection.pipeline import Pipeline
+
+PICTURES = 600
+THUMBNAIL_BYTES = 10_000
+
+
+def ray_locally(data, work):
+    shutil.rmtree(folder := work / "some", ignore_errors=True)
+    folder.mkdir()
+    for path in sorted((data / "imagenet").iterdir())[:PICTURES]:
+        shutil.copyfile(path, folder / path.name)
+    rates, vectors = [], []
+    for options in ([], ["--ray", "local"]):
+        first, rate, whole = _watched(folder, work / "indexed", options)
+        print(
+            f"{' '.join(['index', *options]):20} first vector at {first:.1f} s, then {rate:.2f} a second; {whole:.1f} s"
+        )
+        rates.append(rate)
+        with lookalike.Collection(work / "indexed") as collection:
+            vectors.append(collection.sample(PICTURES)[1])
+    print(f"Ray after start-up: {rates[1] / rates[0]:.2f} of the local rate. Equal vectors: {np.array_equal(*vectors)}")
+
+
+def _watched(folder, collection, options):
+    """When the first vectors were stored, the rate from then to the last, and the whole time."""
+    shutil.rmtree(collection, ignore_errors=True)
+    started, seen = time.perf_counter(), {}
+    with subprocess.Popen([*LOOKALIKE, "index", folder, "-c", collection, "-q", *options]) as process:
+        while process.poll() is None:
+            time.sleep(0.2)
+            try:
+                with closing(sqlite3.connect(f"{(collection / 'collection.sqlite').as_uri()}?mode=ro", uri=True)) as db:
+                    seen.setdefault(db.execute("SELECT count(*) FROM vectors").fetchone()[0], time.perf_counter())
+            except sqlite3.OperationalError:
+                continue
+    assert process.returncode == 0
+    first, last = min(filter(None, seen)), max(seen)
+    return seen[first] - started, (last - first) / (seen[last] - seen[first]), time.perf_counter() - started
+
+
+def writer(data, work):
+    """`index` on a table of URLs, with workers that take no time: random hashes, vectors and thumbnails."""
+    vector = np.random.default_rng(0).standard_normal(768, np.float32)
+    for size, thumbnail in ((100_000, 0), (1_000_000, 0), (100_000, THUMBNAIL_BYTES)):
+        seen = Seen({"width": 500, "height": 375}, os.urandom(thumbnail) or None, vector / np.linalg.norm(vector), 1)
+        times = []
+
+        def at_once(_, jobs, seen=seen, times=times):
+            times.append(time.perf_counter())
+            yield from (Outcome(job, None, os.urandom(32), "{}", seen) for job in jobs)
+            times.append(time.perf_counter())
+
+        shutil.rmtree(work / "written", ignore_errors=True)
+        rows = ({"id": n, "path": f"https://pictures.invalid/{n}.jpg", "label": n % 100} for n in range(size))
+        with (
+            patch.object(Pipeline, "_here", at_once),
+            patch.object(lookalike.Collection, "_refresh_index"),
+            lookalike.Collection(work / "written") as collection,
+        ):
+            started = time.perf_counter()
+            assert collection.index(rows).added == size
+            whole, stored = time.perf_counter() - started, collection.info().bytes
+        print(
+            f"{size:>9,} vectors, thumbnails of {thumbnail:>6,} bytes: {size / (times[1] - times[0]):6,.0f} a second, "
+            f"{size / whole:6,.0f} with listing them; {stored / size:,.0f} bytes each"
+        )
+    shutil.rmtree(work / "written")
