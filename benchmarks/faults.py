@@ -12,6 +12,7 @@ import random
 import shutil
 import socket
 import sqlite3
+import sys
 import threading
 import time
 from collections import Counter
@@ -22,7 +23,7 @@ from pathlib import Path
 import numpy as np
 
 import lookalike
-from benchmarks.processes import Child, Writes, call, command, run
+from benchmarks.processes import Child, Writes, aside_on_another_drive, call, command, run
 from tests.samples import draw, draw_classes, picture, save_tiny_clip
 
 INDEX = "index photos --model model"
@@ -67,29 +68,81 @@ CASES = {
 def kills(data, work):
     models = [save_tiny_clip(work / f"tiny-{seed}", seed) for seed in (0, 1)]
     for name, case in CASES.items():
-        faults, writes = kill_often(case, work / "faults", models, times=100)
-        print(f"{name:38}100 kills among {writes:4} writes: {faults.total()} faults", *faults.items(), flush=True)
+        stage = Stage(case, work / "faults", models)
+        faults = stage.kill(times=100)
+        print(f"{name:38}100 kills among {len(stage.gaps):4} writes: {faults.total()} faults", *faults.items())
+        sys.stdout.flush()
 
 
-def kill_often(case, folder, models, times, seed=0):
-    """Returns the faults by kind, and how many writes the command makes."""
-    stage, saved, rng = folder / "stage", folder / "saved", random.Random(seed)
-    shutil.rmtree(folder, ignore_errors=True)
-    set_up(stage, models, case.before)
-    shutil.copytree(stage, saved)
-    before = call(stage, state)
-    undisturbed = _start(case, stage, Writes(across_drives=case.across_drives))
-    assert undisturbed.status == 0, undisturbed.err
-    after, gaps, faults = call(stage, state), undisturbed.value, Counter()
-    assert after != before, "the command changes nothing"
-    while times:
-        shutil.rmtree(stage)
-        shutil.copytree(saved, stage)
-        nth = rng.randrange(len(gaps))
-        if _start(case, stage, Writes(nth, rng.choice([0, rng.uniform(0, gaps[nth])]), case.across_drives)).status < 0:
-            times -= 1
-            faults.update(_faults(case, stage, before, after, undisturbed.out))
-    return faults, len(gaps)
+class Stage:
+    """A folder as a command finds it, and what an undisturbed run makes of it."""
+
+    def __init__(self, case, folder, models):
+        self.case, self.folder, self._saved = case, folder / "stage", folder / "saved"
+        shutil.rmtree(folder, ignore_errors=True)
+        set_up(self.folder, models, case.before)
+        shutil.copytree(self.folder, self._saved)
+        self.before = call(self.folder, state)
+        undisturbed = self.run()
+        assert undisturbed.status == 0, undisturbed.err
+        self.after, self.gaps, self._output = call(self.folder, state), undisturbed.value, undisturbed.out
+        assert self.after != self.before, "the command changes nothing"
+
+    def reset(self):
+        shutil.rmtree(self.folder)
+        shutil.copytree(self._saved, self.folder)
+
+    def run(self, prepare=None):
+        return Child(self.folder, _perform, self.case, prepare=prepare or Writes()).end()
+
+    def kill(self, times, seed=0):
+        """Returns the faults by kind. A run that ends before its kill does not count."""
+        rng, faults = random.Random(seed), Counter()
+        while times:
+            nth = rng.randrange(len(self.gaps))
+            if (found := self.kill_at(nth, rng.choice([0, rng.uniform(0, self.gaps[nth])]))) is not None:
+                times -= 1
+                faults.update(found)
+        return faults
+
+    def kill_at(self, nth, delay=0):
+        self.reset()
+        return list(self.faults()) if self.run(Writes(nth, delay)).status < 0 else None
+
+    def faults(self):
+        """After a run that was disturbed."""
+        log = self.folder / "cache" / "acknowledged"
+        promises = log.read_text().splitlines() if log.exists() else []
+        again = Child(self.folder, _perform_again, self.case).end()
+        if again.status:
+            yield f"unreadable afterwards: {again.err.splitlines()[-1]}"
+            return
+        left, status, final = again.value
+        yield from _losses(self.before, left, self.after)
+        yield from _unkept(promises, left)
+        if status and not (self.case.done_already and self.case.done_already in again.err):
+            yield f"the next run failed: {again.err.splitlines()[-1]}"
+        elif different := {key[0] for key in differences(final, self.after)}:
+            yield f"the next run ended with other {sorted(different)}"
+        elif "--json" in self.case.command and metrics(again.out) != metrics(self._output):
+            yield "the next run gave other figures"
+
+
+def _perform(case):
+    if case.across_drives:
+        aside_on_another_drive()
+    if case.command == SERVE:
+        return serve()
+    return command(*case.command.split())
+
+
+def _perform_again(case):
+    left, status = state(), 0
+    try:
+        _perform(case)
+    except SystemExit as ended:
+        status = ended.code
+    return left, status, state()
 
 
 def set_up(stage, models, steps):
@@ -150,7 +203,8 @@ def state():
             with closing(sqlite3.connect(own / "collection.sqlite")) as db:
                 assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     folders = Counter(path.parent.name for path in own.glob("*/*") if path.is_dir())
-    return found | {("litter",): (folders, sorted(map(str, Path().rglob("*.partial"))))}
+    partial = (path for path in Path().rglob("*.partial") if path.parts[0] != "cache" or any(path.iterdir()))
+    return found | {("litter",): (folders, sorted(map(str, partial)))}
 
 
 def _content(path):
@@ -164,38 +218,17 @@ def _content(path):
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def _start(case, stage, writes):
-    work = (serve,) if case.command == SERVE else (command, *case.command.split())
-    return Child(stage, *work, prepare=writes).end()
-
-
-def _faults(case, stage, before, after, output):
-    left = Child(stage, state).end()
-    if left.status:
-        yield f"unreadable after the kill: {left.err.splitlines()[-1]}"
-    else:
-        yield from _losses(before, left.value, after)
-        yield from _unkept_promises(stage, left.value)
-    again = _start(case, stage, Writes(across_drives=case.across_drives))
-    if again.status and not (case.done_already and case.done_already in again.err):
-        yield f"the next run failed: {again.err.splitlines()[-1]}"
-    elif different := {key[0] for key in _differences(call(stage, state), after)}:
-        yield f"the next run ended with other {sorted(different)}"
-    elif "--json" in case.command and _metrics(again.out) != _metrics(output):
-        yield "the next run gave other figures"
-
-
-def _metrics(output):
+def metrics(output):
     return [one["metrics"] for one in json.loads(output)["runs"]]
 
 
-def _differences(first, second):
+def differences(first, second):
     return {key for key in first.keys() | second.keys() if first.get(key) != second.get(key)}
 
 
 def _losses(before, left, after):
     """Each thing is as it was or as it will be, and each file that exists at both ends exists in between."""
-    for key in _differences(left, before) & _differences(left, after):
+    for key in differences(left, before) & differences(left, after):
         is_hidden = key[0] == "file" and "/.lookalike-" in f"/{key[1]}"
         if key[0] not in ("litter", "marks", "index") and not is_hidden:
             yield f"{key[0]} neither old nor new"
@@ -207,9 +240,8 @@ def _losses(before, left, after):
         yield "a picture or a sidecar is lost"
 
 
-def _unkept_promises(stage, left):
-    log = stage / "cache" / "acknowledged"
-    for kind, name in map(str.split, log.read_text().splitlines() if log.exists() else ()):
+def _unkept(promises, left):
+    for kind, name in map(str.split, promises):
         is_marked = any(key[0] == "mark" and key[1].endswith(name) for key in left)
         if not (is_marked if kind == "mark" else ("upload", name) in left):
             yield f"an acknowledged {kind} is lost"

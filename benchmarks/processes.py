@@ -17,12 +17,14 @@ from pathlib import Path
 from tqdm import tqdm
 
 _LIBRARIES = """onnxruntime onnx faiss cv2 filelock pyarrow.parquet uvicorn requests sklearn.decomposition tokenizers
-    safetensors.numpy scipy.stats threadpoolctl PIL.JpegImagePlugin PIL.PngImagePlugin"""
+    safetensors.numpy scipy.stats threadpoolctl PIL.JpegImagePlugin PIL.PngImagePlugin encodings.utf_8_sig
+    encodings.idna encodings.cp437 uvicorn.protocols.http.httptools_impl uvicorn.lifespan.on"""
 _OURS = """cli collection.catalogue collection.sync collection.embedding collection.reindexing collection.teaching
     collection.duplicates.finding collection.duplicates.moving encoders.model encoders.transformer encoders.resnet
     evaluation.judging training.tuning server.app indexes.graphs indexes.inverted"""
 _CHANGES = {"os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.link", "os.utime"}
 _LONGEST_SECONDS = 120
+_NOBODY = 65534
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,24 @@ def call(folder, work, *arguments):
     return ended.value
 
 
+def aside_on_another_drive():
+    """No file can be renamed into a folder called `aside`, or out of it."""
+
+    def rename(origin, target, real=os.rename):
+        if ("aside" in Path(origin).parts) != ("aside" in Path(target).parts):
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        real(origin, target)
+
+    os.rename = rename
+
+
+def without_privileges():
+    """Root may write anywhere."""
+    if os.getuid() == 0:
+        os.setgid(_NOBODY)
+        os.setuid(_NOBODY)
+
+
 def _main(folder, logs, sender, prepare, work, arguments):
     for number, name in ((1, "out"), (2, "err")):
         os.dup2(os.open(Path(logs, name), os.O_WRONLY | os.O_CREAT), number)
@@ -101,8 +121,8 @@ def _main(folder, logs, sender, prepare, work, arguments):
 class Writes:
     """Watches for each change to a file and each transaction, and kills the process `delay` after the nth."""
 
-    def __init__(self, nth=None, delay=0.0, across_drives=False):
-        self._nth, self._delay, self._across_drives, self._times = nth, delay, across_drives, []
+    def __init__(self, nth=None, delay=0.0):
+        self._nth, self._delay, self._times = nth, delay, []
 
     @property
     def gaps(self):
@@ -113,22 +133,16 @@ class Writes:
         from lookalike.collection import pipeline
 
         pipeline.COMMIT_SECONDS = 0.005  # so that a short run has the many commits of a long one
-        connect, rename = sqlite3.connect, os.rename
+        connect = sqlite3.connect
 
         def traced(*arguments, **options):
             connection = connect(*arguments, **options)
             connection.set_trace_callback(lambda sql: self._statement(id(connection), sql))
             return connection
 
-        def rename_on_one_drive(origin, target):
-            if ("aside" in Path(origin).parts) != ("aside" in Path(target).parts):
-                raise OSError(errno.EXDEV, "Invalid cross-device link")
-            rename(origin, target)
-
         if self._delay:
             self._start_killer()
         self._writers, sqlite3.connect = set(), traced
-        os.rename = rename_on_one_drive if self._across_drives else rename
         sys.addaudithook(self._event)
 
     def _statement(self, connection, sql):
