@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -66,6 +67,11 @@ def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
 def flush(file: IO[bytes]) -> None:
     file.flush()
     os.fsync(file.fileno())
+    if sys.platform == "darwin":  # where that leaves the data in the drive's cache
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(file, fcntl.F_FULLFSYNC)
 
 
 def flush_folder(folder: Path) -> None:

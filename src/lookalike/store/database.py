@@ -101,6 +101,8 @@ class Database:
             with held:
                 if create and not hasattr(self._local, "connection"):
                     self._local.connection = self._open(create=True)
+                if self._local.connection.frozen_at:
+                    raise CollectionError(f"{self.file} cannot be written. {_UNWRITABLE}")
                 yield
 
     @contextmanager
@@ -221,6 +223,7 @@ class Database:
         if version < schema.FORMAT_VERSION:
             _upgrade(connection, version)
         connection.execute("PRAGMA cache_size = -32000")
+        connection.execute("PRAGMA fullfsync = ON")  # on macOS, a plain sync leaves data in the drive's cache
         return connection
 
 

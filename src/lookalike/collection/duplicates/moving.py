@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -207,16 +208,22 @@ def _rename(origin: str, target: str) -> None:
                 raise
         _copy(origin, target)
         try:
-            return os.unlink(origin)
+            return _unlink(origin)
         except OSError:
             if os.path.lexists(origin):
-                os.unlink(target)
+                _unlink(target)
             raise
     durable.clear_remains(Path(target))
     if os.path.lexists(origin):
         _require_same(origin, target)
-        os.unlink(origin)
+        _unlink(origin)
     return None
+
+
+def _unlink(path: str) -> None:
+    if os.name == "nt":  # which deletes no read-only file
+        os.chmod(path, stat.S_IWRITE)
+    os.unlink(path)
 
 
 def _copy(origin: str, target: str) -> None:
