@@ -1,6 +1,7 @@
 """Commands in forked processes that have imported everything, so that a run takes milliseconds. Unix only."""
 
 import errno
+import gc
 import multiprocessing
 import os
 import select
@@ -14,10 +15,11 @@ import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
+from PIL import Image
 from tqdm import tqdm
 
 _LIBRARIES = """onnxruntime onnx faiss cv2 filelock pyarrow.parquet uvicorn requests sklearn.decomposition tokenizers
-    safetensors.numpy scipy.stats threadpoolctl PIL.JpegImagePlugin PIL.PngImagePlugin encodings.utf_8_sig
+    safetensors.numpy scipy.stats threadpoolctl pi_heif encodings.utf_8_sig
     encodings.idna encodings.cp437 uvicorn.protocols.http.httptools_impl uvicorn.lifespan.on"""
 _OURS = """cli collection.catalogue collection.sync collection.embedding collection.reindexing collection.teaching
     collection.duplicates.finding collection.duplicates.moving encoders.model encoders.transformer encoders.resnet
@@ -25,6 +27,8 @@ _OURS = """cli collection.catalogue collection.sync collection.embedding collect
 _CHANGES = {"os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.link", "os.utime"}
 _LONGEST_SECONDS = 120
 _NOBODY = 65534
+
+Image.init()  # its readers, too, are imported once
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,7 @@ def without_privileges():
 
 
 def _main(folder, logs, sender, prepare, work, arguments):
+    gc.freeze()  # or a collection would copy every page that it shares with its parent
     for number, name in ((1, "out"), (2, "err")):
         os.dup2(os.open(Path(logs, name), os.O_WRONLY | os.O_CREAT), number)
     os.chdir(folder)
