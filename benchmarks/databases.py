@@ -27,27 +27,22 @@ def _bare_load(client, vectors, metadata):
     schema.add_field("metadata", DataType.JSON)
     index = client.prepare_index_params()
     index.add_index("vector", "HNSW", metric_type="IP", params={"M": 16, "efConstruction": 100})
-    client.create_collection("bare", schema=schema, index_params=index, **STRONG)
+    client.create_collection("bare", schema=schema, **STRONG)
+    client.create_index("bare", index)
+    client.release_collection("bare")  # so that loading waits for the graph
     for start in range(0, len(vectors), 2000):
         numbers = range(start, min(start + 2000, len(vectors)))
         client.upsert(
             "bare", [{"key": n, "vector": vectors[n], "item_id": str(n), "metadata": metadata[n]} for n in numbers]
         )
     client.flush("bare")
+    client.load_collection("bare")
 
 
 def _timed(work):
     started = time.perf_counter()
     result = work()
     return time.perf_counter() - started, result
-
-
-def _until_idle(server):
-    """milvus-lite builds its graphs in the background, which must not slow what is timed next."""
-    import psutil
-
-    while psutil.Process(server.pid).cpu_percent(1) > 10:
-        pass
 
 
 def _race(title, searches, vectors, queries, truth):
@@ -79,9 +74,7 @@ def compare(vectors, queries, work):
     try:
         client = MilvusClient(server.url)
         bare = _timed(lambda: _bare_load(client, vectors, metadata))[0]
-        _until_idle(server)
         ours = _timed(lambda: collection.reindex(kind="milvus", url=server.url))[0]
-        _until_idle(server)
         print(f"{'Load':20}bare {bare:8.2f} s; reindex {ours:8.2f} s; {ours / bare:.2f}x")
         (record,) = records.read_all(Database(str(collection.folder)))
         print(f"Measured: ef {record.efforts}, recall {record.recall}")

@@ -22,7 +22,6 @@ class MilvusLite:
         self._process = subprocess.Popen(
             [sys.executable, "-m", "milvus_lite", "server", *place], stdout=subprocess.DEVNULL
         )
-        self.pid = self._process.pid
         while self._process.poll() is None:
             with socket.socket() as probe:
                 if not probe.connect_ex(("127.0.0.1", self._port)):

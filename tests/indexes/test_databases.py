@@ -75,7 +75,7 @@ def test_a_collection_that_was_dropped_or_emptied_is_filled_again(remote):
 
 
 def test_another_programs_collection_under_our_name_is_left_alone(remote):
-    remote.ask(lambda db: (db.drop(remote.name), db.create(remote.name, "theirs", 32), db.prepare(remote.name, [])))
+    remote.ask(lambda db: (db.drop(remote.name), db.create(remote.name, "theirs", 32), db.load(remote.name)))
     put(remote.collection, [30])
     own = name_of(remote.collection)
     assert remote.numbers(own) == list(range(31))

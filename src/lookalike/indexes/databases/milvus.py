@@ -4,6 +4,7 @@ import json
 import logging
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from unittest.mock import patch
 
 import grpc
@@ -23,7 +24,7 @@ from lookalike.indexes.databases.protocol import (
 from lookalike.store.database import to_json
 
 with patch.dict(os.environ, PYTHON_DOTENV_DISABLED="1"):  # it would load any .env that it finds into the environment
-    from pymilvus import DataType, MilvusClient
+    from pymilvus import DataType, MilvusClient, MilvusException
 
 logging.getLogger("pymilvus").setLevel(logging.CRITICAL)  # it logs a traceback for each error that it also raises
 
@@ -73,9 +74,15 @@ class Milvus:
         index = self._client.prepare_index_params()
         index.add_index("vector", "HNSW", "vector", metric_type="IP", params={"M": 16, "efConstruction": 100})
         self._client.create_index(name, index, **_ONCE)
+        self._client.release_collection(name, **_ONCE)  # milvus-lite starts with it loaded
 
-    def prepare(self, name: str, fields: Sequence[str]) -> None:
+    def declare(self, name: str, fields: Sequence[str]) -> None:
+        """JSON takes any."""
+
+    def load(self, name: str) -> None:
+        """Loading what has been flushed waits for its graph, which milvus-lite would otherwise build unannounced."""
         if self._client.get_load_state(name, **_ONCE)["state"].name != "Loaded":
+            self._client.flush(name, **_ONCE)
             self._client.load_collection(name, **_ONCE)
 
     def drop(self, name: str) -> None:
@@ -92,7 +99,8 @@ class Milvus:
         self._client.delete(name, ids=keys, **_ONCE)
 
     def settle(self, name: str) -> bool:
-        self._client.flush(name, **_ONCE)
+        with suppress(MilvusException):  # it allows one flush in ten seconds, and then there has just been one
+            self._client.flush(name, **_ONCE)
         return not self._client.describe_index(name, "vector", **_ONCE).get("pending_index_rows")
 
     def count(self, name: str, where: Clauses) -> int:

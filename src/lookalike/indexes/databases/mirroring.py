@@ -33,6 +33,7 @@ _CHANGES = """
 _ITEMS = """
     SELECT key, source, id, location, metadata, captions, vector FROM catalogue CROSS JOIN vectors USING (digest, box)
     WHERE key IN (SELECT value FROM json_each(?)) AND space = ?"""
+_REST = "SELECT count(*) FROM changes WHERE sequence = ? AND key > ?"
 _RECENT_ITEMS = "SELECT count(*) FROM changes CROSS JOIN items USING (key) WHERE sequence > ?"
 
 
@@ -99,22 +100,22 @@ class Mirror:
             records.save(db, record)
             self._link.write(self._create)
             record.born = spaces.last_sequence(db)
-        self._link.ask(lambda server: server.prepare(name, ()))
         while True:
             with db.reading():
                 if is_done := not db.one(_CHANGES, (*record.cursor, 1)):
                     size = items.count_items(db)
-                    recent = db.one(_RECENT_ITEMS, (record.checked,)) if record.checked else size
+                    recent = db.one(_RECENT_ITEMS, (record.sequence,)) if record.sequence else size
             if is_done:
                 break
             self._send_changes()
+        self._link.write(lambda server: server.load(name))
         # After a backup is restored, the database has rows from a future that the store does not know, or lacks some.
-        later = [[Range(SEQUENCE, {">": record.checked})]]
+        later = [[Range(SEQUENCE, {">": record.sequence})]]
         if self._link.ask(lambda server: server.count(name, [])) != size or (
-            record.checked and self._link.ask(lambda server: server.count(name, later)) != recent
+            record.sequence and self._link.ask(lambda server: server.count(name, later)) != recent
         ):
             return False
-        record.checked = record.sequence = record.cursor[0]
+        record.sequence = record.cursor[0]
         record.size = size
         records.save(db, record)
         return self._bring_in_step() if db.one(_CHANGES, (*record.cursor, 1)) else True  # a write found the lock held
@@ -127,7 +128,7 @@ class Mirror:
         """The next batch is read while the database takes one."""
         db, record, saved = self._db, self._record, time.monotonic()
         outsized, sending = len(record.outsized), None
-        total = spaces.count_changes(db, record.sequence)
+        total = spaces.count_changes(db, record.cursor[0]) + db.one(_REST, record.cursor)
         with progress(f"Writing to {self._link.title}", total, "items") as advance, ThreadPoolExecutor(1) as pool:
             for batch in self._batches():
                 if sending:
@@ -146,7 +147,7 @@ class Mirror:
 
     def _note(self, sending: Future[_Batch]) -> int:
         batch, record = sending.result(), self._record
-        record.cursor, record.sequence = batch.cursor, batch.cursor[0] - 1
+        record.cursor = batch.cursor
         record.fields = sorted({*record.fields, *(field for row in batch.rows for field in row.numbers)})
         outsized = {row.key for row in batch.rows if row.terms[0] == terms.OUTSIZED}
         record.outsized = sorted(set(record.outsized).difference(batch.keys) | outsized)
@@ -176,7 +177,7 @@ class Mirror:
     def _send(self, batch: _Batch) -> _Batch:
         name, write = self._record.name, self._link.write
         if fields := sorted({field for row in batch.rows for field in row.numbers}.difference(self._record.fields)):
-            write(lambda server: server.prepare(name, fields))
+            write(lambda server: server.declare(name, fields))
         if batch.removed:
             write(lambda server: server.delete(name, batch.removed))
         for part in _parts(batch.rows, 4 * self._view.dimensions, self._link.limits.max_request):

@@ -59,8 +59,11 @@ class Server(Protocol):
 
     def create(self, name: str, mark: str, dimensions: int) -> None: ...
 
-    def prepare(self, name: str, fields: Sequence[str]) -> None:
-        """Make it ready to be searched, by ranges of these `numbers` too."""
+    def declare(self, name: str, fields: Sequence[str]) -> None:
+        """Rows will have these `numbers`, and be filtered by them."""
+
+    def load(self, name: str) -> None:
+        """Make it ready to be searched, if it is not."""
 
     def drop(self, name: str) -> None: ...
 

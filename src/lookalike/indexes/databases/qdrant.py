@@ -60,10 +60,13 @@ class Qdrant:
             self._client.create_payload_index(name, "terms", models.PayloadSchemaType.KEYWORD)
             self._client.create_payload_index(name, SEQUENCE, models.PayloadSchemaType.INTEGER)
 
-    def prepare(self, name: str, fields: Sequence[str]) -> None:
+    def declare(self, name: str, fields: Sequence[str]) -> None:
         with self._turn:
             for field in fields:  # strict mode filters by nothing that lacks an index
                 self._client.create_payload_index(name, f"numbers.{field}", models.PayloadSchemaType.FLOAT)
+
+    def load(self, name: str) -> None:
+        """It always is."""
 
     def drop(self, name: str) -> None:
         with self._turn:

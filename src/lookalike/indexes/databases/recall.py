@@ -22,7 +22,7 @@ _QUERIES, _K = 200, 10
 _MARGIN = 0.5  # of the misses that the target allows, since other queries fare worse than those tuned on
 _BATCH = 4096
 _QUERIES_AT_ONCE, _HITS_AT_ONCE = 100, 100_000
-_LONGEST_WAIT, _PAUSE = 600, 10  # seconds. Milvus allows one flush in ten
+_LONGEST_WAIT, _PAUSE = 600, 5  # seconds
 
 
 def ask(link: Link, name: str, queries: Vectors, k: int, where: Clauses, effort: int) -> list[Hits]:

@@ -46,9 +46,10 @@ class Record:
     name: str = field(default_factory=lambda: f"Lookalike_{uuid4().hex[:16]}")  # Weaviate insists on the capital
     mark: str = field(default_factory=lambda: f"Kept by Lookalike, {uuid4().hex}")
     born: int | None = None  # the store's sequence when it was created, or None until it is
-    sequence: int = 0  # changes up to this one have been applied
-    cursor: list[int] = field(default_factory=lambda: [0, 0])  # the sequence and the key of the last that has been
-    checked: int = 0  # the sequence at which it was last found to agree with the store
+    cursor: list[int] = field(
+        default_factory=lambda: [0, 0]
+    )  # the sequence and the key of the last change that was sent
+    sequence: int = 0  # at which it was last found to agree with the store. Readers rely on it up to there
     size: int = 0  # at that moment
     fields: list[str] = field(default_factory=list)  # of its rows' numbers
     outsized: list[int] = field(default_factory=list)  # keys of items that it cannot hold in full

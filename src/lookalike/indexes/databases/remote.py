@@ -117,7 +117,7 @@ class RemoteIndex:
     def _count(self, record: records.Record, clauses: Clauses) -> int:
         """Few results may also mean that somebody has emptied it since it was opened."""
         link = link_to(record.kind, record.url)
-        is_doubted = self._has_searched and record.checked == self._tail_end
+        is_doubted = self._has_searched and record.sequence == self._tail_end
         size = link.ask(lambda server: server.count(record.name, [])) if is_doubted or not clauses else 0
         if is_doubted and size != record.size:
             raise DatabaseError(f"{record.name} in {link.title} differs from the store. Run `lookalike reindex`")

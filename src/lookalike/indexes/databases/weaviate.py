@@ -93,10 +93,13 @@ class Weaviate:
             inverted_index_config=Configure.inverted_index(stopwords_preset=StopwordsPreset.NONE),
         )
 
-    def prepare(self, name: str, fields: Sequence[str]) -> None:
+    def declare(self, name: str, fields: Sequence[str]) -> None:
         config = self._client.collections.use(name).config
-        for field in sorted(set(fields) - {one.name for one in config.get().properties}) if fields else ():
+        for field in sorted(set(fields) - {one.name for one in config.get().properties}):
             config.add_property(Property(name=field, data_type=DataType.NUMBER, index_range_filters=True))
+
+    def load(self, name: str) -> None:
+        """It always is."""
 
     def drop(self, name: str) -> None:
         self._client.collections.delete(name)
