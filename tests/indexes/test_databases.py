@@ -57,6 +57,7 @@ def found(collection, **options):
 @pytest.fixture(params=list(DATABASES))
 def remote(request, url_of, tmp_path, monkeypatch):
     monkeypatch.setattr(links, "PAUSES", (0, 0))
+    monkeypatch.setattr(mirroring, "SECOND_LOOK", 0)
     return Remote(request.param, url_of(request.param), tmp_path / "c")
 
 
@@ -240,6 +241,26 @@ def test_a_server_that_is_absent_or_silent_changes_nothing(kind, tmp_path, monke
             with pytest.raises(CollectionError, match=f"{port}.* cannot be reached"):
                 collection.reindex(kind=kind, url=url)
     assert collection.info().index.kind == "flat"
+
+
+def test_a_server_that_forgets_marks_is_refused_and_left_empty(tmp_path, monkeypatch):
+    """Qdrant before 1.16 passes over a collection's metadata."""
+    link, collection = links.link_to("qdrant", str(tmp_path / "q")), lookalike.Collection(tmp_path / "c")
+    create = link.limits.create
+    monkeypatch.setattr(link.limits, "create", lambda self, name, _, size: create(self, name, "", size))
+    put(collection, range(3))
+    with pytest.raises(CollectionError, match="too old"):
+        collection.reindex(kind="qdrant", url=str(tmp_path / "q"))
+    assert list((tmp_path / "q" / "collection").iterdir()) == []
+
+
+def test_a_missing_client_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "qdrant_client", None)
+    monkeypatch.delitem(sys.modules, "lookalike.indexes.databases.qdrant", raising=False)
+    collection = lookalike.Collection(tmp_path / "c")
+    put(collection, range(3))
+    with pytest.raises(CollectionError, match="pip install qdrant-client"):
+        collection.reindex(kind="qdrant", url=str(tmp_path / "q"))
 
 
 def test_addresses_that_are_wrong_or_hold_a_secret_are_refused_unquoted(tmp_path):

@@ -95,9 +95,15 @@ class Searcher:
         try:
             self.refresh(wait)
         except DatabaseError as error:
+            self._checked = None
             log.warning("The changes are stored, and the next command sends them to the database. %s", error)
         except CollectionError as error:
             log.warning("The changes are stored, but searches are slower until the index can be written: %s", error)
+
+    def tell_database(self) -> None:
+        """After a short write. A local index waits until more have gathered."""
+        if self._current().choice.url:
+            self.keep_up(wait=False)
 
     def search(self, queries: Sequence[list[Query]], options: Options) -> list[list[Match]]:
         """Each query is a list of parts."""

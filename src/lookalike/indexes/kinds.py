@@ -18,7 +18,9 @@ class VectorDatabase(NamedTuple):
 DATABASES = {
     "milvus": VectorDatabase("Milvus", "pymilvus", "MILVUS_TOKEN", "http://localhost:19530"),
     "qdrant": VectorDatabase("Qdrant", "qdrant-client", "QDRANT_API_KEY", "http://localhost:6333"),
-    "weaviate": VectorDatabase("Weaviate", "weaviate-client", "WEAVIATE_API_KEY", "http://localhost:8080"),
+    "weaviate": VectorDatabase(
+        "Weaviate", "weaviate-client", "WEAVIATE_API_KEY", "'http://localhost:8080?grpc=localhost:50051'"
+    ),
 }
 KINDS = ("auto", "flat", "compressed", "ivf", "hnsw", "ivfpq", *DATABASES)
 EXACT_NUMBERS = 20_000_000  # up to this many, which is 26,000 vectors of 768, exact search takes a few milliseconds
@@ -77,7 +79,7 @@ def _checked_url(kind: str, url: str) -> str:
         is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
         is_sound = is_sound and not url.rstrip("/").endswith(".db")  # pymilvus would start a server of its own
         if kind == "weaviate":
-            is_sound = is_sound and grpc_address(url) and not parts.path.strip("/")
+            is_sound = is_sound and grpc_address(url) != (parts.hostname, parts.port) and not parts.path.strip("/")
     except ValueError:
         is_sound = False
     if "@" in url or "#" in url or ("?" in url and not (kind == "weaviate" and "?grpc=" in url)):

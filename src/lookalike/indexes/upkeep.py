@@ -51,7 +51,7 @@ def refresh(db: Database, views: Mapping[View, Texts], wait: bool = True) -> Non
     """Write the segments that are due and delete all others, or write to the database. Others go on meanwhile."""
     with db.errors(), _builders_lock(db, -1 if wait else _SHORT_WAIT if read_choice(db).url else 0) as is_held:
         if is_held:
-            _refresh_all(db, read_choice(db), views, thoroughly=False)
+            _refresh_all(db, read_choice(db), views, is_hurried=not wait)
 
 
 def switch(db: Database, views: Mapping[View, Texts], choice: IndexChoice) -> None:
@@ -68,11 +68,13 @@ def switch(db: Database, views: Mapping[View, Texts], choice: IndexChoice) -> No
         mirroring.sweep(db, choice, list(views))
 
 
-def _refresh_all(db: Database, choice: IndexChoice, views: Mapping[View, Texts], thoroughly: bool) -> None:
+def _refresh_all(
+    db: Database, choice: IndexChoice, views: Mapping[View, Texts], thoroughly: bool = False, is_hurried: bool = False
+) -> None:
     if choice.url:
         link = link_to(choice.kind, choice.url)
         for view, texts in views.items():
-            mirroring.Mirror(db, link, choice, view).run(texts, thoroughly)
+            mirroring.Mirror(db, link, choice, view).run(texts, thoroughly, is_hurried)
         return
     try:
         for view, texts in views.items():

@@ -31,7 +31,8 @@ class UnreachableError(DatabaseError):
 
 
 class _SilenceError(Exception):
-    pass
+    def __str__(self) -> str:
+        return "it does not answer"
 
 
 class Link:
@@ -46,6 +47,7 @@ class Link:
         self._server: Server | None = None
         self._close: Callable[[], object] = lambda: None
         self._lock = threading.Lock()
+        self._silent_until = 0.0  # so that calls which queued behind one that waited in vain do not each wait too
 
     def ask(self, work: Callable[[Server], Result], pauses: tuple[float, ...] = (0,)) -> Result:
         """A connection that has gone stale is made again. One that never worked is not waited for."""
@@ -84,7 +86,9 @@ class Link:
             if self._server is None:
                 if not ((key := self._key).isascii() and key.isprintable()):
                     raise ValueError(f"{self._database.variable} holds a character that no key has")
-                self._server = _within(PATIENCE if "://" in self._url else _LONGEST_CALL, _started(connect))
+                if time.monotonic() < self._silent_until:
+                    raise _SilenceError
+                self._server = self._within(PATIENCE if "://" in self._url else _LONGEST_CALL, _started(connect))
                 self._close = weakref.finalize(self, self._server.close)
             return self._server
 
@@ -99,8 +103,14 @@ class Link:
         """A call may take long while the server shows signs of life. The clients would wait minutes for a dead one."""
         future, end = _started(lambda: work(server)), time.monotonic() + _LONGEST_CALL
         while not wait([future], _BETWEEN_PINGS).done and time.monotonic() < end:
-            _within(PATIENCE, _started(server.ping))
-        return _within(0, future)
+            self._within(PATIENCE, _started(server.ping))
+        return self._within(0, future)
+
+    def _within(self, seconds: float, future: Future[Result]) -> Result:
+        if not future.done() and not wait([future], seconds).done:
+            self._silent_until = time.monotonic() + PATIENCE / 2
+            raise _SilenceError
+        return future.result()
 
     @property
     def _key(self) -> str:
@@ -148,12 +158,6 @@ def _started(work: Callable[[], Result]) -> Future[Result]:
 
     threading.Thread(target=run, daemon=True).start()
     return future
-
-
-def _within(seconds: float, future: Future[Result]) -> Result:
-    if not wait([future], seconds).done:
-        raise _SilenceError("it does not answer")
-    return future.result()
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

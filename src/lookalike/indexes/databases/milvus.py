@@ -32,6 +32,8 @@ _ONCE = {"retry_times": 0}  # its own 75 repeats take minutes
 _FRESH = _ONCE | {"consistency_level": "Strong"}
 _PASSING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
 _RATE_LIMIT = 8
+# milvus-lite hangs up on the client's ping every ten seconds.
+_QUIET = {"grpc.keepalive_time_ms": 600_000, "grpc.keepalive_permit_without_calls": False}
 
 
 class Milvus:
@@ -39,7 +41,7 @@ class Milvus:
     max_request = 16_000_000  # of 64 MB
 
     def __init__(self, url: str, key: str) -> None:
-        self._client = MilvusClient(url, token=key, dedicated=True)
+        self._client = MilvusClient(url, token=key, dedicated=True, grpc_options=_QUIET)
 
     @staticmethod
     def is_passing(error: BaseException) -> bool:

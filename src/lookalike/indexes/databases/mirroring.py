@@ -22,6 +22,7 @@ from lookalike.store.database import Database, to_text
 
 BATCH = 2000  # changes
 SAVE_EVERY = 5.0  # seconds
+SECOND_LOOK = 1.0  # seconds later, since a replica may lag
 _WORTH_MEASURING = 1000  # items, of a collection that has also doubled
 
 _CHANGES = """
@@ -57,7 +58,7 @@ class Mirror:
         self._db, self._link, self._choice, self._view = db, link, choice, view
         self._record = self._own_record()
 
-    def run(self, texts: Callable[[], Vectors | None], thoroughly: bool) -> None:
+    def run(self, texts: Callable[[], Vectors | None], thoroughly: bool, is_hurried: bool) -> None:
         try:
             if not self._bring_in_step():
                 log.warning("%s differs from the store, and is being filled again", self._title)
@@ -67,7 +68,7 @@ class Mirror:
         except _OvertakenError:
             return
         record = self._record
-        if thoroughly or record.size > max(_WORTH_MEASURING, 2 * record.measured_size):
+        if thoroughly or (not is_hurried and record.size > max(_WORTH_MEASURING, 2 * record.measured_size)):
             measure(self._db, self._link, record, self._view, texts, self._choice.recall)
             records.save(self._db, record)
 
@@ -109,20 +110,30 @@ class Mirror:
                 break
             self._send_changes()
         self._link.write(lambda server: server.load(name))
-        # After a backup is restored, the database has rows from a future that the store does not know, or lacks some.
-        later = [[Range(SEQUENCE, {">": record.sequence})]]
-        if self._link.ask(lambda server: server.count(name, [])) != size or (
-            record.sequence and self._link.ask(lambda server: server.count(name, later)) != recent
-        ):
-            return False
+        if not self._holds(size, recent):
+            time.sleep(SECOND_LOOK)
+            if not self._holds(size, recent):
+                return False
         record.sequence = record.cursor[0]
         record.size = size
         records.save(db, record)
         return self._bring_in_step() if db.one(_CHANGES, (*record.cursor, 1)) else True  # a write found the lock held
 
+    def _holds(self, size: int, recent: int) -> bool:
+        """After a backup is restored, the database lacks rows, or has some from a future that is no more."""
+        name, later = self._record.name, [[Range(SEQUENCE, {">": self._record.sequence})]]
+        return self._link.ask(
+            lambda server: (
+                server.count(name, []) == size and (not self._record.sequence or server.count(name, later) == recent)
+            )
+        )
+
     def _create(self, server: Server) -> None:
         _drop(server, self._record)  # it may be half made
         server.create(self._record.name, self._record.mark, self._view.dimensions)
+        if server.mark(self._record.name) == "":
+            server.drop(self._record.name)
+            raise RuntimeError("it is too old to keep the mark by which Lookalike knows its own collections")
 
     def _send_changes(self) -> None:
         """The next batch is read while the database takes one."""

@@ -55,7 +55,7 @@ def measure(
     db: Database, link: Link, record: Record, view: View, texts: Callable[[], Vectors | None], target: float
 ) -> None:
     """Fill in the record. Half of the queries choose the effort, and the other half give the recall."""
-    record.measured_size, record.efforts, record.recall = record.size, {}, {}
+    record.measured_size, record.recall = record.size, {}
     if record.size <= 2 * _K:
         return
     end = time.monotonic() + _LONGEST_WAIT
