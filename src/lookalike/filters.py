@@ -22,6 +22,7 @@ _SPELLINGS = {"==": "=", "in": "=", "not in": "!="}
 _OPERATORS = ("=", "!=", *_ORDERS, "under")
 _OPERATOR = re.compile(r"==|!=|<=|>=|=|<|>| (?:not in|in|under)(?= )", re.IGNORECASE)
 _MAX_CHARACTERS = 100_000
+_PLAIN_MARKS = str.maketrans("\0‘’“”", " ''\"\"")
 NOT_IN_GROUPS = "not in the groups"  # for grouped searches, and not for users to write
 
 
@@ -49,8 +50,8 @@ Filter: TypeAlias = tuple[Condition, ...]  # all must hold
 
 @lru_cache(maxsize=1024)
 def fold(text: str) -> str:
-    """Texts and column names are equal whatever their letter case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("\0", " ").split())
+    """Texts and column names are equal whatever their letter case, spacing, style of quotes and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().translate(_PLAIN_MARKS).split())
 
 
 def parse_filter(where: Where | None, columns: Iterable[str] = ()) -> Filter:
@@ -82,9 +83,11 @@ def _parse_text(text: str, known: set[str]) -> Condition:
         )
     column, found = next((split for split in reversed(splits) if fold(split[0]) in known), splits[0])
     sign, rest = found[0].strip().lower(), text[found.end() :].strip()
-    if rest.startswith(("<", ">")) and found[0] == sign:
+    if rest.startswith(("<", ">", "=")) and found[0] == sign:
         raise UsageError(f"cannot read the filter {text[:80]!r}: the comparisons are {' '.join(_OPERATORS)}")
     if sign.endswith("in"):
+        if rest.count('"') % 2 and re.search(r'(^|,)\s*"', rest):  # an inch mark alone opens nothing
+            raise UsageError(f"cannot read the filter {text[:80]!r}: a quote is not closed")
         values = next(csv.reader([" ".join(rest.splitlines())], skipinitialspace=True), [])
         return _condition(column, sign, values)
     is_quoted = len(rest) > 1 and rest[0] == rest[-1] and rest[0] in "'\""
@@ -149,6 +152,8 @@ def _folder(text: str) -> str:
 
 
 def as_number(text: str) -> Any:
+    if "_" in text:  # which Python would pass over, so that the code 1_0 equalled 10
+        return None
     with suppress(ValueError):
         return int(text)
     with suppress(ValueError):

@@ -202,3 +202,11 @@ def test_pictures_in_memory_are_kept_inside_the_collection(collection, other_tin
         assert (best.id, os.path.exists(best.path)) == ("b", True)
         moved.remove("b")
         assert len(list((moved.folder / ".pictures").iterdir())) == 2
+
+
+def test_many_rows_of_one_picture_pool_their_values_in_order(collection, photos):
+    rows = [{"path": photos / "0.png", "text": f"row {n}", "size": n % 3, "brand": "a"} for n in range(20_000)]
+    assert collection.index(rows).added == 1
+    (match,) = everything(collection).values()
+    assert match.captions == [row["text"] for row in rows]
+    assert (match.metadata["size"], match.metadata["brand"]) == ([0, 1, 2], "a")

@@ -2,6 +2,7 @@ import csv
 import gzip
 import json
 import os
+import zipfile
 from datetime import date, datetime
 
 import openpyxl
@@ -62,6 +63,7 @@ SAVED_FORMS = {
     "title that could be a header": "Photos\n" + CLEAN,
     "empty rows": "\n" + CLEAN.replace("\n", "\n,,,,\n\n"),
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "all of a sheet's columns": CLEAN.replace("\n", "," * 16_379 + "\n"),
     "upper-case headers": CLEAN.replace("id,path,name,price", "ID,Path,NAME,Price"),
     "Windows paths": CLEAN.replace("img/a.png", ".\\IMG\\A.PNG").replace("img/b", "img\\b"),
     "repeated header": CLEAN.replace("8,img", "id,path,name,price,added\n8,img"),
@@ -139,8 +141,8 @@ def test_codes_stay_text(code):
 
 
 def test_a_spreadsheets_negatives_and_errors_leave_a_column_numeric():
-    found = entries([{"path": "a.png", "x": value} for value in ("(3.50)", "2-", "#DIV/0!")])
-    assert [entry.metadata for entry in found] == [{"x": -3.5}, {"x": -2}, {}]
+    found = entries([{"path": "a.png", "x": value} for value in ("(3.50)", "2-", "#DIV/0!", "inf")])
+    assert [entry.metadata for entry in found] == [{"x": -3.5}, {"x": -2}, {}, {}]
 
 
 def test_a_feed_may_list_several_pictures_in_one_cell():
@@ -167,6 +169,10 @@ def test_a_template_keeps_values_as_text():
         ("t.csv", "path\n" + "x" * 5_000_000, {}, "limit of 4 MB"),
         ("t.csv", "path" + ",x" * 3000, {}, "limit of 2,000 columns"),
         ("t.csv.gz", gzip.compress(CLEAN.encode())[:-12], {}, "cannot be read"),
+        ("t.csv", "path,a\na,b" + "," * 20_000, {}, "row 2: over the limit of 2,000 columns"),
+        ("t.csv", "path,a\n" + ('"' + "x" * 100_000 + '\n",') * 50, {}, "row 2: over the limit of 4 MB a row"),
+        ("t.csv", "path\n" + "x" * 140_000, {}, "limit of 128 kB a cell"),
+        ("t.jsonl", "\n", {}, "is empty"),
         ("t.jsonl", '{"path": "a"}\n{"path": ', {}, "line 2"),
         ("t.jsonl", "[" * 100_000, {}, "nested too deeply"),
         ("t.parquet", "text", {}, "cannot be read"),
@@ -177,6 +183,17 @@ def test_a_template_keeps_values_as_text():
 def test_a_bad_table_is_explained(folder, name, content, options, message):
     with pytest.raises(LookalikeError, match=message):
         read(folder / name, content, **options)
+
+
+def test_a_packed_table_that_cannot_be_held_is_refused(folder):
+    with zipfile.ZipFile(folder / "t.xlsx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("xl/sharedStrings.xml", bytes(101 * 1024**2))
+    with pytest.raises(SourceError, match="100 times its size"):
+        read(folder / "t.xlsx")
+    far = pyarrow.table({"path": ["a.png"], "when": pyarrow.array([2**60], pyarrow.timestamp("ms"))})
+    pyarrow.parquet.write_table(far, folder / "t.parquet")
+    with pytest.raises(SourceError, match="cannot be read"):
+        read(folder / "t.parquet")
 
 
 @settings(derandomize=True, database=None, max_examples=60, deadline=None)

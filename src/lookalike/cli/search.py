@@ -26,7 +26,7 @@ _CELL = 40  # characters of a value that the table shows
 @click.option("--text", "texts", multiple=True, help="Words, even if they look like a file name or a weight.")
 @click.option("--item", "items", multiple=True, metavar="ID", help="Something in the collection, as a query.")
 @click.option(
-    "--queries", "batch", metavar="FILE", help="Search by each line, or each vector of an .npz, .npy or .parquet."
+    "--queries", "batch", metavar="FILE", help="Search by each line of a text, each `query` of a table, or each vector."
 )
 @click.option("--box", metavar="X1,Y1,X2,Y2", help="Use only this part of the query's picture, in pixels.")
 @click.option(

@@ -125,6 +125,8 @@ class Planner:
         for source in self.sources:
             if source.name == target != source.location:
                 return self._refresh(source)
+        if any(extension(place) == ".tar" for place in places.upwards(os.path.dirname(target))):
+            raise SourceError(f"{_absolute(target)} is not a file or a folder. A shard is indexed whole: name its .tar")
         known = any(source.location == places.resolved(target) for source in self.sources)
         advice = ". Its items stay. If it has moved, run `lookalike relocate OLD NEW`" if known else ""
         raise SourceError(f"{places.resolved(target) if is_object(target) else target} does not exist{advice}")

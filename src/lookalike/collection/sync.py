@@ -49,7 +49,7 @@ class Sync:
         except (SourceError, CollectionError) as error:
             if not may_fail:
                 raise
-            self.report.failed.append(str(error))
+            self.report.failed.append(str(error) if scan.source.name in str(error) else f"{scan.source.name}: {error}")
         else:
             self._scans.append(scan)
             self._imports += [ready] if ready else []

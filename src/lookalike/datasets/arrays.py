@@ -5,18 +5,18 @@ Vectors are read in blocks, as often as they are needed, and never held whole.
 
 import os
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from lookalike.datasets import places
 from lookalike.datasets.layouts import plain
 from lookalike.datasets.places import open_binary
-from lookalike.errors import LookalikeError, SourceError, cause
+from lookalike.errors import PictureError, SourceError
 from lookalike.images.formats import extension, is_object
 from lookalike.progress import log
 
@@ -43,7 +43,10 @@ def holds_vectors(source: Any) -> bool:
         if extension(source) == ".parquet":
             import pyarrow.parquet
 
-            with suppress(OSError, ValueError), open_binary(source) as file:  # reading it as a table says why
+            with (
+                suppress(OSError, ValueError, PictureError),
+                open_binary(source) as file,
+            ):  # reading it as a table says why
                 return _vector_column(pyarrow.parquet.read_schema(file).names) is not None
         return extension(source) in (".npz", ".npy")
     if isinstance(source, np.ndarray):
@@ -68,14 +71,8 @@ def open_arrays(source: Any) -> Arrays:
         return _Numpy(source, {name: _Member(source, name) for name in names})
 
 
-@contextmanager
-def reading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except LookalikeError:
-        raise
-    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise SourceError(f"{name} cannot be read as plain arrays: {cause(error)}") from None
+def reading(name: str) -> AbstractContextManager[None]:
+    return places.reading(name, "plain arrays")
 
 
 def unit_blocks(arrays: Arrays) -> Iterator[tuple[NDArray[np.float32], int]]:

@@ -83,5 +83,6 @@ def file_thumbnail(path: str, box: Box | None, side: int = THUMBNAIL_SIDE) -> by
 
 
 def _stamp(status: os.stat_result) -> str:
-    # The change time catches a program that rewrites a file and puts its modification time back.
-    return f"{status.st_size:x} {status.st_mtime_ns:x} {status.st_ctime_ns:x}"
+    # The change time catches a program that rewrites a file and puts its modification time back. Windows has no
+    # such time that a path and an open file are sure to agree on.
+    return f"{status.st_size:x} {status.st_mtime_ns:x} {0 if os.name == 'nt' else status.st_ctime_ns:x}"

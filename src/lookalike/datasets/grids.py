@@ -8,20 +8,18 @@ import json
 import re
 import warnings
 import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import IO, Any, TypeAlias
 
 import numpy as np
 
-from lookalike.datasets.buckets import ObjectError
 from lookalike.datasets.cells import as_cell, is_picture
 from lookalike.datasets.layouts import names_picture, plain
 from lookalike.datasets.options import TableOptions
-from lookalike.datasets.places import open_binary
+from lookalike.datasets.places import open_binary, reading
 from lookalike.datasets.values import Cell
-from lookalike.errors import SourceError, UsageError, cause
+from lookalike.errors import SourceError
 from lookalike.images.formats import extension
 
 Row: TypeAlias = tuple[int, Sequence[Cell]]
@@ -29,9 +27,10 @@ Keep: TypeAlias = Callable[[Any], str]  # writes a picture that is in memory, an
 
 MAX_COLUMNS = 2_000
 MAX_LINE = 4 * 1024**2
+MAX_UNPACKING = 100  # times its size, for a workbook that unpacks to over 100 MB. Real ones stay far below
+_SHEET_COLUMNS = 16_384  # a spreadsheet may write all of its own, though they are empty
 HEADER_ROWS = 50  # the header is looked for this far down
 _DELIMITED, _JSON_LINES = (".csv", ".tsv", ".txt"), (".jsonl", ".ndjson")
-_DAMAGE = (ObjectError, OSError, EOFError, ValueError, KeyError, SyntaxError, zipfile.BadZipFile, zlib.error)
 TABLE_KINDS = "CSV, TSV and JSON Lines (gzipped too), Parquet and xlsx"
 
 
@@ -53,7 +52,7 @@ class Grid:
 
     def read_file(self) -> Iterator[Row]:
         kind = _kind(self.name)
-        with self._errors(), open_binary(self.name) as file:
+        with reading(self.name), self._text_errors(), open_binary(self.name) as file:
             if kind in _DELIMITED:
                 yield from self._delimited(self._lines(file))
             elif kind in _JSON_LINES:
@@ -78,7 +77,7 @@ class Grid:
         return self._records(numbered)
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def _text_errors(self) -> Iterator[None]:
         try:
             yield
         except UnicodeError:
@@ -86,10 +85,6 @@ class Grid:
                 f"{self.name} is not {self._options.encoding or 'UTF-8'} text. Save it as UTF-8, or name its "
                 "encoding: --encoding cp1252 for Excel's Western CSV, --encoding utf-16 for its Unicode text"
             ) from None
-        except UsageError:  # which is a ValueError
-            raise
-        except _DAMAGE as error:
-            raise SourceError(f"{self.name} cannot be read: {cause(error)}") from None
 
     def _lines(self, stored: IO[bytes]) -> Iterator[str]:
         unpacked: Any = gzip.open(stored) if extension(self.name) == ".gz" else stored  # noqa: SIM115
@@ -106,25 +101,41 @@ class Grid:
             split = [next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True)) for line in top]
             return self._find_header(split)[1]
 
-        def rows() -> Iterator[Row]:
-            number = 0
-            reader = csv.reader(
-                itertools.chain(top, lines), delimiter=self.delimiter, skipinitialspace=True, strict=True
-            )
-            try:
-                for number, cells in enumerate(reader, 1):
-                    yield number, list(map(str.strip, cells))
-            except csv.Error as error:
-                raise SourceError(
-                    f"{self.name}, row {number + 1}: {error}. A quote may be stray, or the file cut off"
-                ) from None
-
         self.delimiter = max(",;\t|", key=fitness)
-        return self._under_header(rows())
+        return self._under_header(self._split(itertools.chain(top, lines)))
+
+    def _split(self, lines: Iterator[str]) -> Iterator[Row]:
+        number = length = 0
+
+        def measured() -> Iterator[str]:
+            """Within quotes, one row goes on over many lines."""
+            nonlocal length
+            for line in lines:
+                if (length := length + len(line)) > MAX_LINE:
+                    raise csv.Error("over the limit of 4 MB a row")
+                yield line
+
+        try:
+            for cells in csv.reader(measured(), delimiter=self.delimiter, skipinitialspace=True, strict=True):
+                number, length = number + 1, 0
+                if len(cells) > MAX_COLUMNS:
+                    if len(cells) > _SHEET_COLUMNS or any(cells[MAX_COLUMNS:]):
+                        raise SourceError(f"{self.name}, row {number}: over the limit of {MAX_COLUMNS:,} columns")
+                    del cells[MAX_COLUMNS:]
+                yield number, list(map(str.strip, cells))
+        except csv.Error as error:
+            reason = "over the limit of 128 kB a cell" if "field limit" in str(error) else error
+            raise SourceError(
+                f"{self.name}, row {number + 1}: {reason}. A quote may be stray, or the file cut off"
+            ) from None
 
     def _workbook(self, file: IO[bytes]) -> Iterator[Row]:
         import openpyxl
 
+        with zipfile.ZipFile(file) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+        if unpacked > MAX_UNPACKING * max(file.seek(0, io.SEEK_END), 1024**2):
+            raise SourceError(f"{self.name} is over the limit of unpacking to {MAX_UNPACKING} times its size")
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         with closing(book):
@@ -176,6 +187,7 @@ class Grid:
             raise SourceError(f"{self.name} is over the limit of {MAX_COLUMNS:,} columns")
 
     def _json_lines(self, lines: Iterator[str]) -> Iterator[tuple[int, Mapping[Any, Any]]]:
+        record = None
         for number, line in enumerate(lines, 1):
             if not line.strip():
                 continue
@@ -187,6 +199,8 @@ class Grid:
             if not isinstance(record, dict):
                 raise SourceError(f"{self.name}, line {number}: not one JSON object")
             yield number, record
+        if record is None:  # a failed export must not pass for a shop with no products
+            raise SourceError(f"{self.name} is empty")
 
     def _records(self, records: Iterable[tuple[int, Mapping[Any, Any]]]) -> Iterator[Row]:
         places: dict[str, int] = {}

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -21,7 +20,7 @@ from lookalike.datasets.layouts import plain
 from lookalike.datasets.options import TableOptions
 from lookalike.datasets.tables import read_table
 from lookalike.datasets.values import as_text
-from lookalike.errors import SourceError, cause, suggestion
+from lookalike.errors import SourceError, suggestion
 from lookalike.images.formats import extension, is_object
 from lookalike.results import Skipped
 
@@ -95,11 +94,8 @@ def read_dataset(source: Any, options: TableOptions, keep: Keep) -> Dataset:
     if kind == "folder":
         return _from_entries(path, _folder_entries(places.resolved(path), findings), findings, options)
     if extension(path) == ".npz":
-        try:
-            with places.open_binary(path) as file, np.load(file) as arrays:
-                return _from_arrays(path, dict(arrays))
-        except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
-            raise SourceError(f"{path} is not an .npz of plain arrays: {cause(error)}") from None
+        with places.reading(path, "an .npz of plain arrays"), places.open_binary(path) as file, np.load(file) as arrays:
+            return _from_arrays(path, dict(arrays))
     if not is_table_name(path):
         raise SourceError(f"{source} is not a folder, a .tar, an .npz or a table. Tables are {TABLE_KINDS}")
     return _from_entries(path, _table_entries(path, options, findings, keep), findings, options)

@@ -2,13 +2,21 @@
 
 import os
 import posixpath
+import zipfile
+import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO
 
 from lookalike.datasets import buckets
 from lookalike.datasets.contents import stamp_of
-from lookalike.errors import SourceError
+from lookalike.errors import SourceError, UsageError, cause
 from lookalike.images.formats import is_object, is_url
+
+_DAMAGE = (
+    *(buckets.ObjectError, OSError, EOFError, zipfile.BadZipFile, zlib.error),
+    *(ValueError, TypeError, KeyError, SyntaxError, OverflowError, NotImplementedError),
+)
 
 
 def resolved(place: str | os.PathLike[str]) -> str:
@@ -47,8 +55,15 @@ def current_stamp(location: str) -> str | None:
 
 
 def open_binary(location: str) -> IO[bytes]:
-    """A table or a file of vectors."""
+    return buckets.open_object(location) if is_object(location) else open(location, "rb")
+
+
+@contextmanager
+def reading(name: str, meant_as: str = "") -> Iterator[None]:
+    """Turn what the readers of tables and arrays raise on a missing or damaged file into a message."""
     try:
-        return buckets.open_object(location) if is_object(location) else open(location, "rb")
-    except buckets.ObjectError as error:
-        raise SourceError(f"{location} cannot be read: {error}") from None
+        yield
+    except UsageError:  # which is a ValueError
+        raise
+    except _DAMAGE as error:
+        raise SourceError(f"{name} cannot be read{meant_as and f' as {meant_as}'}: {cause(error)}") from None

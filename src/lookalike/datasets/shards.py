@@ -7,10 +7,11 @@ import os
 import posixpath
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 from lookalike.datasets import folders, tars
@@ -66,8 +67,13 @@ class Listings:
     def prepare(self, shards: Mapping[str, str]) -> dict[str, str]:
         """Read the new ones side by side. Gives the reason for each that cannot be read."""
         new, faults = [shard for shard in shards.items() if not self._path(*shard).exists()], {}
-        with ThreadPoolExecutor(_AT_ONCE) as pool, progress("Listing", len(new), "shards") as advance:
-            for (shard, _), job in as_finished(lambda one: pool.submit(self._write, *one), new, _AT_ONCE):
+        with (
+            ThreadPoolExecutor(_AT_ONCE) as pool,
+            progress("Listing", len(new), "shards") as advance,
+            ExitStack() as end,
+        ):
+            end.callback((stop := Event()).set)  # so that Ctrl-C does not wait for gigabytes
+            for (shard, _), job in as_finished(lambda one: pool.submit(self._write, *one, stop), new, _AT_ONCE):
                 try:
                     job.result()
                 except PictureError as error:
@@ -78,7 +84,7 @@ class Listings:
     def read(self, shard: str, stamp: str) -> Any:
         with suppress(OSError, EOFError, ValueError, zlib.error):  # a crash may leave it damaged
             return json.loads(gzip.decompress(self._path(shard, stamp).read_bytes()))
-        self._write(shard, stamp)
+        self._write(shard, stamp, Event())
         return json.loads(gzip.decompress(self._path(shard, stamp).read_bytes()))
 
     def keep_only(self, shards: Mapping[str, str]) -> None:
@@ -90,8 +96,8 @@ class Listings:
         name = json.dumps([os.path.basename(shard), stamp, sorted(readable_extensions())])
         return self._folder / f"{hashlib.sha256(name.encode()).hexdigest()[:32]}.json.gz"
 
-    def _write(self, shard: str, stamp: str) -> None:
-        listing = gzip.compress(json.dumps(_samples(shard)).encode(), compresslevel=3)
+    def _write(self, shard: str, stamp: str, stop: Event) -> None:
+        listing = gzip.compress(json.dumps(_samples(shard, stop)).encode(), compresslevel=3)
         self._folder.mkdir(parents=True, exist_ok=True)
         self._path(shard, stamp).write_bytes(listing)
 
@@ -126,11 +132,13 @@ def read_shards(
     findings.columns.pop(_STAMP, None)
 
 
-def _samples(shard: str) -> list[tuple[tars.Member, dict[str, Any], str | None]]:
+def _samples(shard: str, stop: Event) -> list[tuple[tars.Member, dict[str, Any], str | None]]:
     """Each picture with its values, or with the reason why they cannot be read."""
     pictures: dict[str, tars.Member] = {}
     notes: dict[str, bytes | None] = {}
     for member, read in tars.members(shard):
+        if stop.is_set():
+            raise CancelledError
         stem, kind = os.path.splitext(member.name)[0], extension(member.name)
         if kind in readable_extensions():
             pictures[member.name] = member

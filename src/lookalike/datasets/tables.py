@@ -17,14 +17,15 @@ from lookalike.datasets.grids import Grid, Keep, Row
 from lookalike.datasets.layouts import Layout, plain
 from lookalike.datasets.locations import Locator, fill_template, split_pictures
 from lookalike.datasets.options import TableOptions
-from lookalike.datasets.values import READINGS, Cell, Survey, as_text, converter
+from lookalike.datasets.values import READINGS, Cell, Survey, as_text, converter, read_each_way
 from lookalike.errors import SourceError, UsageError
 from lookalike.filters import Column
 from lookalike.images.boxes import Box
 from lookalike.progress import count, log
 from lookalike.results import Skipped
 
-_CHUNK = 2_000
+_CHUNK_ROWS, _CHUNK_BYTES = 2_000, 4 * 1024**2
+_BOX = -1  # stands among the places for the four columns of a box, which are surveyed as one
 _REMEMBERED = 500_000  # values, shared among the columns, that need not be parsed again
 
 
@@ -52,8 +53,7 @@ def read_table(
     with tempfile.TemporaryFile() as spool:
         rows = grid.read_file() if isinstance(table, str) else grid.read_records(table)
         filled = (row for row in rows if are_vectors or row[1].count("") < len(row[1]))
-        while chunk := list(itertools.islice(filled, _CHUNK)):
-            pickle.dump(chunk, spool)
+        _spool(filled, spool)
         if not grid.header:
             return
         layout = Layout.of(grid.name, grid.header, options, needs_pictures=not are_vectors)
@@ -62,13 +62,22 @@ def read_table(
         types = _settle_types(
             grid, layout, spool, options, are_vectors, {n: earlier.get(name) for n, name in names.items()}
         )
+        read_box = functools.partial(_box, types[_BOX][0].reading)
         for place, column in names.items():
             findings.columns[column] = _fit(grid.name, column, types[place], earlier.get(column), is_delta)
-        readers = [
-            (place, name, functools.lru_cache(_REMEMBERED // len(names))(converter(findings.columns[name])))
-            for place, name in names.items()
-        ]
-        yield from _entries(grid, layout, spool, readers, locate or Locator(root), findings, are_vectors)
+        readers = [(n, name, converter(findings.columns[name], _REMEMBERED // len(names))) for n, name in names.items()]
+        yield from _entries(grid, layout, spool, readers, read_box, locate or Locator(root), findings, are_vectors)
+
+
+def _spool(rows: Iterator[Row], spool: IO[bytes]) -> None:
+    """In chunks of bounded weight, so that long rows never gather in memory."""
+    chunk, weight = [], 0
+    for row in map(pickle.dumps, rows):
+        chunk.append(row)
+        if (weight := weight + len(row)) > _CHUNK_BYTES or len(chunk) == _CHUNK_ROWS:
+            pickle.dump(chunk, spool)
+            chunk, weight = [], 0
+    pickle.dump(chunk, spool)
 
 
 def _chunks(spool: IO[bytes], width: int) -> Iterator[list[Row]]:
@@ -76,7 +85,7 @@ def _chunks(spool: IO[bytes], width: int) -> Iterator[list[Row]]:
     end = spool.seek(0, os.SEEK_END)
     spool.seek(0)
     while spool.tell() < end:
-        chunk: list[Row] = pickle.load(spool)
+        chunk: Iterator[Row] = map(pickle.loads, pickle.load(spool))
         yield [(n, cells if len(cells) >= width else [*cells, *[""] * (width - len(cells))]) for n, cells in chunk]
 
 
@@ -94,7 +103,7 @@ def _settle_types(
 ) -> dict[int, tuple[Column, Survey]]:
     memory = _REMEMBERED // len(grid.header)
     surveys = {place: Survey(() if place in layout.always_text else READINGS, memory) for place in layout.metadata}
-    width = len(grid.header)
+    corners, width = Survey(("point", "comma"), memory), len(grid.header)
     naming = layout.pictures or [part for part in layout.template if isinstance(part, int)]
     for chunk in _chunks(spool, width):
         whole = [  # a row of units or of totals names no picture, and has no say
@@ -104,13 +113,15 @@ def _settle_types(
         ]
         for place, survey in surveys.items():
             survey.see([cells[place] for cells in whole])
+        corners.see(cell for cells in whole for place in layout.box if _readings_of(cell := cells[place]))
+    surveys[_BOX] = corners
 
     # A table is written in one locale, so a column with no doubt speaks for the others.
     certain = {survey.readings[0] for survey in surveys.values() if len(survey.readings) == 1}
     types = {}
     for place, survey in surveys.items():
         agreed = certain.intersection(survey.readings)
-        before = earlier[place]
+        before = earlier.get(place)
         plain_point = grid.delimiter != ";" and "," not in str(survey.ambiguous)
         hints = [
             options.decimal,
@@ -145,6 +156,7 @@ def _entries(
     layout: Layout,
     spool: IO[bytes],
     readers: Sequence[tuple[int, str, Callable[[Cell], Any]]],
+    read_box: Callable[[list[Cell]], str],
     locate: Callable[[str], str],
     findings: Findings,
     are_vectors: bool,
@@ -165,7 +177,7 @@ def _entries(
                 raise UsageError(f"{len(cells)} cells under {width} headers: a value may lack its quotes")
             if not locations:
                 raise UsageError("it has neither an id nor a path" if are_vectors else "no picture is named")
-            box = _box([cells[place] for place in layout.box]) if layout.box else ""
+            box = read_box([cells[place] for place in layout.box]) if layout.box else ""
         except UsageError as error:
             findings.skipped.append(Skipped(locations[0] if locations else "", str(error), grid.name, row))
             findings.skipped_ids.update([product] if product else locations[:1])
@@ -188,7 +200,21 @@ def _entries(
         log.warning("%s: values under no header were left out in %s, from row %d", grid.name, rows, first_of_them)
 
 
-def _box(corners: list[Cell]) -> str:
-    if all(corner == "" for corner in corners):
+def _readings_of(cell: Cell) -> dict[str, Any]:
+    """What a corner is with a decimal point, and with a decimal comma."""
+    if isinstance(cell, str) and cell.isdecimal():
+        return {}  # it says nothing of the table's spelling, and nearly all are such
+    return read_each_way(cell, ("point", "comma"))
+
+
+def _box(decimal: str | None, cells: list[Cell]) -> str:
+    if all(cell == "" for cell in cells):
         return ""
-    return str(Box.of([str(corner).replace(",", ".") for corner in corners]))
+    corners = []
+    for cell in cells:
+        readings = _readings_of(cell)
+        if decimal not in readings and len(set(readings.values())) > 1:
+            meanings = " or ".join(map(str, readings.values()))
+            raise UsageError(f"the box's {cell!r} may be {meanings}. Give --decimal point or --decimal comma")
+        corners.append(readings.get(decimal or "", next(iter(readings.values()), cell)))
+    return str(Box.of(corners))

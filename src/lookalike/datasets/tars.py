@@ -53,11 +53,9 @@ def is_apart(location: str) -> bool:
 
 
 def open_shard(shard: str) -> IO[bytes]:
-    if is_object(shard):
-        return buckets.open_object(shard)
-    if not os.path.isfile(shard):  # a pipe would hang the run
+    if not is_object(shard) and not os.path.isfile(shard):  # a pipe would hang the run
         raise PictureError("not a regular file" if os.path.exists(shard) else "not found")
-    return open(shard, "rb")
+    return places.open_binary(shard)
 
 
 def members(shard: str) -> Iterator[tuple[Member, Callable[[], bytes]]]:

@@ -1,5 +1,6 @@
 """The type of each column, found by trying every way in which people spell numbers and dates."""
 
+import functools
 import json
 import re
 import unicodedata
@@ -13,7 +14,7 @@ from lookalike.filters import Column
 Cell: TypeAlias = str | int | float | tuple[Any, ...]  # the empty text is "no value"
 
 _NO_VALUE = {"", "-", "–", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"}  # in typed columns only
-_NO_VALUE |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+_NO_VALUE |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "inf", "-inf", "infinity", "-infinity"}
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:end]: n for n, name in enumerate(_MONTHS.split(), 1) for end in (3, 4, None)}
 _DATE = re.compile(
@@ -99,6 +100,17 @@ READINGS = {
 }
 
 
+def read_each_way(cell: Cell, readings: Iterable[str]) -> dict[str, Any]:
+    """What it is under each of these readings that it fits."""
+    results = {}
+    for name in readings:
+        try:  # noqa: SIM105  (once a cell, where `suppress` is slow)
+            results[name] = READINGS[name].read(cell)
+        except ValueError:
+            pass
+    return results
+
+
 def as_text(cell: Cell) -> str:
     return ", ".join(map(as_text, cell)) if isinstance(cell, tuple) else str(cell)
 
@@ -126,12 +138,7 @@ class Survey:
                     self._try(cell)
 
     def _try(self, cell: Cell) -> None:
-        results = {}
-        for name in self.readings:
-            try:  # noqa: SIM105  (once a cell, where `suppress` is slow)
-                results[name] = READINGS[name].read(cell)
-            except ValueError:
-                pass
+        results = read_each_way(cell, self.readings)
         if not results and self.has_values:
             self.misfit = cell
         elif len(set(results.values())) > 1:
@@ -153,15 +160,15 @@ class Survey:
         return Column("text", why_text=f"{self.ambiguous!r} may be {meanings}. Index with {options}")
 
 
-def converter(column: Column) -> Callable[[Cell], Any]:
-    """From a cell that is not empty to its stored value, or to None."""
+def converter(column: Column, memory: int) -> Callable[[Cell], Any]:
+    """From a cell that is not empty to its stored value, or to None. It remembers so many numbers or dates."""
     if column.type == "list":
         return lambda cell: as_list(cell) or None
     if column.type == "text":
         return as_text
     of_this_type = (reading for reading in READINGS.values() if reading.type == column.type)
     read = (READINGS[column.reading] if column.reading else next(of_this_type)).read
-    return lambda cell: None if str(cell).lower() in _NO_VALUE else read(cell)
+    return functools.lru_cache(memory)(lambda cell: None if str(cell).lower() in _NO_VALUE else read(cell))
 
 
 def as_list(cell: Cell) -> list[Any]:

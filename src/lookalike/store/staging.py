@@ -20,6 +20,13 @@ CREATE TEMP TABLE listed (
     source INTEGER, id BLOB, location BLOB, box TEXT, stamp TEXT, metadata TEXT, captions TEXT, row INTEGER,
     UNIQUE (id, source, location, box)
 );
+-- Rows that repeat a listed one wait here, since pooling them one by one would take quadratic time.
+DROP TABLE IF EXISTS temp.repeats;
+CREATE TEMP TABLE repeats (number INTEGER, metadata TEXT, captions TEXT);
+CREATE TEMP TRIGGER repeated BEFORE UPDATE OF row ON listed BEGIN
+    INSERT INTO repeats VALUES (old.number, new.metadata, new.captions);
+    SELECT RAISE(IGNORE);
+END;
 -- Stored items that their source no longer lists. `held` says why one stays.
 CREATE TEMP TABLE missing (
     key INTEGER PRIMARY KEY, source INTEGER, id BLOB, location BLOB, box TEXT, digest BLOB,
@@ -55,7 +62,6 @@ class Staging:
     def __init__(self, db: Database) -> None:
         self._db = db
         db.connection.executescript(_TABLES)
-        db.connection.create_function("merged", 2, _merged, deterministic=True)
 
     def close(self) -> None:
         self._db.connection.executescript(_TABLES)
@@ -65,13 +71,18 @@ class Staging:
         self._db.connection.executemany(
             """INSERT INTO listed VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)
             ON CONFLICT (id, source, location, box) DO UPDATE
-            SET metadata = merged(metadata, excluded.metadata),
-                captions = merged(captions, excluded.captions)""",
+            SET row = excluded.row, metadata = excluded.metadata, captions = excluded.captions""",
             (
                 (source, to_blob(name), to_blob(location), box, stamp, to_json(metadata), _listed(captions), row)
                 for (name, location, metadata, box, captions, row), stamp in entries
             ),
         )
+        repeats = self._db.execute("SELECT * FROM repeats ORDER BY number, rowid")
+        for number, rows in itertools.groupby(repeats, lambda row: row[0]):
+            first = self._db.execute("SELECT number, metadata, captions FROM listed WHERE number = ?", (number,))
+            pooled = _pooled(itertools.chain(first.fetchall(), rows))
+            self._db.execute("UPDATE listed SET metadata = ?, captions = ? WHERE number = ?", (*pooled, number))
+        self._db.execute("DELETE FROM repeats")
 
     def claim(self, source: int, other: int, all_of_it: bool) -> None:
         """Take over another source's items: all of them, or those that `source` lists too."""
@@ -239,21 +250,18 @@ def _listed(captions: Sequence[str]) -> str:
     return to_json(captions) if captions else "[]"
 
 
-def _merged(first: str, second: str) -> str:
-    """Two rows' captions, or their metadata with a list wherever they differ."""
-    if first == second:
-        return first
-
-    def pooled(*values: Any) -> list[Any]:
-        return list(dict.fromkeys(one for value in values for one in (value if isinstance(value, list) else [value])))
-
-    old, new = json.loads(first), json.loads(second)
-    if isinstance(old, list):
-        return to_json(pooled(old, new))
-    for name, value in new.items():
-        if old.setdefault(name, value) != value:
-            old[name] = pooled(old[name], value)
-    return to_json(old)
+def _pooled(rows: Iterable[tuple[int, str, str]]) -> tuple[str, str]:
+    """The rows' metadata, with a list wherever they differ, and all their captions."""
+    values: dict[str, dict[Any, None]] = {}
+    lists: set[str] = set()
+    captions: dict[str, None] = {}
+    for _, own_metadata, own_captions in rows:
+        captions |= dict.fromkeys(json.loads(own_captions))
+        for name, value in json.loads(own_metadata).items():
+            lists |= {name} if isinstance(value, list) else set()
+            values.setdefault(name, {}).update(dict.fromkeys(value if isinstance(value, list) else [value]))
+    metadata = {name: [*all_] if name in lists or len(all_) > 1 else next(iter(all_)) for name, all_ in values.items()}
+    return to_json(metadata), to_json(list(captions))
 
 
 def _patched(blank: str, metadata: str) -> str:
