@@ -162,7 +162,9 @@ def test_nothing_is_removed_when_a_store_is_down_refuses_or_is_empty(collection,
         (photos / "new.jpg").write_bytes(jpeg(20))
         report = collection.index()
         assert counts(report) == (1, 0, 0, 6) and len(report.failed) == 2
-        assert all(failure.startswith(f"{bucket.url} cannot be reached") for failure in report.failed)
+        assert {failure.partition(f": {bucket.url} cannot be reached")[0] for failure in report.failed} == {
+            *(url, str(photos / "t.csv"))
+        }
     bucket.server.refusal = lambda *_: 403
     report = collection.index()
     assert not report.removed and report.held[0].items == 6 and "access denied" in report.skipped[0].reason

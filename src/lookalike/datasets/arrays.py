@@ -43,10 +43,8 @@ def holds_vectors(source: Any) -> bool:
         if extension(source) == ".parquet":
             import pyarrow.parquet
 
-            with (
-                suppress(OSError, ValueError, PictureError),
-                open_binary(source) as file,
-            ):  # reading it as a table says why
+            # If it cannot be read, reading it as a table says why.
+            with suppress(OSError, ValueError, PictureError), open_binary(source) as file:
                 return _vector_column(pyarrow.parquet.read_schema(file).names) is not None
         return extension(source) in (".npz", ".npy")
     if isinstance(source, np.ndarray):

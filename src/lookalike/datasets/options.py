@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, TypedDict
 
-from lookalike.datasets.places import resolved
 from lookalike.errors import UsageError, suggestion
 
 DECIMALS = ("point", "comma")
@@ -54,6 +53,8 @@ def given_options(arguments: TableArguments) -> dict[str, Any]:
     for name in given.keys() & {"path_column", "list_column"}:
         given[name] = list(filter(None, [given[name]] if isinstance(given[name], str) else given[name]))
     if given.get("root"):
+        from lookalike.datasets.places import resolved  # which brings numpy, and `--help` loads this module
+
         given["root"] = resolved(given["root"])
     for name, allowed in (("decimal", DECIMALS), ("date_order", DATE_ORDERS)):
         if given.get(name) and given[name] not in allowed:
