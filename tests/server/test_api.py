@@ -286,6 +286,12 @@ def test_schemathesis_finds_no_fault(tmp_path, tiny):
         assert (done.returncode, "passed" in done.stdout) == (0, True), done.stdout[-6000:] + done.stderr
 
 
+def test_tuning_with_nothing_to_learn_from_says_so(tmp_path, tiny):
+    lookalike.Collection(tmp_path / "c").index([draw(tmp_path / f"{n}.png", n) for n in range(12)], model=tiny)
+    with served(tmp_path / "c") as server, pytest.raises(AssertionError, match="no marks, labels or captions"):
+        finished(client(server, server.token), "/api/tune")
+
+
 def test_searches_side_by_side_get_their_own_answers(shop):
 
     asked = [(ask, f"/api/search?item=p{n}&k=3") for n in (0, 1, 7, 99) for ask in (shop.owner, shop.public)] * 8

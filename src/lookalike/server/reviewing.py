@@ -148,7 +148,7 @@ async def marks_of(request: Request, key: Key) -> Marked:
 
 @router.post("/api/tune", tags=["Teaching"], response_model=Status, status_code=202)
 async def start_tuning(request: Request) -> Json:
-    """Start fitting a linear head to the marks, or to the collection's own labels if there are none."""
+    """Start fitting a linear head to the marks, or to the collection's own labels or captions if there are none."""
     site = site_of(request)
     if site.jobs["switch"].state == "running":
         raise ConflictError("the model is being switched. Tune when that is done")
@@ -156,6 +156,11 @@ async def start_tuning(request: Request) -> Json:
     def work() -> dict[str, Any]:
         from lookalike.training.tuning import tune
 
+        if tune(site.collection, depth="linear", plan=True).is_from_views:  # which may take an hour
+            raise ConflictError(
+                "there are no marks, labels or captions to learn from. Mark some results, "
+                "or name a column of classes: `lookalike tune --label-column COLUMN --out FOLDER`"
+            )
         tuned = tune(site.collection, site.collection.folder / _CANDIDATE, depth="linear")
         return tuned.as_dict() | {"verdict": tuned.verdict}
 

@@ -58,6 +58,7 @@ class Plan:
     reason: str
     expected_seconds: float
     advice: list[str]
+    is_from_views: bool  # for want of labels and captions
 
     def as_dict(self) -> dict[str, Any]:
         return {"recipe": self.recipes[-1], **vars(self)}

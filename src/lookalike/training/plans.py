@@ -80,6 +80,7 @@ def make_plan(
         reason=chosen[0].reason if chosen[0] else "a formula needs no loss, and takes seconds",
         expected_seconds=seconds,
         advice=advice,
+        is_from_views="views" in material.kinds,
     )
 
 
