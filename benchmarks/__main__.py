@@ -2,10 +2,24 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import catalogues, duplicates, evaluating, indexes, indexing, searching, serving, tuning
+from benchmarks import (
+    catalogues,
+    clusters,
+    databases,
+    duplicates,
+    evaluating,
+    everywhere,
+    faults,
+    indexes,
+    indexing,
+    searching,
+    serving,
+    tuning,
+)
 from benchmarks.measuring import machine
 
 BENCHMARKS = {
+    "everywhere": everywhere.all_features,
     "indexing": indexing.small_pictures,
     "camera": indexing.camera_pictures,
     "searching": searching.new_process,
@@ -24,6 +38,10 @@ BENCHMARKS = {
     "growth": duplicates.growth,
     "serving": serving.latency,
     "soak": serving.soak,
+    "ray": clusters.ray_locally,
+    "writer": clusters.writer,
+    "milvus": databases.milvus,
+    "kills": faults.kills,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

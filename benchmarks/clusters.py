@@ -11,19 +11,16 @@ from unittest.mock import patch
 import numpy as np
 
 import lookalike
+from benchmarks.indexing import some_pictures
 from benchmarks.measuring import LOOKALIKE
 from lookalike.collection.looking import Outcome, Seen
 from lookalike.collection.pipeline import Pipeline
 
-PICTURES = 600
 THUMBNAIL_BYTES = 10_000
 
 
 def ray_locally(data, work):
-    shutil.rmtree(folder := work / "some", ignore_errors=True)
-    folder.mkdir()
-    for path in sorted((data / "imagenet").iterdir())[:PICTURES]:
-        shutil.copyfile(path, folder / path.name)
+    folder = some_pictures(data, work)
     rates, vectors = [], []
     for options in ([], ["--ray", "local"]):
         first, rate, whole = _watched(folder, work / "indexed", options)
@@ -32,7 +29,7 @@ def ray_locally(data, work):
         )
         rates.append(rate)
         with lookalike.Collection(work / "indexed") as collection:
-            vectors.append(collection.sample(PICTURES)[1])
+            vectors.append(collection.sample(1000)[1])
     print(f"Ray after start-up: {rates[1] / rates[0]:.2f} of the local rate. Equal vectors: {np.array_equal(*vectors)}")
 
 

@@ -13,18 +13,31 @@ CAMERA_PICTURES = 200
 BARE = "import sys, pathlib, lookalike; lookalike.load_model().embed_images(pathlib.Path(sys.argv[1]).iterdir())"
 
 
+def some_pictures(data, work):
+    shutil.rmtree(folder := work / "some", ignore_errors=True)
+    folder.mkdir()
+    for path in sorted((data / "imagenet").iterdir())[::3]:
+        shutil.copyfile(path, folder / path.name)
+    return folder
+
+
 def small_pictures(data, work):
-    folder = data / "imagenet"
+    folder = some_pictures(data, work)
     usual, count = _usual(folder, work)
     runs = {speed: _ours(folder, work, speed, usual, count) for speed in ("balanced", "fast", "exact")}
     print(f"fast against balanced: {runs['balanced'].seconds / runs['fast'].seconds:.2f}x")
 
-    openvino = [work / "openvino.npz", work / "openvino.xml"]
-    measure(*peer("openvino_index"), _one_picture(folder, work), *openvino)
-    run = measure(*peer("openvino_index"), folder, *openvino)
-    report("OpenVINO", run, usual, count)
-    _print_cosines((np.load(openvino[0])["vectors"] * np.load(work / "usual.npz")["vectors"]).sum(1))
-    print(f"balanced against OpenVINO: {run.seconds / runs['balanced'].seconds:.2f}x")
+    others = {
+        "OpenVINO": (peer("openvino_index"), work / "openvino.xml"),
+        "fastembed": ([*peer("onnx_index"), "fastembed"], work / "exported"),
+        "rclip's runtime": ([*peer("onnx_index"), "rclip"], work / "exported"),
+    }
+    for name, (command, converted) in others.items():
+        measure(*command, _one_picture(folder, work), work / "other.npz", converted)
+        run = measure(*command, folder, work / "other.npz", converted)
+        report(name, run, usual, count)
+        _print_cosines((np.load(work / "other.npz")["vectors"] * np.load(work / "usual.npz")["vectors"]).sum(1))
+        print(f"    balanced is {run.seconds / runs['balanced'].seconds:.2f}x")
 
 
 def camera_pictures(data, work):

@@ -1,13 +1,11 @@
 """Timing whole commands. Unix only, for the peak memory of a child process."""
 
 import json
-import os
 import platform
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +13,15 @@ from pathlib import Path
 from lookalike.parallel import cores
 
 LOOKALIKE = [sys.executable, "-m", "lookalike"]
+# A child's peak memory starts at its parent's, so the parent is a small one.
+_LAUNCHER = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+with open(sys.argv[1], "w") as file:
+    print(time.perf_counter() - started, usage.ru_maxrss, usage.ru_utime + usage.ru_stime, file=file)
+sys.exit(status != 0)
+"""
 
 
 @dataclass(frozen=True)
@@ -40,21 +47,16 @@ def measure(*command, repeats=1):
 
 
 def _once(command):
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        started = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        output.seek(0)
-        errors.seek(0)
-        if status:
-            sys.exit(f"{command} failed:\n{errors.read()}")
-        return Run(
-            seconds,
-            usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6,
-            output.read(),
-            usage.ru_utime + usage.ru_stime,
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(
+            [sys.executable, "-S", "-c", _LAUNCHER, f"{folder}/usage", *map(str, command)],
+            capture_output=True,
+            text=True,
         )
+        if done.returncode:
+            sys.exit(f"{command} failed:\n{done.stderr}")
+        seconds, peak, processor_seconds = map(float, Path(folder, "usage").read_text().split())
+    return Run(seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6, done.stdout, processor_seconds)
 
 
 def fresh_index(source, collection, *options, expect):

@@ -45,7 +45,7 @@ def _collection(data, work):
 
 
 @contextmanager
-def _running(*command):
+def running(*command):
     """The command's last argument is to be its port."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -118,7 +118,7 @@ def latency(data, work):
             "text": (("GET", "/api/search", {"params": {"text": text}}) for text in texts),
             "picture": map(_upload, pictures),
         }
-        with _running(*command) as (_, address):
+        with running(*command) as (_, address):
             for kind, requests in kinds.items():
                 _, (median, _), (_, rate) = (
                     _timed(address, list(itertools.islice(requests, n)), c) for n, c in ((3, 1), (25, 1), (48, CLIENTS))
@@ -139,7 +139,7 @@ def soak(data, work):
     """Searches, uploads and bad requests while the server indexes. It ends with kill -9."""
     shutil.rmtree(work / "soaked", ignore_errors=True)
     folder, (texts, pictures), memory = shutil.copytree(_collection(data, work), work / "soaked"), _queries(data), []
-    with _running(*LOOKALIKE, "serve", data / "fashion" / "images", "-c", folder, "--port") as (process, address):
+    with running(*LOOKALIKE, "serve", data / "fashion" / "images", "-c", folder, "--port") as (process, address):
 
         def mixed():
             started = time.monotonic()
