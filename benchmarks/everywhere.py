@@ -83,7 +83,7 @@ ON_PICTURES = [
         "tune, linear", "tune --depth linear --out one", "lookalike.tune(c, out='two', depth='linear')", "POST tune"
     ),
     Feature("map", "map --out map.html", "lookalike.draw_map(c, 'map.html')", "POST map"),
-    Feature("reindex, tuned", "reindex --model one", "c.reindex('two')", "POST switch"),
+    Feature("reindex, tuned", "reindex --model one", "c.reindex('two')"),
     Feature("add", "index query.jpg", "c.add(Path('query.jpg').read_bytes())", "POST items"),
     REMOVE,
 ]

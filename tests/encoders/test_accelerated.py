@@ -167,7 +167,7 @@ def test_a_transformers_model_with_no_pooler_gives_its_class_token(tmp_path, pho
 
 
 def test_a_timm_model_gives_timms_vectors(tmp_path):
-    model = timm.create_model("test_convnext").eval()
+    model = timm.create_model("test_convnext", pretrained_cfg_overlay={"input_size": (3, 224, 224)}).eval()
     timm.models._hub.save_for_hf(model, tmp_path, safe_serialization=True)
     assert json.loads((tmp_path / "config.json").read_text())["architecture"] == "test_convnext"
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))

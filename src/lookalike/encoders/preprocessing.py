@@ -81,11 +81,23 @@ class Preprocessing:
 
         def middle(start: float, end: float, kept: int) -> tuple[float, float]:
             resized = int((end - start) * scale + 1e-6)
-            cut, pixel = (resized - kept) // 2, (end - start) / resized
+            cut, pixel = self._half(resized - kept), (end - start) / resized
             return start + cut * pixel, min(end, start + (cut + kept) * pixel)
 
         (left, right), (top, bottom) = middle(left, right, self.width), middle(top, bottom, self.height)
         return left, top, right, bottom
+
+    @staticmethod
+    def _half(margin: int) -> int:
+        return margin // 2
+
+
+class TorchvisionPreprocessing(Preprocessing):
+    """Its crop may lie one pixel further on, which changes a ResNet's vector by a hundredth."""
+
+    @staticmethod
+    def _half(margin: int) -> int:
+        return round(margin / 2)
 
 
 def _sides(size: Any) -> tuple[int, int]:

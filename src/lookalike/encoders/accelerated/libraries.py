@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from lookalike.encoders.accelerated.runner import trial_pictures
 from lookalike.encoders.architectures import Architecture
 from lookalike.encoders.choices import ModelChoice
-from lookalike.encoders.preprocessing import Preprocessing
+from lookalike.encoders.preprocessing import Preprocessing, TorchvisionPreprocessing
 from lookalike.errors import LookalikeError, ModelError, UsageError, cause
 from lookalike.images.decoding import read_picture
 
@@ -29,8 +29,10 @@ def load(folder: Path, architecture: Architecture, choice: ModelChoice) -> Loade
     if choice.input_size or choice.speed == "fast":
         raise UsageError(f"{choice.name} runs at its own input size, so without --input-size and --speed fast")
     with _refusing(folder), torch.random.fork_rng(devices=[]):
-        network, settings, their_way = (_timm if architecture.family.library == "timm" else _transformers)(folder)
-        own, picture = Preprocessing.of(settings), read_picture(Image.fromarray(trial_pictures(300, 400)[0]))
+        is_timm = architecture.family.library == "timm"
+        network, settings, their_way = (_timm if is_timm else _transformers)(folder)
+        kind = TorchvisionPreprocessing if is_timm else Preprocessing
+        own, picture = kind.of(settings), read_picture(Image.fromarray(trial_pictures(300, 400)[0]))
         ours = torch.tensor((own(picture) / 255 - own.mean) / own.std, dtype=torch.float32).permute(2, 0, 1)[None]
         theirs = their_way(picture.image)
         if ours.shape != theirs.shape or (ours - theirs).abs().mean() > 0.02 * theirs.std():
@@ -39,7 +41,7 @@ def load(folder: Path, architecture: Architecture, choice: ModelChoice) -> Loade
             first, second = (network.eval()(ours) for _ in range(2))
     if first.ndim != 2 or not torch.allclose(first, second, atol=1e-4):
         raise ModelError(f"{folder} does not give one and the same vector for a picture")
-    return Loaded(network, Preprocessing.of(settings, choice), first.shape[1])
+    return Loaded(network, kind.of(settings, choice), first.shape[1])
 
 
 def load_resnet(folder: Path) -> nn.Module:
