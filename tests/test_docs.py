@@ -37,8 +37,8 @@ PAGES = [
     for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
     if BLOCK.search(path.read_text(encoding="utf-8"))
 ]
-# An address, a cluster, a GPU, or a folder of the reader's machine.
-BEYOND = re.compile(r"""\w://|--ray\b|\bray=|--url\b|\b(cuda|mps)\b|(?<![^\s"'])/\w""")
+# An address, a cluster, a GPU, a database, or a folder of the reader's machine.
+BEYOND = re.compile(r"""\w://|--ray\b|\bray=|--url\b|cuda|\bmps\b|milvus|qdrant|weaviate|(?<![^\s"'])/\w""")
 DEFAULT_ADDRESS = "localhost:8765"
 
 
