@@ -140,7 +140,7 @@ class Mirror:
         db, record, saved = self._db, self._record, time.monotonic()
         outsized, sending = len(record.outsized), None
         total = spaces.count_changes(db, record.cursor[0]) + db.one(_REST, record.cursor)
-        with progress(f"Writing to {self._link.title}", total, "items") as advance, ThreadPoolExecutor(1) as pool:
+        with progress(f"Writing to {self._link.title}", total, "changes") as advance, ThreadPoolExecutor(1) as pool:
             for batch in self._batches():
                 if sending:
                     advance(self._note(sending))

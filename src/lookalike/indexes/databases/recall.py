@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from lookalike.encoders.heads import unit
 from lookalike.encoders.protocol import Vectors
 from lookalike.indexes.databases.links import Link
 from lookalike.indexes.databases.protocol import Clauses, Hits
@@ -20,6 +21,8 @@ UNMEASURED_EFFORT = 256
 _EFFORTS = (64, 128, 256, 512, 1024, 2048, 4096)
 _QUERIES, _K = 200, 10
 _MARGIN = 0.5  # of the misses that the target allows, since other queries fare worse than those tuned on
+# An item's own vector is a node of the graph, and finds its neighbours far more surely than a new picture does.
+_ASIDE = 1 / 3  # so this much of another item's is added to it
 _BATCH = 4096
 _QUERIES_AT_ONCE, _HITS_AT_ONCE = 100, 100_000
 _LONGEST_WAIT, _PAUSE = 600, 5  # seconds
@@ -67,6 +70,7 @@ def measure(
     probes = texts()
     with db.reading():
         own = view.head(spaces.item_vectors(db, view.space, items.spread_keys(db, _QUERIES)))
+        own = unit(own + _ASIDE * np.roll(own, len(own) // 2, axis=0))
         truth = scan(db, view, own if probes is None else np.vstack([own, probes]), _K + 1)
     for kind, queries, best, skipped in (
         ("pictures", own, truth[: len(own)], 1),
@@ -83,6 +87,6 @@ def measure(
 
 
 def _share(hits: Hits, exact: Neighbours, skipped: int) -> float:
-    """By score, so that equal vectors count alike. An item's own vector finds itself, which is skipped."""
+    """By score, so that equal vectors count alike. The item that a query was made from is skipped."""
     floor = exact.scores[: _K + skipped][-1] - 1e-5
     return max(0, sum(score >= floor for score in hits[1]) - skipped) / _K
