@@ -32,11 +32,11 @@ def test_a_random_history_agrees_with_brute_force(kind, tmp_path, monkeypatch, u
         put(collection, ids, vectors, size=sizes, shelf=[f"s{size % 7}" for size in sizes])
         truth.update(zip(ids, zip(vectors, sizes, strict=True), strict=True))
 
-    size, steps = (200, 10) if kind in DATABASES else (1500, 40)
+    size, steps, most = (200, 10, 12) if kind in DATABASES else (1500, 40, 90)
     write([f"i{n}" for n in range(size)], pool[:size])
     collection.reindex(kind=kind, url=url_of(kind))
     for step in range(steps):
-        some = rng.choice(list(truth), rng.choice([1, 15, size // 16]), replace=False).tolist()
+        some = rng.choice(list(truth), rng.choice([1, 15, most]), replace=False).tolist()
         action = rng.choice(["add", "change", "relabel", "remove", "reopen"])
         if action in ("add", "change"):
             write(
