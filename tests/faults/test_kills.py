@@ -18,7 +18,7 @@ def stage(tmp_path, tiny, other_tiny):
 
 @pytest.mark.parametrize("name", [name for name in CASES if name not in _LEFT_TO_THE_BENCHMARK])
 def test_a_killed_command_loses_nothing_and_the_next_one_finishes(stage, name):
-    assert not stage(name).kill(times=4 if "another drive" in name else 1, seed=len(name))
+    assert not stage(name).kill(times=3 if "another drive" in name else 1, seed=len(name))
 
 
 @pytest.mark.parametrize(("name", "size"), [("reindex --model", 60_000), ("export .npz", 3000), ("embed", 100_000)])

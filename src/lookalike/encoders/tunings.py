@@ -67,13 +67,13 @@ def write_tuning(tuning: Tuning, folder: Path) -> None:
         "summary": tuning.summary,
     }
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):  # another writer would take the new tensors for stale ones
+    with FileLock(lock := folder / ".lookalike-lock"):  # another writer would take the new tensors for stale ones
         write_whole(folder / _tensor_file(content), content)
         write_whole(folder / RECORD, json.dumps(record | {"check": _check(record)}, indent=1).encode())
         for stale in set(folder.glob(_tensor_file(None))) - {folder / _tensor_file(content)}:
             stale.unlink()
         with suppress(OSError):  # on Windows it goes when it is released
-            (folder / ".lock").unlink()
+            lock.unlink()
 
 
 def read_tuning(folder: Path) -> Tuning:
