@@ -120,11 +120,11 @@ def predicate(condition: Condition, column: Column) -> Callable[[Value], bool]:
     if sign == "under":
         if column.type not in ("text", "list"):
             raise refusal(f"{condition.column} is a {column.type} column, and `under` is for folders")
-        folder = _folder(operands[0])
-        return lambda value: _folder(str(value)).startswith(folder)
+        folder = as_folder(operands[0])
+        return lambda value: as_folder(str(value)).startswith(folder)
 
     if column.type == "date":
-        periods = [_period(operand, refusal) for operand in operands]
+        periods = [as_period(operand, refusal) for operand in operands]
         compare = _ORDERS.get(sign, operator.eq)
         return lambda value: any(compare(f"{value}T00:00:00"[: len(period)], period) for period in periods)
 
@@ -147,7 +147,7 @@ def predicate(condition: Condition, column: Column) -> Callable[[Value], bool]:
     return in_order
 
 
-def _folder(text: str) -> str:
+def as_folder(text: str) -> str:
     return fold(text).replace("\\", "/").strip("/") + "/"
 
 
@@ -161,7 +161,7 @@ def as_number(text: str) -> Any:
     return None
 
 
-def _period(text: str, refusal: Callable[[str], FilterError]) -> str:
+def as_period(text: str, refusal: Callable[[str], FilterError]) -> str:
     """A year, month, day, minute or second, as the start of ISO 8601 text. Time zones are left aside."""
     found = re.fullmatch(r"(\d{4}(-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d)?)?)?)?)(\.\d+)?(Z|[+-]\d\d:\d\d)?", text)
     with suppress(ValueError):

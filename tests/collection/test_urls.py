@@ -10,7 +10,7 @@ from collections import Counter
 import pytest
 from samples import counts, everything, picture, serving
 
-from lookalike.collection.pipeline import READS_AT_ONCE
+from lookalike.collection.looking import READS_AT_ONCE
 from lookalike.datasets import urls
 
 

@@ -16,6 +16,7 @@ from samples import draw, picture, run, served
 
 import lookalike
 from lookalike.server import limits
+from lookalike.server.access import Access
 
 OWNER, PUBLIC, SHOP = "owner-secret", "public-secret", "https://shop.example"
 TOKENS = {"LOOKALIKE_TOKEN": OWNER, "LOOKALIKE_SEARCH_TOKEN": PUBLIC}
@@ -304,3 +305,11 @@ def test_searches_side_by_side_get_their_own_answers(shop):
     assert [one if one == 404 else one[0] for one in alone] == ["p0", "p0", "p1", "p1", "p7", 404, 404, 404]
     with ThreadPoolExecutor(16) as pool:
         assert list(pool.map(outcome, asked)) == alone * 8
+
+
+@pytest.mark.parametrize("place", ["/photos", "s3://shop/private", "https://shop.invalid/private"])
+def test_the_public_cannot_probe_where_pictures_lie_through_a_listed_folder_column(place):
+    access = Access(columns=["folder"])
+    assert access.public_filter(["folder under shoes"], None) == [{"folder": {"under": ("shoes",)}}]
+    with pytest.raises(lookalike.LookalikeError, match="cannot filter by a path"):
+        access.public_filter([f"folder under {place}"], None)

@@ -20,7 +20,7 @@ from lookalike.progress import count
 @options.table_options()
 @options.output_options
 def command(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
-    """Add folders, pictures, tables or ready vectors, or bring them up to date.
+    """Add folders, tables or ready vectors, or update them.
 
     Only new and changed pictures are embedded. With no SOURCE, refresh all that the collection knows.
     """

@@ -11,6 +11,7 @@ from lookalike.progress import count
 @click.command("reindex")
 @options.remember_collection
 @options.model_options()
+@options.ray_option
 @click.option("--back", is_flag=True, help="Return to the model before the last switch.")
 @click.option("--kind", type=click.Choice(KINDS), help="auto: exact while that is fast, then compressed.")
 @click.option("--url", help="Of the server, for milvus, qdrant or weaviate. Its key comes from the environment.")

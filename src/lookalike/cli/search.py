@@ -10,7 +10,7 @@ from lookalike.cli import options
 from lookalike.cli.output import print_json, print_table, tell
 from lookalike.errors import UsageError
 from lookalike.progress import log
-from lookalike.sheets import width
+from lookalike.sheets import short_path, width
 
 if TYPE_CHECKING:
     from lookalike.results import Results
@@ -41,6 +41,7 @@ _CELL = 40  # characters of a value that the table shows
 @click.option("--paths", is_flag=True, help="Print bare paths, one a line.")
 @click.option("-0", "--null", is_flag=True, help="Print bare paths that end in NUL, for xargs -0.")
 @click.option("--show", is_flag=True, help="Open the results as a contact sheet in the browser.")
+@options.device_option
 @options.output_options
 def command(
     terms: tuple[str, ...],
@@ -96,7 +97,7 @@ def _print_many(names: list[str], found: list["Results"], as_json: bool) -> None
     answers = list(zip(names, found, strict=True))
     if as_json:
         return print_json({"queries": [{"query": name, **results.as_dict()} for name, results in answers]})
-    rows = [(_cell(name), f"{match.score:.3f}", _short(match.id)) for name, results in answers for match in results]
+    rows = [(_cell(name), f"{match.score:.3f}", short_path(match.id)) for name, results in answers for match in results]
     return print_table([("query", "score", "id"), *rows])
 
 
@@ -104,9 +105,9 @@ def _print_results(results: "Results") -> None:
     """Score and path always, then as many other columns as the terminal has room for."""
     columns = [["score", *(f"{match.score:.3f}" for match in results)]]
     if any(match.id != match.path for match in results):
-        columns.append(["id", *(_short(match.id) for match in results)])
+        columns.append(["id", *(short_path(match.id) for match in results)])
     if any(match.path for match in results):
-        columns.append(["path", *(_short(match.path) for match in results)])
+        columns.append(["path", *(short_path(match.path) for match in results)])
     if any(match.box for match in results):
         columns.append(["box", *(str(match.box or "") for match in results)])
     room = shutil.get_terminal_size((160, 24)).columns - sum(max(map(width, column)) + 2 for column in columns)
@@ -116,10 +117,6 @@ def _print_results(results: "Results") -> None:
             columns.append(column)
             room -= needed
     print_table(list(zip(*columns, strict=True)))
-
-
-def _short(path: str) -> str:
-    return path.removeprefix(os.path.join(os.getcwd(), ""))
 
 
 def _cell(value: Any) -> str:

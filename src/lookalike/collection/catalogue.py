@@ -1,6 +1,5 @@
 """The object that users start from."""
 
-import itertools
 import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,10 +10,10 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 
-from lookalike.collection import editing
+from lookalike.collection import editing, teaching
 from lookalike.collection.clusters import on_cluster
 from lookalike.collection.models import Models
-from lookalike.collection.queries import Item, Queries, Query, parts_of
+from lookalike.collection.queries import Item, Queries, parts_of
 from lookalike.collection.reranking import reorder
 from lookalike.collection.searching import Options, Searcher
 from lookalike.collection.summary import summarise
@@ -28,8 +27,9 @@ from lookalike.filters import Where, parse_filter
 from lookalike.images.decoding import THUMBNAIL_SIDE
 from lookalike.images.formats import is_picture_name
 from lookalike.matching.patches import CANDIDATES
+from lookalike.parallel import batched
 from lookalike.results import Facet, IndexReport, Info, Match, Results
-from lookalike.store import items, spaces, verdicts
+from lookalike.store import items, spaces
 from lookalike.store.database import Database
 from lookalike.store.schema import KEPT_PICTURES
 from lookalike.store.selections import Selector, filterable_columns
@@ -40,9 +40,7 @@ if TYPE_CHECKING:
     from lookalike.encoders.model import Model
 
 DEFAULT_FOLDER = ".lookalike"
-_ENOUGH_FOR_A_MEAN = 1000
 _QUERIES_AT_ONCE = 1000
-_MAX_MARKS = 10_000
 
 
 class Collection:
@@ -162,7 +160,9 @@ class Collection:
         with self._db.errors():
             matches = self._searcher.search([parts], replace(options, k=max(k, CANDIDATES)) if rerank else options)[0]
             if rerank and len(matches) > 1:
-                matches[:CANDIDATES] = self._reranked(parts[0], matches[:CANDIDATES])
+                matches[:CANDIDATES] = reorder(
+                    self._db, self._searcher.view(), self.model, parts[0], matches[:CANDIDATES], self.thumbnail
+                )
         return Results(matches[:k], self.thumbnail)
 
     def search_many(
@@ -178,9 +178,9 @@ class Collection:
         """The results of each query, which may be the rows of an array. It is quicker than one by one."""
         if isinstance(queries, str | bytes) or not isinstance(queries, Iterable) or getattr(queries, "ndim", 2) != 2:
             raise UsageError("search_many takes a list of queries, or an array with one in each row")
-        options, rest, found = Options(k, where, group_by, min_score), iter(queries), []
+        options, found = Options(k, where, group_by, min_score), []
         with self._db.errors():
-            while batch := [parts_of(query, unlike, None) for query in itertools.islice(rest, _QUERIES_AT_ONCE)]:
+            for batch in batched((parts_of(query, unlike, None) for query in queries), _QUERIES_AT_ONCE):
                 found += self._searcher.search(batch, options)
         return [Results(matches, self.thumbnail) for matches in found]
 
@@ -232,15 +232,7 @@ class Collection:
         self, first: str | os.PathLike[str] | Item, second: str | os.PathLike[str] | Item, mark: bool = True
     ) -> None:
         """Remember that two pictures, by path or id, never belong in one group. `mark=False` takes that back."""
-        with self._db.writing():
-            ours, theirs = (
-                editing.keys_named(self._db, name if isinstance(name, Item) else os.fspath(name))
-                for name in (first, second)
-            )
-            if len(ours) * len(theirs) > _MAX_MARKS:
-                raise UsageError(f"that would be over the limit of {_MAX_MARKS:,} pairs. Name two pictures")
-            change = verdicts.save_marks if mark else verdicts.drop_marks
-            change(self._db, verdicts.NOT_DUPLICATES, itertools.product(ours, theirs))
+        teaching.mark_distinct(self._db, first, second, mark)
 
     def move_duplicates(
         self,
@@ -292,6 +284,7 @@ class Collection:
 
         with self._db.errors():
             key = uploads.add(self._db, self._models, picture, id, metadata or {})
+            self._searcher.tell_database()
             return items.required_item(self._db, key).as_match(0)
 
     def change(self, key: int, metadata: Mapping[str, Any]) -> Match:
@@ -300,6 +293,7 @@ class Collection:
 
         with self._db.errors():
             uploads.change(self._db, key, metadata)
+            self._searcher.tell_database()
             return items.required_item(self._db, key).as_match(0)
 
     def items(self, item: Item, where: Where | None = None) -> list[Match]:
@@ -324,21 +318,20 @@ class Collection:
 
     def mark(self, query: Queries, item: Item | Match, same: bool | None) -> None:
         """Say that an item is the same thing as a picture or another item, or is not. None takes the mark back."""
-        from lookalike.collection import teaching
-
         teaching.mark(self._db, parts_of(query, None, None)[0], item.key or 0, same)
+
+    def marked(self, key: int) -> tuple[list[int], list[int]]:
+        """The keys of the items that are marked as the same thing as this one, and as different."""
+        with self._db.reading():
+            return teaching.marked(self._db, key)
 
     def marks_table(self) -> str:
         """The marks as CSV."""
-        from lookalike.collection import teaching
-
         with self._db.reading():
             return teaching.as_table(self._db)
 
     def as_dataset(self) -> list[dict[str, Any]]:
         """What `evaluate` and `tune` read of a collection: its marks as pairs, or if it has none, its items."""
-        from lookalike.collection import teaching
-
         with self._db.reading():
             return teaching.as_dataset(self._db)
 
@@ -394,17 +387,6 @@ class Collection:
 
     def _refresh_index(self, wait: bool = True) -> None:
         self._searcher.keep_up(wait)
-
-    def _reranked(self, query: Query, top: list[Match]) -> list[Match]:
-        db, view = self._db, self._searcher.view()
-        model = self._models.of(view.space)
-        picture = query.picture(model.backbone.preprocessor.decode_side)
-        own, others = (
-            view.head(spaces.item_vectors(db, view.space, keys))
-            for keys in ((m.key for m in top), items.spread_keys(db, _ENOUGH_FOR_A_MEAN))
-        )
-        vectors = np.vstack([model.embed_images([picture]), own])
-        return reorder(model, picture, top, vectors, others.mean(axis=0), self.thumbnail)
 
 
 class Scratch(Collection):

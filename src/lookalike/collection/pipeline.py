@@ -11,7 +11,6 @@ from functools import cache
 from typing import NamedTuple
 
 from lookalike.collection import clusters
-from lookalike.collection.looking import READS_AT_ONCE as READS_AT_ONCE
 from lookalike.collection.looking import Job, Known, Lens, Looker, Outcome
 from lookalike.datasets.contents import stamp_of
 from lookalike.encoders.devices import WORTH_A_GPU

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from lookalike.collection.models import Models
 from lookalike.collection.pipeline import Pipeline, Read
 from lookalike.collection.searching import Searcher
+from lookalike.datasets.tars import MEMBER_MARK
 from lookalike.encoders.choices import ModelChoice
 from lookalike.errors import CollectionError, ConflictError
 from lookalike.indexes import upkeep
@@ -100,6 +101,9 @@ def _switch(db: Database, space: spaces.Space, changed: list[Read], report: Inde
 
 
 def _tasks(db: Database, space: spaces.Space) -> Iterator[Task]:
-    statement = f"SELECT key, location, box, digest, source FROM items WHERE key > ?1 AND {_LACKING} ORDER BY key"
-    for key, location, box, digest, source in pages(db, statement, space.id):
-        yield Task(key, to_text(location), box, key, digest, None, source)  # no stamp: the bytes are needed
+    statement = (
+        f"SELECT key, location, box, digest, stamp, source FROM items WHERE key > ?1 AND {_LACKING} ORDER BY key"
+    )
+    for key, location, box, digest, stamp, source in pages(db, statement, space.id):
+        # The bytes are needed even if they are unchanged. Only a shard's member has a stamp that helps to get them.
+        yield Task(key, to_text(location), box, key, digest, stamp if stamp.startswith(MEMBER_MARK) else None, source)

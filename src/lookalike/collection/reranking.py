@@ -6,17 +6,22 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lookalike.collection.queries import Query
 from lookalike.datasets.contents import read_content
-from lookalike.encoders.protocol import Vectors
 from lookalike.errors import PictureError
 from lookalike.images.boxes import Box
 from lookalike.images.decoding import Decoded, decode, read_picture
+from lookalike.indexes.local import View
 from lookalike.matching.patches import second_opinion
 from lookalike.progress import log
 from lookalike.results import Match
+from lookalike.store import items, spaces
+from lookalike.store.database import Database
 
 if TYPE_CHECKING:
     from lookalike.encoders.model import Model
+
+_ENOUGH_FOR_A_MEAN = 1000
 
 
 def read_again(path: str, box: Box | None, side: int, thumbnail: Callable[[], bytes | None]) -> Decoded:
@@ -31,19 +36,24 @@ def read_again(path: str, box: Box | None, side: int, thumbnail: Callable[[], by
 
 
 def reorder(
+    db: Database,
+    view: View,
     model: "Model",
-    query: Decoded,
+    query: Query,
     matches: list[Match],
-    vectors: Vectors,
-    centre: Vectors,
     thumbnail: Callable[[Match], bytes | None],
 ) -> list[Match]:
-    """`vectors` are the query's and then the matches'. Scores stay the cosines, so they may not descend."""
+    """Scores stay the cosines, so they may not descend."""
     side = model.backbone.preprocessor.decode_side
     try:
         pictures = [read_again(match.path, match.box, side, partial(thumbnail, match)) for match in matches]
     except PictureError as error:
         log.warning("Not re-ranked, since a candidate cannot be read: %s", error)
         return matches
-    scores = second_opinion(vectors, model.embed_patches([query, *pictures]), centre)
+    own, others = (
+        view.head(spaces.item_vectors(db, view.space, keys))
+        for keys in ([match.key for match in matches], items.spread_keys(db, _ENOUGH_FOR_A_MEAN))
+    )
+    vectors = np.vstack([model.embed_images([picture := query.picture(side)]), own])
+    scores = second_opinion(vectors, model.embed_patches([picture, *pictures]), others.mean(axis=0))
     return [matches[place] for place in np.argsort(-scores, kind="stable")]

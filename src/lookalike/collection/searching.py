@@ -14,7 +14,7 @@ import numpy as np
 
 from lookalike.collection.browsing import facet
 from lookalike.collection.models import Models
-from lookalike.collection.probes import probe_texts
+from lookalike.collection.probes import probe_vectors
 from lookalike.collection.queries import Embedder, Query, is_by_text
 from lookalike.collection.ranking import Ranking
 from lookalike.encoders.heads import Heads
@@ -261,4 +261,4 @@ class Searcher:
     def _probes(self, view: View) -> Vectors | None:
         if view.name != self.view(by_text=True).name or not self._is_searched_by_text(view):
             return None
-        return self._models.of(view.space).for_text.embed_texts(probe_texts(self._db))
+        return probe_vectors(self._db, self._models.of(view.space))

@@ -2,11 +2,13 @@
 
 import csv
 import io
+import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from lookalike.collection.editing import keys_named
 from lookalike.collection.queries import Item, Query
 from lookalike.collection.reranking import read_again
 from lookalike.errors import PictureError, UsageError
@@ -14,11 +16,14 @@ from lookalike.images.decoding import thumbnail
 from lookalike.images.formats import is_url
 from lookalike.results import Match
 from lookalike.sheets import as_cell
-from lookalike.store import items
+from lookalike.store import items, verdicts
 from lookalike.store.database import Database
 from lookalike.store.schema import MARKED_PICTURES
 
 _SIDE = 768
+_MAX_PAIRS = 10_000
+
+Named = str | os.PathLike[str] | Item
 
 
 def mark(db: Database, query: Query, key: int, same: bool | None) -> None:
@@ -49,6 +54,26 @@ def marks(db: Database) -> Iterator[tuple[items.Item | str, items.Item, bool]]:
         asker = found.get(query) if isinstance(query, int) else os.path.join(db.folder, MARKED_PICTURES, query)
         if asker and key in found:
             yield asker, found[key], bool(same)
+
+
+def marked(db: Database, key: int) -> tuple[list[int], list[int]]:
+    """The other items that are the same thing as this one, and those that are different."""
+    others = db.execute(
+        """SELECT iif(item = ?1, query, item) AS other, same FROM lessons
+        WHERE ?1 IN (query, item) AND other IN (SELECT key FROM items) AND typeof(other) = 'integer'""",
+        (key,),
+    ).fetchall()
+    return [other for other, same in others if same], [other for other, same in others if not same]
+
+
+def mark_distinct(db: Database, first: Named, second: Named, are_distinct: bool) -> None:
+    """For `duplicates`."""
+    with db.writing():
+        ours, theirs = (keys_named(db, name if isinstance(name, Item) else os.fspath(name)) for name in (first, second))
+        if len(ours) * len(theirs) > _MAX_PAIRS:
+            raise UsageError(f"that would be over the limit of {_MAX_PAIRS:,} pairs. Name two pictures")
+        change = verdicts.save_marks if are_distinct else verdicts.drop_marks
+        change(db, verdicts.NOT_DUPLICATES, itertools.product(ours, theirs))
 
 
 def as_table(db: Database) -> str:

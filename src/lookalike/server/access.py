@@ -56,7 +56,7 @@ class Access:
         for name in [*(condition.column for condition in conditions), *filter(None, [group_by])]:
             if fold(name) not in map(fold, self.columns):
                 raise ForbiddenError(f"this token filters and groups only by: {', '.join(self.columns) or 'nothing'}")
-        if any(one.operator == "under" and os.path.isabs(one.operands[0]) for one in conditions):
+        if any(one.operator == "under" and is_a_place(one.operands[0]) for one in conditions):
             raise ForbiddenError("this token cannot filter by a path")
         return [*self.where, *({one.column: {one.operator: one.operands}} for one in conditions)]
 

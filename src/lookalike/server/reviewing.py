@@ -1,19 +1,16 @@
 """Duplicates, the map, and teaching. POST starts a long job, and GET says how it stands."""
 
-from contextlib import closing
 from typing import Annotated, Any
 
 from fastapi import APIRouter, File, Form, Request, Response, UploadFile
 from pydantic import BaseModel
 
-from lookalike.collection import teaching
 from lookalike.collection.queries import Item, Query
 from lookalike.errors import ConflictError, UsageError
 from lookalike.images.boxes import Box
 from lookalike.server.answers import Json
 from lookalike.server.searching import Number, Text
 from lookalike.server.site import Job, Key, picture_of, site_of
-from lookalike.store.database import Database
 
 router = APIRouter()
 
@@ -134,16 +131,8 @@ async def marks(request: Request) -> Response:
 async def marks_of(request: Request, key: Key) -> Marked:
     """The keys of the items that are marked as the same thing as this one, and as different."""
     site = site_of(request)
-
-    def work() -> Marked:
-        others: dict[bool, list[int]] = {True: [], False: []}
-        with closing(Database(str(site.collection.folder))) as db, db.reading():
-            for query, item, same in teaching.marks(db):
-                if not isinstance(query, str) and key in (query.key, item.key):
-                    others[same].append(item.key if query.key == key else query.key)
-        return Marked(same=others[True], different=others[False])
-
-    return await site.call(work, is_light=True)
+    same, different = await site.call(lambda: site.collection.marked(key), is_light=True)
+    return Marked(same=same, different=different)
 
 
 @router.post("/api/tune", tags=["Teaching"], response_model=Status, status_code=202)

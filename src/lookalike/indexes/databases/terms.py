@@ -15,9 +15,8 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
-from lookalike import filters
 from lookalike.errors import FilterError
-from lookalike.filters import NOT_IN_GROUPS, Column, Condition, Filter, as_number, fold, predicate
+from lookalike.filters import NOT_IN_GROUPS, Column, Condition, Filter, as_folder, as_number, as_period, fold, predicate
 from lookalike.indexes.databases.protocol import MAX_TERMS, MAX_TEXT, Clauses, Range, Row, Terms
 from lookalike.store.database import to_blob, to_json
 from lookalike.store.selections import group_of, path_operands, resolve
@@ -90,7 +89,7 @@ def _text_terms(field: str, folded: str) -> list[str]:
     """A text with no slash is under itself alone, which its first term says."""
     terms = [term(field, "=", folded)]
     if ("/" in folded or "\\" in folded) and len(folded) <= MAX_TEXT:
-        folder = filters._folder(folded)
+        folder = as_folder(folded)
         ends = [found.start() for found in re.finditer("/", folder)][:MAX_TERMS]
         terms += [term(field, "/", folder[:end]) for end in ends]
     return terms
@@ -169,7 +168,7 @@ def _tests(condition: Condition, column: Column, field: str, operands: list[str]
     sign = "=" if condition.operator == "!=" else condition.operator
     predicate(condition, column)  # refuses what does not fit the column
     if sign == "under":
-        return [Terms([term(field, one, filters._folder(operands[0])[:-1]) for one in "=/#"])]
+        return [Terms([term(field, one, as_folder(operands[0])[:-1]) for one in "=/#"])]
     if column.type == "date":
         return [Range(f"date_{field}", _period(sign, operand)) for operand in operands]
     numbers = [number for number in map(as_number, operands) if number is not None]
@@ -185,6 +184,6 @@ def _spellings(number: float) -> list[float]:
 
 
 def _period(sign: str, operand: str) -> dict[str, float]:
-    digits = re.sub(r"\D", "", filters._period(operand, FilterError))
+    digits = re.sub(r"\D", "", as_period(operand, FilterError))
     first, last = float(digits.ljust(14, "0")), float(digits.ljust(14, "9"))
     return {">=": first, "<=": last} if sign == "=" else {sign: first if sign in ("<", ">=") else last}
