@@ -3,12 +3,14 @@
 import hashlib
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 from huggingface_hub import constants
-from samples import clustered, picture, serving
+from samples import clustered, draw_classes, picture, serving
 
 import lookalike
 from lookalike.encoders.cache import cached
@@ -166,3 +168,15 @@ def test_a_changed_setting_of_a_tuned_model_is_noticed_but_its_backbone_may_move
     damage(record, lambda old: old.replace(b'"resize": null', b'"resize": "pad"'))
     with pytest.raises(ModelError, match="is damaged"):
         lookalike.load_model(record.parent)
+
+
+def test_a_changed_bit_in_a_cached_vector_is_noticed(tiny, tmp_path, cache):
+    classes = draw_classes(tmp_path / "classes")
+    sound = lookalike.evaluate(classes, tiny).metrics
+    with closing(sqlite3.connect(file := next(cache.glob("vectors/*/collection.sqlite")))) as db:
+        (vector,) = db.execute("SELECT vector FROM vectors").fetchone()
+    damage(file, lambda old: old.replace(vector, flipped(vector)))
+    with pytest.raises(CollectionError, match="only a cache: delete"):
+        lookalike.evaluate(classes, tiny)
+    shutil.rmtree(file.parent)
+    assert lookalike.evaluate(classes, tiny).metrics == sound

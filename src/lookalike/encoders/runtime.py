@@ -39,7 +39,7 @@ def open_session(name: str, write: Callable[[Path], None], bulk: bool, is_reside
     folder = f"graphs/{name}-v{GRAPH_VERSION}"
 
     def load() -> Any:
-        graph = cached(folder, lambda partial: write(partial / "graph.onnx")) / "graph.onnx"
+        graph = cached(folder, lambda partial: write(partial / "graph.onnx"), thoroughly=bulk) / "graph.onnx"
         try:
             return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"], enable_fallback=False)
         except Exception as error:  # the runtime's errors share no base class

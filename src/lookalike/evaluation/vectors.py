@@ -1,6 +1,7 @@
 """A dataset's vectors, cached by content, space and precision, so that a second run embeds nothing."""
 
 import hashlib
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from lookalike.encoders.protocol import Vectors
 from lookalike.encoders.runtime import GRAPH_VERSION
 from lookalike.errors import PictureError
 from lookalike.metrics import Integers
+from lookalike.parallel import batched
 from lookalike.progress import progress
 from lookalike.results import Skipped
 from lookalike.store import items, spaces
@@ -23,7 +25,7 @@ from lookalike.store.database import Database, to_blob
 from lookalike.store.staging import Task
 
 _TEXT = "text"  # in the place of a box
-_A_COMMIT = 128
+_A_COMMIT, _A_READ = 128, 10_000
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class VectorCache:
         self.db, self._rate_file = Database(str(folder)), folder / "rate"
         with exclusively(folder), self.db.bulk_job(create=True), self.db.writing():
             self._space = spaces.save_space(self.db, model.fingerprint, model.choice, model.dimensions)
+            self.db.execute("CREATE TABLE IF NOT EXISTS checksums (digest, box, checksum, PRIMARY KEY (digest, box))")
 
     def close(self) -> None:
         self.db.close()
@@ -67,8 +70,7 @@ class VectorCache:
         pipeline = Pipeline(db, self._space, lambda: self.model)
         with db.errors():
             pipeline.run(tasks, len(rows), write, skip)
-            for row, digest in found.digests.items():
-                found.vectors[row] = spaces.find_vector(db, self._space, digest, data.boxes[row])
+        found.vectors[list(found.digests)] = self._read([(one, data.boxes[row]) for row, one in found.digests.items()])
         self.embedded += pipeline.embedded
         if pipeline.rate:
             self._rate_file.write_text(f"{pipeline.rate:.1f}")
@@ -86,9 +88,7 @@ class VectorCache:
                 batch = new[start : start + _A_COMMIT]
                 self.save([(*names[n], vector) for n, vector in zip(batch, embed(batch), strict=True)])
                 advance(len(batch))
-        with self.db.errors():
-            found = [spaces.find_vector(self.db, self._space, *name) for name in names]
-        return np.array(found, np.float32).reshape(-1, self.model.dimensions)
+        return self._read(names)
 
     def has(self, digest: bytes, box: str) -> bool:
         with self.db.errors():
@@ -109,3 +109,18 @@ class VectorCache:
     def thumbnail(self, digest: bytes, box: str) -> bytes | None:
         with self.db.errors():
             return items.stored_thumbnail(self.db, digest, box)
+
+    def _read(self, names: Sequence[tuple[bytes, str]]) -> Vectors:
+        """SQLite keeps no checksums, so a vector gets one when it is first read: in the run that made it."""
+        db, vectors = self.db, np.empty((len(names), self.model.dimensions), np.float32)
+        for batch in batched(enumerate(names), _A_READ):
+            with db.writing():
+                for place, name in batch:
+                    vector = spaces.find_vector(db, self._space, *name)
+                    known = db.one("SELECT checksum FROM checksums WHERE (digest, box) = (?, ?)", name)
+                    if vector is None or known not in (None, checksum := zlib.crc32(vector.data)):
+                        raise db.damaged("a vector has changed")
+                    if known is None:
+                        db.execute("INSERT INTO checksums VALUES (?, ?, ?)", (*name, checksum))
+                    vectors[place] = vector
+        return vectors
