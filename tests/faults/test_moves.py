@@ -92,3 +92,11 @@ def test_marks_pass_to_the_file_that_stays(collection, extra, photos):
         str(photos / "9.png"),
         "1",
     ]
+
+
+def test_undo_follows_folders_that_have_moved(collection, extra, photos, tmp_path):
+    move(collection)
+    for old, new in ((photos, tmp_path / "album"), (tmp_path / "aside", tmp_path / "attic")):
+        collection.relocate(old, old.rename(new))
+    assert len(collection.undo_moves().moved) == 2
+    assert (photos.exists(), (tmp_path / "album" / "trip" / extra.name).exists()) == (False, True)

@@ -122,7 +122,7 @@ def test_on_another_machine_nothing_is_embedded_again(home):
     assert "reindex --model" in run(other, "search", "red").err
     assert json.loads(run(other, "reindex", "--model", "model", "--json").out)["embedded"] == 0
     assert ranking(other, "red") == found
-    assert "kept 15 items" in run(other, "index").err
+    assert "lookalike relocate" in run(other, "index").err
     assert run(other, "relocate", home, other).status == 0
     report = json.loads(run(other, "index", "--json").out)
     assert (report["unchanged"], report["embedded"], report["added"], report["removed"]) == (15, 0, 0, 0)

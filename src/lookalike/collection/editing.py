@@ -11,7 +11,7 @@ from lookalike.datasets import places
 from lookalike.datasets.folders import is_under
 from lookalike.errors import CollectionError, MissingItemError, SourceError
 from lookalike.images.formats import extension, is_object, is_url, is_web
-from lookalike.store import items
+from lookalike.store import items, moves
 from lookalike.store.database import Database, range_under, to_blob, to_text
 from lookalike.store.schema import UPLOADS_SOURCE
 from lookalike.store.sources import drop_source, find_source, read_sources, save_source
@@ -110,7 +110,8 @@ def relocate(db: Database, old: str, new: str) -> int:
                     source.options[option] = moved(source.options[option])
             save_source(db, source)
         number = _move_items(db, old, new, "")
-        if not number and not affected:
+        followed = moves.relocate(db, moved)
+        if not number and not affected and not followed:
             raise CollectionError(f"nothing in the collection is under {old}; `lookalike info` lists its sources")
         return number
 

@@ -132,7 +132,10 @@ class Sync:
         for key, location in self._staging.missing_locations(scan.source.id) if unsure else ():
             if place := next((place for place in places.upwards(location) if place in unsure), None):
                 what = "the file" if place == location else place
-                reason = f"{what} {unsure[place]}. If they are gone for good, run `lookalike remove` on that path"
+                reason = (
+                    f"{what} {unsure[place]}. If they have moved, run `lookalike relocate OLD NEW`; "
+                    "if they are gone for good, `lookalike remove` on that path"
+                )
                 self._staging.hold(key, reason, may_move=unsure[place] == folders.EMPTY)
 
     def _skip(self, task: Task, reason: str) -> None:

@@ -5,7 +5,7 @@ The row with no target holds the move that is under way.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from lookalike.store import items, verdicts
@@ -59,3 +59,17 @@ def restored(db: Database, target: str, origin: str, needs_indexing: bool) -> No
         db.connection.executemany(_DROP, [(_UNDER_WAY,), (to_blob(target),)])
         if needs_indexing:
             db.execute(_SAVE, (to_blob(origin), to_blob(origin)))
+
+
+def relocate(db: Database, moved: Callable[[str], str]) -> int:
+    """Within a transaction. Returns how many files' records have changed."""
+    changed = [
+        (to_blob(moved(target)), to_blob(moved(origin)), to_blob(target))
+        for target, origin in latest_first(db)
+        if (moved(target), moved(origin)) != (target, origin)
+    ]
+    db.connection.executemany("UPDATE OR REPLACE moves SET target = ?, origin = ? WHERE target = ?", changed)
+    if move := under_way(db):
+        pairs = [(moved(origin), moved(target)) for origin, target in move.pairs]
+        db.execute(_SAVE, (_UNDER_WAY, to_json(move._replace(pairs=pairs)).encode()))
+    return len(changed)
