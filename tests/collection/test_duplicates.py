@@ -1,5 +1,4 @@
 import csv
-import errno
 import json
 import os
 import shutil
@@ -9,6 +8,7 @@ from PIL import ExifTags, Image, ImageOps
 from samples import clustered, draw, photo, run
 
 import lookalike
+from benchmarks.processes import aside_on_another_drive
 from lookalike.collection.duplicates import candidates, checking
 from lookalike.errors import LookalikeError, PictureError
 
@@ -164,11 +164,9 @@ def test_placeholders_and_blanks(collection, tmp_path):
 
 @pytest.mark.parametrize("across_drives", [False, True])
 def test_moving_and_undoing_restore_everything(collection, album, monkeypatch, across_drives):
-    def no_links(*_):
-        raise OSError(errno.EXDEV, "another drive")
-
     if across_drives:
-        monkeypatch.setattr(os, "link", no_links)
+        monkeypatch.setattr(os, "rename", os.rename)  # so that it is put back
+        aside_on_another_drive()
     for name in ("cat (1).XMP", "cat (1).jpg.json", "cat (12).xmp"):
         (album / "old" / name).write_text(name)
     before = tree(album)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lookalike.encoders.choices import ModelChoice
-from lookalike.encoders.durable import write_whole as write_whole
+from lookalike.encoders.durable import write_whole
 from lookalike.encoders.heads import Head, Heads, Layer
 from lookalike.encoders.protocol import Vectors
 from lookalike.encoders.words import Vocabulary, WordTower

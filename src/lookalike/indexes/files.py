@@ -1,11 +1,12 @@
 """Index files and FAISS. Files are written durably, and checked before FAISS, which trusts them, sees them."""
 
 import os
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from lookalike.encoders import durable
 
 
 def seal(folder: Path) -> dict[str, list[int]]:
@@ -13,8 +14,8 @@ def seal(folder: Path) -> dict[str, list[int]]:
     seals = {}
     for path in folder.iterdir():
         with path.open("r+b") as file:
-            os.fsync(file.fileno())
-        seals[path.name] = [path.stat().st_size, path.stat().st_mtime_ns, _checksum(path)]
+            durable.flush(file)
+        seals[path.name] = [path.stat().st_size, path.stat().st_mtime_ns, durable.checksum(path)]
     return seals
 
 
@@ -24,21 +25,13 @@ def is_intact(folder: Path, seals: Mapping[str, Sequence[int]], thoroughly: bool
         for name, (size, modified, checksum) in seals.items():
             status = (folder / name).stat()
             is_doubted = thoroughly or status.st_mtime_ns != modified
-            if status.st_size != size or (is_doubted and _checksum(folder / name) != checksum):
+            if status.st_size != size or (is_doubted and durable.checksum(folder / name) != checksum):
                 return False
             with suppress(OSError):
                 if is_doubted:
                     os.utime(folder / name, ns=(status.st_atime_ns, modified))
         return True
     return False
-
-
-def _checksum(path: Path) -> int:
-    checksum = 0
-    with path.open("rb", buffering=0) as file:
-        while block := file.read(1024**2):
-            checksum = zlib.crc32(block, checksum)
-    return checksum
 
 
 def write_faiss(index: Any, path: Path) -> None:

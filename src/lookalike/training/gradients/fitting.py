@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from lookalike.encoders.accelerated.runner import torch_device
 from lookalike.encoders.devices import current_device
+from lookalike.encoders.durable import write_whole
 from lookalike.encoders.protocol import Vectors
-from lookalike.encoders.tunings import write_whole
 from lookalike.metrics import Integers
 from lookalike.progress import count, log, progress
 from lookalike.training.batches import Sampler
