@@ -180,3 +180,13 @@ def test_a_changed_bit_in_a_cached_vector_is_noticed(tiny, tmp_path, cache):
         lookalike.evaluate(classes, tiny)
     shutil.rmtree(file.parent)
     assert lookalike.evaluate(classes, tiny).metrics == sound
+
+
+def test_a_stored_vector_that_has_lost_its_length_is_noticed(collection, photos):
+    collection.index(photos)
+    collection.close()
+    with closing(sqlite3.connect(file := collection.folder / "collection.sqlite")) as db:
+        (vector,) = db.execute("SELECT vector FROM vectors").fetchone()
+    damage(file, lambda old: old.replace(vector, vector[:3] + bytes([vector[3] ^ 0x40]) + vector[4:]))
+    with pytest.raises(CollectionError, match="a vector has changed"):
+        collection.search("red")

@@ -124,6 +124,8 @@ def read_vectors(db: Database, space: Space, since: int = 0) -> Iterator[tuple[l
     )
     while rows := cursor.fetchmany(_BATCH):
         vectors = np.frombuffer(b"".join(row[1] for row in rows), "<f4").reshape(len(rows), -1)
+        if not np.allclose(np.einsum("ij,ij->i", vectors, vectors), 1, atol=0.01):
+            raise db.damaged("a vector has changed")
         yield [row[0] for row in rows], vectors
 
 
