@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lookalike.cli import options
-from lookalike.cli.output import check_destination, print_json, print_skipped, print_table, tell
+from lookalike.cli.output import print_json, print_skipped, print_table, tell
 from lookalike.errors import UsageError
 from lookalike.progress import count
-from lookalike.sheets import size
+from lookalike.sheets import destination, size
 
 if TYPE_CHECKING:
     from lookalike.collection.duplicates.reports import Moves
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @click.option("--across-sources", is_flag=True, help="Move a file even if the one to keep is in another source.")
 @click.option("--undo", is_flag=True, help="Put back all that was moved.")
 @click.option("--dry-run", is_flag=True, help="Say what --move-to or --undo would do.")
+@options.device_option
 @options.table_options()
 @options.output_options
 def command(
@@ -37,7 +38,7 @@ def command(
     as_json: bool,
     **arguments: Any,
 ) -> None:
-    """Find files that are identical, and edited copies of one photograph.
+    """Find identical files, and edited copies of one photograph.
 
     No file is changed unless --move-to is given, and none is ever deleted.
     """
@@ -48,7 +49,7 @@ def command(
         raise UsageError("give one of --against, --move-to and --undo")
     for path, extensions in ((table, [".csv"]), (page, [".html", ".htm"])):
         if path:
-            check_destination(path, *extensions)
+            destination(path, *extensions)
     collection = options.open_collection()
     if undo:
         return _print_moves(collection.undo_moves(dry_run=moving["dry_run"]), {}, moving["dry_run"], as_json)

@@ -13,6 +13,7 @@ from lookalike.progress import count
     "--out", required=True, metavar="FILE", help="An .npz or a .parquet file, for ids, paths, vectors and metadata."
 )
 @options.model_options()
+@options.ray_option
 @options.table_options()
 @options.output_options
 def command(sources: tuple[str, ...], out: str, as_json: bool, **arguments: Any) -> None:

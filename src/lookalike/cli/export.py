@@ -12,7 +12,10 @@ from lookalike.sheets import printable
 @click.option("--out", required=True, metavar="FILE", help="An .npz or a .parquet file; or a .csv file, for the marks.")
 @options.output_options
 def command(out: str, as_json: bool) -> None:
-    """Write the collection's vectors and metadata to a file that `index` reads."""
+    """Write the vectors and metadata, or the marks, to a file.
+
+    `index` reads the vectors back, and `evaluate` and `tune` read the marks.
+    """
     if extension(out) == ".csv":
         from lookalike.collection.exports import save_table
 

@@ -2,14 +2,12 @@
 
 import json
 import logging
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from lookalike.errors import UsageError
-from lookalike.images.formats import RAW_ADVICE, RAW_EXTENSIONS, extension
+from lookalike.images.formats import RAW_ADVICE, RAW_EXTENSIONS
 from lookalike.progress import count
 from lookalike.sheets import printable, size, text_table
 
@@ -30,14 +28,6 @@ def tell(message: str) -> None:
 
 def print_json(result: dict[str, Any]) -> None:
     click.echo(json.dumps(result))
-
-
-def check_destination(path: str, *extensions: str) -> None:
-    """Before the work, so that none is lost to a mistyped folder, and no dataset to a slip."""
-    if extension(path) not in extensions:
-        raise UsageError(f"cannot write {path}: its name must end in {' or '.join(extensions)}")
-    if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
-        raise UsageError(f"cannot write {path}: it must be a file in a folder that exists")
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

@@ -24,6 +24,8 @@ def embed(
     speed: str | None = None,
     input_size: InputSize | None = None,
     resize: str | None = None,
+    device: str | None = None,
+    ray: str | None = None,
     **table_options: Unpack[TableArguments],
 ) -> IndexReport:
     """Write an .npz or a Parquet file as `Collection.export` does, in the sources' order. A stopped run resumes."""
@@ -32,9 +34,9 @@ def embed(
         raise UsageError("embed takes at least one source")
     choice = ModelChoice().changed(model, speed, input_size, resize)
     try:
-        with _scratch_folder(target, choice) as folder, Scratch(folder) as scratch:
+        with _scratch_folder(target, choice) as folder, Scratch(folder, device=device) as scratch:
             report = scratch.index(
-                *sources, model=model, speed=speed, input_size=input_size, resize=resize, **table_options
+                *sources, model=model, speed=speed, input_size=input_size, resize=resize, ray=ray, **table_options
             )
             if not report.added:
                 why = f", such as {report.skipped[0]}" if report.skipped else ""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from lookalike.collection.duplicates.files import File
 from lookalike.datasets.folders import is_under
 
-_COPY_NAME = re.compile(r"(?i)\bcopy\b|\bkopie\b|\bcopie\b|\bcopia\b|\(\d+\)")
+_COPY_NAME = re.compile(r"(?i)\b(copy|copies|kopie|copie|copia|backups?)\b|\(\d+\)")
 
 
 class Merit(NamedTuple):
@@ -22,7 +22,7 @@ class Merit(NamedTuple):
     pixels: int
     size: int
     is_held: bool
-    plain_name: bool
+    plain_name: int
     age: int
     brevity: int
 
@@ -30,7 +30,11 @@ class Merit(NamedTuple):
 _REASONS = (  # one for each field
     *("it is in a preferred folder", "it has its EXIF", "it is the least cropped"),
     *("it has no border, caption or watermark", "it has its colours", "it has the highest resolution"),
-    *("it is the least compressed", "a table, a link or a library relies on it", "its name is not a copy's"),
+    *(
+        "it is the least compressed",
+        "a table, a link or a library relies on it",
+        "its path is not a copy's or a backup's",
+    ),
     *("it is the oldest file", "it has the shortest path"),
 )
 
@@ -48,7 +52,7 @@ def merit(file: File, prefer: Sequence[str], flaws: Collection[str] = ()) -> Mer
         facts.get("width", 0) * facts.get("height", 0),
         file.size,
         file.held_by is not None,
-        not _COPY_NAME.search(os.path.basename(file.path)),
+        -len(_COPY_NAME.findall(file.path)),
         -int(file.modified),
         -len(file.path),
     )

@@ -13,9 +13,10 @@ from pathlib import Path, PurePath
 from lookalike.collection.duplicates.reports import Duplicate, Duplicates, Moves
 from lookalike.datasets.contents import digest_of, read_content
 from lookalike.datasets.folders import IGNORE_FILE, is_under
+from lookalike.datasets.tars import is_apart
 from lookalike.encoders import durable
 from lookalike.errors import LookalikeError, PictureError, UsageError, cause, remedy
-from lookalike.images.formats import extension, is_picture_name, is_url
+from lookalike.images.formats import extension, is_picture_name
 from lookalike.results import Skipped
 from lookalike.store import items
 from lookalike.store import moves as journal
@@ -80,8 +81,8 @@ class Mover:
             return file.held_by
         if kind == "copy" and not self.copies:
             return "it is an edited copy (--copies moves those)"
-        if is_url(kept.path):
-            return "the one to keep is at a URL"
+        if is_apart(kept.path):
+            return "the one to keep is at a URL or in a shard"
         if kept is file:
             return "the one to keep is in another source, and this may be its backup (--across-sources moves it)"
         return None
