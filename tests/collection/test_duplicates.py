@@ -50,7 +50,10 @@ def test_three_kinds_and_no_file_changes(collection, album):
     collection.index(album)
     found = collection.duplicates()
     assert groups(found) == PLAIN
-    assert [group.reason for group in found] == ["its name is not a copy's", "it has the highest resolution"]
+    assert [group.reason for group in found] == [
+        "its path is not a copy's or a backup's",
+        "it has the highest resolution",
+    ]
     assert found.as_dict()["bytes"] == (album / "cat.jpg").stat().st_size + (album / "small.png").stat().st_size
     *rest, (kind, names) = groups(collection.duplicates(similar=True))
     assert (rest, kind, sorted(names)) == (PLAIN, "similar", ["left.jpg", "right.jpg"])
@@ -71,6 +74,14 @@ def test_the_best_has_exif_then_is_least_cropped(collection, tmp_path):
     collection.index(*tmp_path.glob("*.jpg"))
     (group,) = collection.duplicates()
     assert (group.reason, len(group.paths)) == ("it has its EXIF", 4)  # the shot a second later is no copy
+
+
+def test_an_original_is_kept_over_its_backup_with_a_shorter_path(collection, tmp_path):
+    original = draw(tmp_path / "photos" / "2024" / "summer" / "a.png", 0)
+    (tmp_path / "photos" / "Backup").mkdir()
+    shutil.copy2(original, tmp_path / "photos" / "Backup")
+    collection.index(tmp_path / "photos")
+    assert [group.paths[0] for group in collection.duplicates()] == [str(original)]
 
 
 def test_groups_do_not_chain(collection, tmp_path):

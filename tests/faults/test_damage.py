@@ -67,7 +67,7 @@ def test_the_model_cache_mends_itself(tiny, cache, how):
 
 
 def test_a_thorough_check_reads_what_seems_untouched(monkeypatch):
-    monkeypatch.setattr("lookalike.encoders.durable.stamp", lambda path: [0])  # as when a disk decays
+    monkeypatch.setattr("lookalike.durable.stamp", lambda path: [0])  # as when a disk decays
 
     def build(folder):
         (folder / "file").write_text("sound")

@@ -15,7 +15,7 @@ import lookalike
 from benchmarks import faults
 from benchmarks.processes import Child, call, command, run, without_privileges
 from lookalike.collection.pipeline import Pipeline
-from lookalike.encoders.durable import whole_file, write_whole
+from lookalike.durable import whole_file, write_whole
 from lookalike.errors import LookalikeError
 
 

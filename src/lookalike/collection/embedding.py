@@ -10,8 +10,8 @@ from typing import Any, Unpack
 from lookalike.collection.catalogue import Scratch
 from lookalike.collection.exports import check_name
 from lookalike.datasets.options import TableArguments
+from lookalike.durable import workplace
 from lookalike.encoders.choices import InputSize, ModelChoice, ModelName
-from lookalike.encoders.durable import workplace
 from lookalike.errors import CollectionError, LookalikeError, SourceError, UsageError, disk_failure
 from lookalike.results import IndexReport
 from lookalike.store.database import Database

@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from lookalike.encoders.durable import whole_file, write_whole
+from lookalike.durable import whole_file, write_whole
 from lookalike.encoders.heads import Heads
 from lookalike.errors import LookalikeError, UsageError, disk_failure
 from lookalike.indexes.local import View

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import platformdirs
 
-from lookalike.encoders import durable
+from lookalike import durable
 from lookalike.errors import LookalikeError, ModelError, disk_failure
 from lookalike.progress import log
 

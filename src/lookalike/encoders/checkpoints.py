@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from lookalike.encoders import durable
+from lookalike import durable
 from lookalike.encoders.architectures import read_config
 from lookalike.encoders.cache import cache_folder, exclusively
 from lookalike.encoders.choices import HUB_NAMES

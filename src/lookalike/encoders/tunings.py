@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lookalike.durable import write_whole
 from lookalike.encoders.choices import ModelChoice
-from lookalike.encoders.durable import write_whole
 from lookalike.encoders.heads import Head, Heads, Layer
 from lookalike.encoders.protocol import Vectors
 from lookalike.encoders.words import Vocabulary, WordTower

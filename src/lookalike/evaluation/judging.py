@@ -13,9 +13,9 @@ from lookalike import metrics as metric_functions
 from lookalike.datasets.contents import read_content
 from lookalike.datasets.labelled import Dataset
 from lookalike.datasets.options import TableArguments
+from lookalike.durable import write_whole
 from lookalike.encoders.choices import InputSize
 from lookalike.encoders.devices import using_device
-from lookalike.encoders.durable import write_whole
 from lookalike.encoders.model import Model
 from lookalike.encoders.tunings import mark_of
 from lookalike.errors import PictureError, SourceError, UsageError

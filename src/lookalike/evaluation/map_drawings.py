@@ -9,7 +9,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
-from lookalike.encoders.durable import whole_file
+from lookalike.durable import whole_file
 from lookalike.errors import LookalikeError
 from lookalike.evaluation.maps import OTHER, Colouring, Map
 from lookalike.sheets import COLOURS, data_url, document, printable

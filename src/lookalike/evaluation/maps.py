@@ -18,9 +18,9 @@ from lookalike.collection.catalogue import Collection
 from lookalike.datasets.cells import as_cell
 from lookalike.datasets.options import TableArguments, given_options
 from lookalike.datasets.values import as_text
+from lookalike.durable import write_whole
 from lookalike.encoders.choices import InputSize
 from lookalike.encoders.devices import using_device
-from lookalike.encoders.durable import write_whole
 from lookalike.encoders.protocol import Vectors
 from lookalike.errors import SourceError, UsageError, suggestion
 from lookalike.evaluation import protocols

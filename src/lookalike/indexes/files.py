@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from lookalike.encoders import durable
+from lookalike import durable
 
 
 def seal(folder: Path) -> dict[str, list[int]]:

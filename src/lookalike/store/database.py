@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from lookalike.durable import stamp
 from lookalike.encoders.cache import cache_folder
-from lookalike.encoders.durable import stamp
 from lookalike.errors import CollectionError, LookalikeError, cause, disk_failure
 from lookalike.images.formats import is_url
 from lookalike.store import schema

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.encoders.durable import clear_remains, write_whole
+from lookalike.durable import clear_remains, write_whole
 from lookalike.errors import MissingItemError
 from lookalike.images.boxes import Box
 from lookalike.results import Match

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lookalike.encoders.durable import write_whole
+from lookalike.durable import write_whole
 from lookalike.encoders.tunings import RECORD, Tuning, write_tuning
 from lookalike.errors import LookalikeError
 from lookalike.evaluation import charts

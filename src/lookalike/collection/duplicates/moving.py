@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path, PurePath
 
+from lookalike import durable
 from lookalike.collection.duplicates.reports import Duplicate, Duplicates, Moves
 from lookalike.datasets.contents import digest_of, read_content
 from lookalike.datasets.folders import IGNORE_FILE, is_under
 from lookalike.datasets.tars import is_apart
-from lookalike.encoders import durable
 from lookalike.errors import LookalikeError, PictureError, UsageError, cause, remedy
 from lookalike.images.formats import extension, is_picture_name
 from lookalike.results import Skipped

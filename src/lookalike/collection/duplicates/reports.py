@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from lookalike import sheets
 from lookalike.collection.exports import save_table
-from lookalike.encoders.durable import write_whole
+from lookalike.durable import write_whole
 from lookalike.progress import count
 from lookalike.results import Skipped
 

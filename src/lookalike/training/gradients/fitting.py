@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lookalike.durable import write_whole
 from lookalike.encoders.accelerated.runner import torch_device
 from lookalike.encoders.devices import current_device
-from lookalike.encoders.durable import write_whole
 from lookalike.encoders.protocol import Vectors
 from lookalike.metrics import Integers
 from lookalike.progress import count, log, progress
