@@ -1,7 +1,9 @@
 import argparse
+import compileall
 import tempfile
 from pathlib import Path
 
+import lookalike
 from benchmarks import (
     catalogues,
     clusters,
@@ -52,6 +54,7 @@ arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(BENCHMARKS):
     parser.error(f"there is no benchmark {unknown.pop()}")
 
+compileall.compile_dir(Path(lookalike.__file__).parent, quiet=1)  # as pip does, which an editable install leaves out
 print(machine())
 with tempfile.TemporaryDirectory() as scratch:
     work = (arguments.work or Path(scratch)).resolve()

@@ -53,14 +53,13 @@ def _watched(folder, collection, options):
 def writer(data, work):
     """`index` on a table of URLs, with workers that take no time: random hashes, vectors and thumbnails."""
     vector = np.random.default_rng(0).standard_normal(768, np.float32)
-    for size, thumbnail in ((100_000, 0), (1_000_000, 0), (100_000, THUMBNAIL_BYTES)):
+    for size, thumbnail in ((100_000, 0), (100_000, THUMBNAIL_BYTES), (500_000, THUMBNAIL_BYTES)):
         seen = Seen({"width": 500, "height": 375}, os.urandom(thumbnail) or None, vector / np.linalg.norm(vector), 1)
         times = []
 
         def at_once(_, jobs, seen=seen, times=times):
             times.append(time.perf_counter())
             yield from (Outcome(job, None, os.urandom(32), "{}", seen) for job in jobs)
-            times.append(time.perf_counter())
 
         shutil.rmtree(work / "written", ignore_errors=True)
         rows = ({"id": n, "path": f"https://pictures.invalid/{n}.jpg", "label": n % 100} for n in range(size))
@@ -71,7 +70,8 @@ def writer(data, work):
         ):
             started = time.perf_counter()
             assert collection.index(rows).added == size
-            whole, stored = time.perf_counter() - started, collection.info().bytes
+            times.append(time.perf_counter())
+            whole, stored = times[1] - started, collection.info().bytes
         print(
             f"{size:>9,} vectors, thumbnails of {thumbnail:>6,} bytes: {size / (times[1] - times[0]):6,.0f} a second, "
             f"{size / whole:6,.0f} with listing them; {stored / size:,.0f} bytes each"

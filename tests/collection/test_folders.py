@@ -10,6 +10,7 @@ from PIL import Image
 from samples import counts, draw, everything, picture
 
 import lookalike
+from lookalike.collection import pipeline
 from lookalike.datasets import contents
 from lookalike.errors import CollectionError, SourceError
 
@@ -232,3 +233,13 @@ def test_random_edits_leave_what_a_fresh_index_would(collection, tiny, tmp_path)
         found = {match.path: match.score for match in collection.search(query, k=99)}
         assert sorted(found) == paths
         assert np.allclose([found[path] for path in paths], model.embed_images(paths) @ query, atol=2e-3)
+
+
+def test_a_quick_source_is_committed_in_bounded_batches(collection, photos, monkeypatch):
+    sizes, commit = [], pipeline.Pipeline._commit
+    monkeypatch.setattr(pipeline, "COMMIT_PICTURES", 4)
+    monkeypatch.setattr(pipeline, "COMMIT_SECONDS", 1000)
+    monkeypatch.setattr(
+        pipeline.Pipeline, "_commit", lambda own, batch, *rest: (sizes.append(len(batch)), commit(own, batch, *rest))
+    )
+    assert (collection.index(photos).added, sizes) == (6, [4, 2])

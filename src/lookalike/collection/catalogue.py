@@ -14,7 +14,7 @@ from lookalike.collection import editing, teaching
 from lookalike.collection.clusters import on_cluster
 from lookalike.collection.models import Models
 from lookalike.collection.queries import Item, Queries, parts_of
-from lookalike.collection.reranking import reorder
+from lookalike.collection.reranking import reranked
 from lookalike.collection.searching import Options, Searcher
 from lookalike.collection.summary import summarise
 from lookalike.datasets.contents import file_thumbnail
@@ -26,7 +26,6 @@ from lookalike.errors import CollectionError, PictureError, UsageError
 from lookalike.filters import Where, parse_filter
 from lookalike.images.decoding import THUMBNAIL_SIDE
 from lookalike.images.formats import is_picture_name
-from lookalike.matching.patches import CANDIDATES
 from lookalike.parallel import batched
 from lookalike.results import Facet, IndexReport, Info, Match, Results
 from lookalike.store import items, spaces
@@ -155,15 +154,12 @@ class Collection:
         A list combines several of these, each alone or as `(query, weight)`.
         """
         options, parts = Options(k, where, group_by, min_score), parts_of(query, unlike, box)
-        if rerank and (len(parts) > 1 or not parts[0].is_picture):
-            raise UsageError("re-ranking compares pictures, so its query is one picture")
         with self._db.errors():
-            matches = self._searcher.search([parts], replace(options, k=max(k, CANDIDATES)) if rerank else options)[0]
-            if rerank and len(matches) > 1:
-                matches[:CANDIDATES] = reorder(
-                    self._db, self._searcher.view(), self.model, parts[0], matches[:CANDIDATES], self.thumbnail
+            if rerank:
+                return Results(
+                    reranked(self._db, self._searcher, self.model, parts, options, self.thumbnail), self.thumbnail
                 )
-        return Results(matches[:k], self.thumbnail)
+            return Results(self._searcher.search([parts], options)[0], self.thumbnail)
 
     def search_many(
         self,

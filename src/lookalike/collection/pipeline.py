@@ -24,6 +24,7 @@ from lookalike.store.database import Database
 from lookalike.store.staging import Task
 
 COMMIT_SECONDS = 1.0
+COMMIT_PICTURES = 5000  # bounds memory, and how long short writes wait, when a cluster is quicker than the store
 NOW_AND_THEN_SECONDS = 120
 _ENOUGH_TO_TIME = 16
 
@@ -71,7 +72,7 @@ class Pipeline:
                 for outcome in outcomes:
                     done.append(outcome)
                     advance(1)
-                    if time.monotonic() - committed > COMMIT_SECONDS:
+                    if time.monotonic() - committed > COMMIT_SECONDS or len(done) >= COMMIT_PICTURES:
                         batch, done = done, []
                         self._commit(batch, write, skip)
                         if time.monotonic() - called > NOW_AND_THEN_SECONDS:

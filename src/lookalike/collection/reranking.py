@@ -1,18 +1,19 @@
 """Re-ordering a search's top matches by their patches."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lookalike.collection.queries import Query
+from lookalike.collection.searching import Options, Searcher
 from lookalike.datasets.contents import read_content
-from lookalike.errors import PictureError
+from lookalike.errors import PictureError, UsageError
 from lookalike.images.boxes import Box
 from lookalike.images.decoding import Decoded, decode, read_picture
-from lookalike.indexes.local import View
-from lookalike.matching.patches import second_opinion
+from lookalike.matching.patches import CANDIDATES, second_opinion
 from lookalike.progress import log
 from lookalike.results import Match
 from lookalike.store import items, spaces
@@ -35,25 +36,32 @@ def read_again(path: str, box: Box | None, side: int, thumbnail: Callable[[], by
         raise PictureError(f"{path}: {error}") from None
 
 
-def reorder(
+def reranked(
     db: Database,
-    view: View,
+    searcher: Searcher,
     model: "Model",
-    query: Query,
-    matches: list[Match],
+    parts: list[Query],
+    options: Options,
     thumbnail: Callable[[Match], bytes | None],
 ) -> list[Match]:
     """Scores stay the cosines, so they may not descend."""
-    side = model.backbone.preprocessor.decode_side
+    if len(parts) > 1 or not parts[0].is_picture:
+        raise UsageError("re-ranking compares pictures, so its query is one picture")
+    side, view = model.backbone.preprocessor.decode_side, searcher.view()
+    query = parts[0].picture(side)
+    vector = model.embed_images([query])
+    matches = searcher.search([[Query(vector[0], parts[0].weight)]], replace(options, k=max(options.k, CANDIDATES)))[0]
+    top = matches[:CANDIDATES]
     try:
-        pictures = [read_again(match.path, match.box, side, partial(thumbnail, match)) for match in matches]
+        pictures = [read_again(match.path, match.box, side, partial(thumbnail, match)) for match in top]
     except PictureError as error:
         log.warning("Not re-ranked, since a candidate cannot be read: %s", error)
-        return matches
-    own, others = (
-        view.head(spaces.item_vectors(db, view.space, keys))
-        for keys in ([match.key for match in matches], items.spread_keys(db, _ENOUGH_FOR_A_MEAN))
-    )
-    vectors = np.vstack([model.embed_images([picture := query.picture(side)]), own])
-    scores = second_opinion(vectors, model.embed_patches([picture, *pictures]), others.mean(axis=0))
-    return [matches[place] for place in np.argsort(-scores, kind="stable")]
+        return matches[: options.k]
+    if len(top) > 1:
+        own, others = (
+            view.head(spaces.item_vectors(db, view.space, keys))
+            for keys in ([match.key for match in top], items.spread_keys(db, _ENOUGH_FOR_A_MEAN))
+        )
+        scores = second_opinion(np.vstack([vector, own]), model.embed_patches([query, *pictures]), others.mean(axis=0))
+        matches[:CANDIDATES] = [top[place] for place in np.argsort(-scores, kind="stable")]
+    return matches[: options.k]

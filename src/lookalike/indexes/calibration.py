@@ -71,6 +71,10 @@ class Search:
         self._allowed = None if allowed is None else Allowed(allowed)
 
     def __call__(self, query: Vectors, k: int, effort: Effort) -> Neighbours:
+        return self.best(self.candidates(query, k, effort), query, k)
+
+    def candidates(self, query: Vectors, k: int, effort: Effort) -> Rows | None:
+        """None stands for all the allowed rows."""
         allowed, depth = self._allowed, max(k, K)
         size = allowed.size if allowed else self._vectors.size
         wanted = math.ceil(max(effort.rescored * (depth / K) ** 0.9, 1.2 * depth))
@@ -78,9 +82,12 @@ class Search:
             self._approximation.candidates(query, depth, wanted, effort.reach, allowed) if size > 2 * wanted else None
         )
         if rows is None or len(rows) < min(k, size):
-            if not allowed or size > self._vectors.size / 8:
-                return exact_search(self._vectors.mapped, query[None], k, allowed.mask if allowed else None)[0]
-            rows = allowed.rows
+            return allowed.rows if allowed and size <= self._vectors.size / 8 else None
+        return rows
+
+    def best(self, rows: Rows | None, query: Vectors, k: int) -> Neighbours:
+        if rows is None:
+            return exact_search(self._vectors.mapped, query[None], k, self._allowed.mask if self._allowed else None)[0]
         return self._vectors.nearest_among(rows, query, k)
 
 
@@ -137,15 +144,19 @@ class _Trial:
     def __init__(self, approximation: Approximation, vectors: VectorFile, queries: Vectors, hidden: Rows) -> None:
         """`hidden` has a range of rows for each query."""
         self._approximation, self._vectors, self._queries, self._hidden = approximation, vectors, queries, hidden
-        best = np.full((len(queries), K), -np.inf, np.float32)
+        self._truth = [Neighbours.none()] * len(queries)  # one more than K, to tell a tie at the end
+        lowest = np.full(len(queries), -np.inf, np.float32)
         for start, block in vectors.blocks():
             scores = queries @ block.T
             for row, (low, high) in zip(scores, (hidden - start).clip(0).tolist(), strict=True):
                 row[low:high] = -np.inf
-            for number in np.flatnonzero(scores.max(axis=1) > best[:, 0]).tolist():
-                better = scores[number][scores[number] > best[number, 0]]
-                best[number] = np.sort(np.concatenate([best[number], better]))[-K:]
-        self.floors = best[:, 0] - 1e-6  # by score, so that any of several equal vectors will do
+            for number in np.flatnonzero(scores.max(axis=1) > lowest).tolist():
+                better = np.flatnonzero(scores[number] > lowest[number])
+                best = Neighbours.pooled(
+                    [self._truth[number], Neighbours(start + better, scores[number, better])], K + 1
+                )
+                self._truth[number], lowest[number] = best, best.scores[K] if len(best.scores) > K else -np.inf
+        self.floors = np.array([best.scores[:K][-1] - 1e-6 for best in self._truth])
 
     def misses(self, numbers: Rows, effort: Effort, enough: float = 1) -> float:
         """The share of true neighbours that is not found. It stops once that is sure to be over `enough`."""
@@ -155,12 +166,21 @@ class _Trial:
         for number in numbers.tolist():
             hidden = slice(*self._hidden[number])
             mask[hidden] = False
-            found = Search(self._approximation, self._vectors, mask)(self._queries[number], K, effort)
+            missed += self._missed(Search(self._approximation, self._vectors, mask), number, effort)
             mask[hidden] = True
-            missed += K - int(np.count_nonzero(found.scores >= self.floors[number]))
             if missed > enough * K * len(numbers):
                 break
         return missed / (K * len(numbers))
+
+    def _missed(self, search: Search, number: int, effort: Effort) -> int:
+        """A true neighbour among the candidates would be found, so no vector is read, unless equal ones may do."""
+        query, truth, floor = self._queries[number], self._truth[number], self.floors[number]
+        if (rows := search.candidates(query, K, effort)) is None:
+            return 0
+        missed = K - int(np.count_nonzero(truth.keys[:K, None] == rows))
+        if missed and truth.scores[-1] >= floor:
+            return K - int(np.count_nonzero(search.best(rows, query, K).scores >= floor))
+        return missed
 
     def least_effort(self, numbers: Rows, allowed: float, least: Effort | None = None) -> Effort:
         """Going too short and rescoring too few each lose neighbours, and the former gets most of the allowance."""

@@ -60,7 +60,7 @@ class Task(NamedTuple):
 
 class Staging:
     def __init__(self, db: Database) -> None:
-        self._db = db
+        self._db, self._misses_any = db, False
         db.connection.executescript(_TABLES)
 
     def close(self) -> None:
@@ -124,6 +124,7 @@ class Staging:
             WHERE source = ? AND iif(EXISTS (SELECT 1 FROM listed WHERE {_SAME}), false, was_scanned(location))""",
             (source,),
         )
+        self._misses_any = bool(self._db.one("SELECT 1 FROM missing"))
 
     def missing_locations(self, source: int) -> Iterator[tuple[int, str]]:
         rows = pages(self._db, "SELECT key, location FROM missing WHERE key > ? AND source = ? ORDER BY key", source)
@@ -175,9 +176,9 @@ class Staging:
             if task.digest and digest != task.digest:
                 self.mark(task, "updated")
             return
-        moved = self._moved_item(task, digest)
-        db.execute("DELETE FROM missing WHERE key = ?", (moved,))
-        db.execute("DELETE FROM items WHERE key = ?", (moved,))
+        if moved := self._moved_item(task, digest) if self._misses_any else None:
+            db.execute("DELETE FROM missing WHERE key = ?", (moved,))
+            db.execute("DELETE FROM items WHERE key = ?", (moved,))
         db.execute(
             """INSERT INTO items SELECT ?, source, id, location, box, ?, ?, metadata, captions
             FROM listed WHERE number = ?""",
