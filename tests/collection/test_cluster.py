@@ -149,6 +149,7 @@ def test_a_local_cluster_stays_on_this_machine_and_ends_with_the_command(tmp_pat
         plain = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
         done = run("index", "one.csv", "--model", tiny, "--ray", "local", cwd=tmp_path, env=plain)
     assert done.out.startswith("1 added"), done.err
+    assert [line for line in done.err.split("\n") if line and "Embedding" not in line and "Preparing" not in line] == []
     assert listening == {"127.0.0.1"}
     assert not [one for one in psutil.wait_procs(family, timeout=20)[1] if one.status() != psutil.STATUS_ZOMBIE]
 

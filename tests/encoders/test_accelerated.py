@@ -141,6 +141,7 @@ def test_a_device_that_is_asked_for_and_absent_is_an_error(tmp_path, photos, tin
 
 
 def save_vit(folder, kind=transformers.ViTForImageClassification, **settings):
+    torch.manual_seed(0)
     sizes = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 1, "num_attention_heads": 2}
     model = kind(kind.config_class(**sizes, image_size=32, patch_size=8)).eval()
     processor = transformers.ViTImageProcessor(size={"height": 32, "width": 32}, **settings)
@@ -164,6 +165,15 @@ def test_a_transformers_model_with_no_pooler_gives_its_class_token(tmp_path, pho
             collection.search(picture(2), rerank=True)
     with pytest.raises(lookalike.LookalikeError, match="its own input size"):
         lookalike.load_model(tmp_path / "vit", speed="fast")
+
+
+def test_such_a_model_is_judged_and_tuned_with_a_head(tmp_path, tinted):
+    save_vit(tmp_path / "vit")
+    tuned = lookalike.tune(tinted, tmp_path / "tuned", tmp_path / "vit", depth="linear")
+    assert tuned.after["map@r"] > tuned.before["map@r"]
+    assert lookalike.load_model(tuned).embed_images(PICTURES).shape == (2, tuned.dimensions)
+    with pytest.raises(lookalike.LookalikeError, match="--depth lora"):
+        lookalike.tune(tinted, tmp_path / "deep", tmp_path / "vit", depth="lora")
 
 
 def test_a_timm_model_gives_timms_vectors(tmp_path):

@@ -309,7 +309,7 @@ def test_searches_side_by_side_get_their_own_answers(shop):
 
 @pytest.mark.parametrize("place", ["/photos", "s3://shop/private", "https://shop.invalid/private"])
 def test_the_public_cannot_probe_where_pictures_lie_through_a_listed_folder_column(place):
-    access = Access(columns=["folder"])
+    access = Access(search_token="public", columns=["folder"])
     assert access.public_filter(["folder under shoes"], None) == [{"folder": {"under": ("shoes",)}}]
     with pytest.raises(lookalike.LookalikeError, match="cannot filter by a path"):
         access.public_filter([f"folder under {place}"], None)

@@ -72,6 +72,8 @@ def joined(address: str) -> Iterator[None]:
         import ray
 
         if not ray.is_initialized():
+            # Its core would print a false alarm about each of Ray Data's workers.
+            stack.enter_context(patch.dict(os.environ, {"RAY_BACKEND_LOG_LEVEL": "fatal"} | dict(os.environ)))
             options = {}
             if address == "local":
                 # Without a token, any user of this machine could run code in it.

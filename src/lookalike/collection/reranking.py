@@ -48,9 +48,7 @@ def reranked(
     if len(parts) > 1 or not parts[0].is_picture:
         raise UsageError("re-ranking compares pictures, so its query is one picture")
     side, view = model.backbone.preprocessor.decode_side, searcher.view()
-    query = parts[0].picture(side)
-    vector = model.embed_images([query])
-    matches = searcher.search([[Query(vector[0], parts[0].weight)]], replace(options, k=max(options.k, CANDIDATES)))[0]
+    [matches], [vector] = searcher.search_with_vectors([parts], replace(options, k=max(options.k, CANDIDATES)))
     top = matches[:CANDIDATES]
     try:
         pictures = [read_again(match.path, match.box, side, partial(thumbnail, match)) for match in top]
@@ -62,6 +60,7 @@ def reranked(
             view.head(spaces.item_vectors(db, view.space, keys))
             for keys in ([match.key for match in top], items.spread_keys(db, _ENOUGH_FOR_A_MEAN))
         )
-        scores = second_opinion(np.vstack([vector, own]), model.embed_patches([query, *pictures]), others.mean(axis=0))
+        patches = model.embed_patches([parts[0].picture(side), *pictures])
+        scores = second_opinion(np.vstack([vector, own]), patches, others.mean(axis=0))
         matches[:CANDIDATES] = [top[place] for place in np.argsort(-scores, kind="stable")]
     return matches[: options.k]

@@ -35,6 +35,7 @@ from lookalike.store.selections import filterable_columns, find_column
 from lookalike.store.sources import Source, merged_columns, read_sources
 
 Result = TypeVar("Result")
+_Answers = tuple[list[list[Match]], list[Vectors]]  # each query's matches, and its own vector
 
 
 @dataclass(frozen=True)
@@ -107,9 +108,12 @@ class Searcher:
 
     def search(self, queries: Sequence[list[Query]], options: Options) -> list[list[Match]]:
         """Each query is a list of parts."""
+        return self.search_with_vectors(queries, options)[0]
+
+    def search_with_vectors(self, queries: Sequence[list[Query]], options: Options) -> _Answers:
         return self._mending(lambda: self._search(queries, options))
 
-    def _search(self, queries: Sequence[list[Query]], options: Options) -> list[list[Match]]:
+    def _search(self, queries: Sequence[list[Query]], options: Options) -> _Answers:
         db, kinds = self._db, list(map(is_by_text, queries))
         while True:
             state = self._current()
@@ -129,7 +133,7 @@ class Searcher:
                         db, self._index(view), int(options.k), where, group_by, options.min_score, by_text
                     )
                     found |= zip(places, ranking(np.array([vectors[place] for place in places])), strict=True)
-            return [found[place] for place in range(len(queries))]
+            return [found[place] for place in range(len(queries))], vectors
 
     def browse(self, k: int, offset: int, where: Where | None) -> tuple[list[Match], int]:
         with self._reading() as index:

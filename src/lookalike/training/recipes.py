@@ -80,7 +80,7 @@ def pick(settings: Settings, depth: str, classes: Integers | None, size: int, ba
         raise LookalikeError(f"{wanted} trains by gradients, which needs: {TORCH_ADVICE}")
     is_deep = depth in DEEP
     if is_deep and (backbone is None or not backbone.is_transformer):
-        raise UsageError(f"--depth {depth} needs pictures, and a transformer such as siglip2 or dinov2")
+        raise UsageError(f"--depth {depth} needs pictures, and a model of the kind SigLIP, CLIP or DINOv2")
     layers = backbone.architecture.vision["num_hidden_layers"] if backbone and is_deep else 0
     loss, k, reason = _loss(classes, depth)
     k = settings.pictures_per_class or k
