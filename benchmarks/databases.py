@@ -80,7 +80,7 @@ def compare(vectors, queries, work):
         print(f"Measured: ef {record.efforts}, recall {record.recall}")
         for title, where, expression, passes, share, wider in (
             ("Search", None, "", numbers >= 0, 1, 1),
-            ("With a filter", "colour=Red", 'metadata["colour"] == "Red"', numbers % 5 == 3, 10, 4),
+            ("With a filter", "colour=Red", 'metadata["colour"] == "Red"', numbers % 5 == 3, 25, 4),
         ):
             settings = {"params": {"ef": wider * record.efforts["pictures"]}}
 

@@ -64,6 +64,18 @@ def staying_local() -> Iterator[None]:
 
 
 @contextmanager
+def _nothing_on_standard_error() -> Iterator[None]:
+    kept = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nothing:
+            os.dup2(nothing.fileno(), 2)
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+
+
+@contextmanager
 def joined(address: str) -> Iterator[None]:
     """A cluster that the user's program has joined already is used, and left as it is."""
     from unittest.mock import patch
@@ -83,7 +95,8 @@ def joined(address: str) -> Iterator[None]:
                 options = {"num_cpus": cores(), "include_dashboard": False, "object_store_memory": 512 * 1024**2}
             stack.callback(ray.shutdown)
             try:
-                ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+                with _nothing_on_standard_error():  # where it would announce that setting
+                    ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
             except Exception as error:  # its failures share no base class
                 raise LookalikeError(f"cannot join the Ray cluster {address}: {cause(error)}") from None
         yield

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from lookalike.store.database import Database
 
 UNMEASURED_EFFORT = 256
 _EFFORTS = (64, 128, 256, 512, 1024, 2048, 4096)
-_QUERIES, _K = 200, 10
+_QUERIES, _QUERIES_A_STEP, _K = 200, 25, 10
 _MARGIN = 0.5  # of the misses that the target allows, since other queries fare worse than those tuned on
 # An item's own vector is a node of the graph, and finds its neighbours far more surely than a new picture does.
 _ASIDE = 1 / 3  # so this much of another item's is added to it
@@ -78,12 +79,23 @@ def measure(
     ):
         if queries is None or len(queries) < 2:
             continue
-        for effort in _EFFORTS:
-            found = ask(link, record.name, queries, _K + skipped, [], effort)
-            shares = [_share(hits, exact, skipped) for hits, exact in zip(found, best, strict=True)]
-            if 1 - np.mean(shares[::2]) <= _MARGIN * (1 - target):
-                break
-        record.efforts[kind], record.recall[kind] = effort, float(np.mean(shares[1::2]))
+        tuning, measuring = (partial(_missed, link, record.name, queries[n::2], best[n::2], skipped) for n in (0, 1))
+        allowed = _MARGIN * (1 - target)
+        effort = next((one for one in _EFFORTS[:-1] if tuning(one, allowed) <= allowed), _EFFORTS[-1])
+        record.efforts[kind], record.recall[kind] = effort, 1 - measuring(effort)
+
+
+def _missed(
+    link: Link, name: str, queries: Vectors, truth: list[Neighbours], skipped: int, effort: int, enough: float = 1
+) -> float:
+    """The share of true neighbours that is not found. It stops once that is sure to be over `enough`."""
+    missed = 0.0
+    for start in range(0, len(queries), _QUERIES_A_STEP):
+        found = ask(link, name, queries[start : start + _QUERIES_A_STEP], _K + skipped, [], effort)
+        missed += sum(1 - _share(hits, exact, skipped) for hits, exact in zip(found, truth[start:], strict=False))
+        if missed > enough * len(queries):
+            break
+    return missed / len(queries)
 
 
 def _share(hits: Hits, exact: Neighbours, skipped: int) -> float:
