@@ -23,6 +23,7 @@ from benchmarks.measuring import machine
 BENCHMARKS = {
     "everywhere": everywhere.all_features,
     "indexing": indexing.small_pictures,
+    "runtimes": indexing.runtimes,
     "camera": indexing.camera_pictures,
     "searching": searching.new_process,
     "sync": catalogues.nightly_sync,

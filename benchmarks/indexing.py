@@ -27,17 +27,26 @@ def small_pictures(data, work):
     runs = {speed: _ours(folder, work, speed, usual, count) for speed in ("balanced", "fast", "exact")}
     print(f"fast against balanced: {runs['balanced'].seconds / runs['fast'].seconds:.2f}x")
 
+
+def runtimes(data, work):
+    """Ours runs before and after each, since a shared machine's speed drifts."""
+    folder, one, out = some_pictures(data, work), _one_picture(data / "imagenet", work), work / "other.npz"
+    count = len(list(folder.iterdir()))
     others = {
         "OpenVINO": (peer("openvino_index"), work / "openvino.xml"),
         "fastembed": ([*peer("onnx_index"), "fastembed"], work / "exported"),
         "rclip's runtime": ([*peer("onnx_index"), "rclip"], work / "exported"),
     }
+    fresh_index(one, work / "indexed", expect=1)
+    after = fresh_index(folder, work / "indexed", expect=count)
     for name, (command, converted) in others.items():
-        measure(*command, _one_picture(folder, work), work / "other.npz", converted)
-        run = measure(*command, folder, work / "other.npz", converted)
-        report(name, run, usual, count)
-        _print_cosines((np.load(work / "other.npz")["vectors"] * np.load(work / "usual.npz")["vectors"]).sum(1))
-        print(f"    balanced is {run.seconds / runs['balanced'].seconds:.2f}x")
+        measure(*command, one, out, converted)
+        before, run = after, measure(*command, folder, out, converted)
+        after = fresh_index(folder, work / "indexed", expect=count)
+        report(name, run, count=count)
+        rates = " and ".join(f"{count / ours.seconds:.2f}" for ours in (before, after))
+        print(f"    lookalike index: {rates} a second, {2 * run.seconds / (before.seconds + after.seconds):.2f}x")
+        _print_cosines(out, work / "indexed")
 
 
 def camera_pictures(data, work):
@@ -88,12 +97,12 @@ def _ours(folder, work, speed, usual, count):
     fresh_index(work / "one", work / "indexed", "--speed", speed, expect=1)
     run = fresh_index(folder, work / "indexed", "--speed", speed, expect=count)
     report(f"lookalike index --speed {speed}", run, usual, count)
-    reference = np.load(work / "usual.npz")
-    with lookalike.Collection(work / "indexed") as collection:
-        pairs = zip(reference["ids"], reference["vectors"], strict=True)
-        _print_cosines([collection.search(vector, where={"id": path})[0].score for path, vector in pairs])
+    _print_cosines(work / "usual.npz", work / "indexed")
     return run
 
 
-def _print_cosines(cosines):
-    print(f"    cosine to the usual script: mean {np.mean(cosines):.4f}, lowest {np.min(cosines):.4f}")
+def _print_cosines(theirs, ours):
+    with np.load(theirs) as reference, lookalike.Collection(ours) as collection:
+        pairs = zip(reference["ids"], reference["vectors"], strict=True)
+        cosines = [collection.search(vector, where={"id": path})[0].score for path, vector in pairs]
+    print(f"    cosine of our vectors to theirs: mean {np.mean(cosines):.4f}, lowest {np.min(cosines):.4f}")
