@@ -16,7 +16,7 @@ from samples import counts, draw, picture, run, serving
 
 import lookalike
 from lookalike.collection import clusters, pipeline, spreading
-from lookalike.encoders.devices import REHEARSAL
+from lookalike.encoders.devices import REHEARSAL, likely_gpu
 
 NODE = {"num_cpus": 1, "object_store_memory": 100 * 1024**2}
 
@@ -25,11 +25,10 @@ NODE = {"num_cpus": 1, "object_store_memory": 100 * 1024**2}
 def cluster(s3_server):  # noqa: F811
     with clusters.staying_local(), pytest.MonkeyPatch.context() as patch:
         patch.setenv("RAY_AUTH_MODE", "disabled")
-        patch.setenv("RAY_health_check_period_ms", "500")
         cluster = Cluster(
             initialize_head=True, head_node_args=NODE | {"include_dashboard": False}, enable_token_auth=False
         )
-        cluster.second = cluster.add_node(**NODE)
+        cluster.add_node(**NODE)
         ray.init(cluster.address, log_to_driver=False)
         yield cluster
         ray.shutdown()
@@ -94,6 +93,19 @@ def test_a_worker_that_feeds_a_gpu_gives_the_same_vectors(cluster, pair, photos)
     assert_same(spread, local, tolerance=1e-5)
     with pytest.raises(lookalike.LookalikeError, match="has no GPU"):
         lookalike.Collection(spread.folder, device="cuda").index(draw(photos / "new.png", 9), ray="auto")
+
+
+@pytest.mark.skipif(likely_gpu() is not None, reason="this machine has a GPU")
+def test_a_gpu_that_ray_sees_and_torch_does_not_is_an_error_only_if_it_was_asked_for(cluster, pair, photos):
+    spread, local = pair
+    node = cluster.add_node(num_gpus=1, **NODE)
+    try:
+        assert spread.index(photos, ray="auto") == local.index(photos)
+        with pytest.raises(lookalike.LookalikeError, match=r"on the cluster's machine .*no cuda device"):
+            lookalike.Collection(spread.folder, device="cuda").index(draw(photos / "new.png", 9), ray="auto")
+    finally:
+        cluster.remove_node(node)
+    assert_same(spread, local)
 
 
 def kill_asker(request):

@@ -23,6 +23,7 @@ from lookalike.encoders.devices import require_packages
 from lookalike.encoders.protocol import Encoder, Pixels, Preprocessor, Vectors
 from lookalike.errors import ModelError
 from lookalike.parallel import as_finished, batched
+from lookalike.progress import log
 
 _CHUNK_PICTURES, _CHUNK_BYTES = 128, 32 * 1024**2
 _own: dict[str, Any] = {}  # what a worker's process keeps between chunks
@@ -69,6 +70,17 @@ class Accelerator:
                             row += 1
                             outcome = outcome._replace(seen=seen._replace(array=by_row.get(row), seconds=seconds))
                         yield outcome
+
+
+def accelerate(encoder: Encoder, disk: int, decoders: int) -> Accelerator | None:
+    """None if the CPU is to do it, as it does under `auto` where the GPU cannot."""
+    try:
+        return Accelerator(encoder, encoder.gpu, disk, decoders) if encoder.gpu else None
+    except ModelError as error:
+        if encoder.device != "auto":
+            raise
+        log.warning("Embedding on the CPU, since %s", error)
+        return None
 
 
 def _result(future: Future[Any]) -> Any:

@@ -15,7 +15,6 @@ from lookalike.collection.looking import Job, Known, Lens, Looker, Outcome
 from lookalike.datasets.contents import stamp_of
 from lookalike.encoders.devices import WORTH_A_GPU
 from lookalike.encoders.protocol import Encoder
-from lookalike.errors import ModelError
 from lookalike.images.formats import is_url
 from lookalike.parallel import cores
 from lookalike.progress import log, progress
@@ -101,16 +100,9 @@ class Pipeline:
                 else:
                     yield outcome
         if is_worth_it():
-            from lookalike.collection.accelerating import Accelerator
+            from lookalike.collection.accelerating import accelerate
 
-            encoder = self._encoder()
-            try:
-                accelerator = Accelerator(encoder, encoder.gpu or "", self._disk, cores())
-            except ModelError as error:
-                if encoder.device != "auto":
-                    raise
-                log.warning("Embedding on the CPU, since %s", error)
-            else:
+            if accelerator := accelerate(self._encoder(), self._disk, cores()):
                 with closing(accelerator):
                     yield from accelerator(itertools.chain(left, jobs), self._has_vector)
                 return

@@ -16,7 +16,7 @@ import numpy as np
 import ray
 from numpy.typing import NDArray
 
-from lookalike.collection.accelerating import Accelerator
+from lookalike.collection.accelerating import accelerate
 from lookalike.collection.looking import Job, Known, Lens, Looker, Outcome
 from lookalike.encoders.devices import REHEARSAL
 from lookalike.encoders.protocol import Encoder
@@ -75,7 +75,7 @@ def _crew(device: str) -> tuple[str, int, dict[str, int]]:
         raise ModelError("the Ray cluster has no GPU. Give --device cpu")
     share = max(1, min(math.floor(node["CPU"] / node["GPU"]) for node in with_gpus))
     workers = sum(int(node["GPU"]) for node in with_gpus)
-    return "cuda" if device == "auto" else device, workers, {"num_cpus": share, "num_gpus": 1}
+    return device, workers, {"num_cpus": share, "num_gpus": 1}
 
 
 def _run(
@@ -145,15 +145,14 @@ class _Worker:
 
     def _start(self) -> Callable[[list[Job]], list[Outcome]]:
         orders = self._orders
-        encoder = orders.portable("cpu")
+        encoder = orders.portable(orders.device)
         if encoder.fingerprint != orders.fingerprint:
             raise ModelError("the model there is not the same as here. Give every machine the same files")
-        if orders.device != "cpu":
-            accelerator = Accelerator(encoder, orders.device, orders.disk, orders.cores)
+        if accelerator := accelerate(encoder, orders.disk, orders.cores):
             return lambda jobs: list(accelerator(jobs, self._has_vector))
         lens = Lens.of(encoder)
         looker = Looker(
-            lambda digest, box, _: Known(self._has_vector(digest, box), False), lambda: lens, orders.disk, 1
+            lambda digest, box, _: Known(self._has_vector(digest, box), False), lambda: lens, orders.disk, orders.cores
         )
 
         def look(jobs: list[Job]) -> list[Outcome]:
