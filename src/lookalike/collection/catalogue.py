@@ -154,10 +154,12 @@ class Collection:
         A list combines several of these, each alone or as `(query, weight)`.
         """
         options, parts = Options(k, where, group_by, min_score), parts_of(query, unlike, box)
+        if rerank and (len(parts) > 1 or not parts[0].is_picture):
+            raise UsageError("re-ranking compares pictures, so its query is one picture")
         with self._db.errors():
             if rerank:
                 return Results(
-                    reranked(self._db, self._searcher, self.model, parts, options, self.thumbnail), self.thumbnail
+                    reranked(self._db, self._searcher, self.model, parts[0], options, self.thumbnail), self.thumbnail
                 )
             return Results(self._searcher.search([parts], options)[0], self.thumbnail)
 

@@ -1,6 +1,5 @@
 """A collection's vectors and metadata as an .npz or Parquet file, which `index` reads back. Memory stays flat."""
 
-import itertools
 import json
 import os
 import zipfile
@@ -17,6 +16,7 @@ from lookalike.durable import whole_file, write_whole
 from lookalike.encoders.heads import Heads
 from lookalike.errors import LookalikeError, UsageError, disk_failure
 from lookalike.indexes.local import View
+from lookalike.parallel import batched
 from lookalike.store import items, spaces
 from lookalike.store.database import Database, to_json, to_text
 
@@ -107,7 +107,7 @@ def _write_npz(db: Database, view: View, out: IO[bytes]) -> None:
                     for v in _values(db, *source)
                 )
 
-            write(name, f"<U{max(map(len, texts()), default=0) or 1}", (rows,), _batches(texts()))
+            write(name, f"<U{max(map(len, texts()), default=0) or 1}", (rows,), batched(texts(), _ROWS))
 
         vectors = (view.head(batch) for _, batch in spaces.read_vectors(db, view.space))
         write("vectors", "<f4", (rows, view.dimensions), vectors)
@@ -116,7 +116,7 @@ def _write_npz(db: Database, view: View, out: IO[bytes]) -> None:
         for name, (kind, is_full) in _column_kinds(db).items():
             if kind in ("integer", "real") or (kind == "true" and is_full):
                 numbers = {"integer": "<i8", "true": "|b1"}.get(kind, "<f8") if is_full else "<f8"
-                write(_free(name), numbers, (rows,), _batches(_values(db, name)))
+                write(_free(name), numbers, (rows,), batched(_values(db, name), _ROWS))
             else:
                 write_texts(_free(name), name)
         for name, text in _scalars(view).items():
@@ -151,8 +151,3 @@ def _write_parquet(db: Database, view: View, out: IO[bytes]) -> None:
                 columns.append([convert(row.metadata.get(name)) for row in rows])
             columns.append(pa.FixedSizeListArray.from_arrays(view.head(vectors).ravel(), view.dimensions))
             writer.write_batch(pa.record_batch(columns, schema=schema))
-
-
-def _batches(values: Iterator[Any]) -> Iterator[list[Any]]:
-    while batch := list(itertools.islice(values, _ROWS)):
-        yield batch

@@ -10,7 +10,7 @@ import numpy as np
 from lookalike.collection.queries import Query
 from lookalike.collection.searching import Options, Searcher
 from lookalike.datasets.contents import read_content
-from lookalike.errors import PictureError, UsageError
+from lookalike.errors import PictureError
 from lookalike.images.boxes import Box
 from lookalike.images.decoding import Decoded, decode, read_picture
 from lookalike.matching.patches import CANDIDATES, second_opinion
@@ -40,27 +40,25 @@ def reranked(
     db: Database,
     searcher: Searcher,
     model: "Model",
-    parts: list[Query],
+    query: Query,
     options: Options,
     thumbnail: Callable[[Match], bytes | None],
 ) -> list[Match]:
     """Scores stay the cosines, so they may not descend."""
-    if len(parts) > 1 or not parts[0].is_picture:
-        raise UsageError("re-ranking compares pictures, so its query is one picture")
     side, view = model.backbone.preprocessor.decode_side, searcher.view()
-    [matches], [vector] = searcher.search_with_vectors([parts], replace(options, k=max(options.k, CANDIDATES)))
-    top = matches[:CANDIDATES]
+    [matches], [vector] = searcher.search_with_vectors([[query]], replace(options, k=max(options.k, CANDIDATES)))
+    if len(top := matches[:CANDIDATES]) < 2:
+        return matches
     try:
         pictures = [read_again(match.path, match.box, side, partial(thumbnail, match)) for match in top]
     except PictureError as error:
         log.warning("Not re-ranked, since a candidate cannot be read: %s", error)
         return matches[: options.k]
-    if len(top) > 1:
-        own, others = (
-            view.head(spaces.item_vectors(db, view.space, keys))
-            for keys in ([match.key for match in top], items.spread_keys(db, _ENOUGH_FOR_A_MEAN))
-        )
-        patches = model.embed_patches([parts[0].picture(side), *pictures])
-        scores = second_opinion(np.vstack([vector, own]), patches, others.mean(axis=0))
-        matches[:CANDIDATES] = [top[place] for place in np.argsort(-scores, kind="stable")]
+    own, others = (
+        view.head(spaces.item_vectors(db, view.space, keys))
+        for keys in ([match.key for match in top], items.spread_keys(db, _ENOUGH_FOR_A_MEAN))
+    )
+    patches = model.embed_patches([query.picture(side), *pictures])
+    scores = second_opinion(np.vstack([vector, own]), patches, others.mean(axis=0))
+    matches[:CANDIDATES] = [top[place] for place in np.argsort(-scores, kind="stable")]
     return matches[: options.k]

@@ -205,12 +205,12 @@ class Backbone:
                 from lookalike.encoders.accelerated import libraries, runner, towers
 
                 runner.torch_device(device)
-                network = (
-                    towers.PictureTower(self.architecture, self.picture_weights, self.preprocessor)
-                    if self.is_transformer
-                    else (self._network if device == "cpu" else copy.deepcopy(self._network))
-                    or libraries.load_resnet(self.checkpoint.folder)
-                )
+                if self._network:  # a runner moves its network to its device
+                    network = self._network if device == "cpu" else copy.deepcopy(self._network)
+                elif self.is_transformer:
+                    network = towers.PictureTower(self.architecture, self.picture_weights, self.preprocessor)
+                else:
+                    network = libraries.load_resnet(self.checkpoint.folder)
                 self._runners[device] = runner.Runner(network, self.preprocessor, device, self.choice.speed != "exact")
             return self._runners[device]
 
