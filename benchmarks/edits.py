@@ -28,7 +28,8 @@ def converted(image, rng):
 
 def cropped(image, rng):
     width, height = (round(side * rng.uniform(0.6, 0.92)) for side in image.size)
-    left, top = rng.integers(image.width - width + 1), rng.integers(image.height - height + 1)
+    left = int(rng.integers(image.width - width + 1))
+    top = int(rng.integers(image.height - height + 1))
     return image.crop((left, top, left + width, top + height))
 
 
