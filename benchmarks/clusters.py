@@ -13,8 +13,8 @@ import numpy as np
 import lookalike
 from benchmarks.indexing import some_pictures
 from benchmarks.measuring import LOOKALIKE
-from lookalike.collection.looking import Outcome, Seen
-from lookalike.collection.pipeline import Pipeline
+from lookalike.embedding.pipeline import Pipeline
+from lookalike.embedding.threads import Outcome, Seen
 
 THUMBNAIL_BYTES = 10_000
 

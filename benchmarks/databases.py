@@ -8,7 +8,7 @@ import numpy as np
 
 import lookalike
 from benchmarks.indexes import _inputs, _truth
-from lookalike.indexes.databases import records
+from lookalike.indexes.remote import records
 from lookalike.store.database import Database
 from tests.indexes.servers import MilvusLite
 

@@ -17,7 +17,7 @@ from PIL import Image, ImageEnhance
 
 import lookalike
 from benchmarks.measuring import LOOKALIKE, fresh_index, machine, measure, peer, report
-from lookalike.encoders.devices import REHEARSAL
+from lookalike.models.devices import REHEARSAL
 
 PHOTOS = ("astronaut", "chelsea", "coffee", "motorcycle_left", "camera", "brick", "grass", "gravel")
 

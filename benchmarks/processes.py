@@ -4,6 +4,7 @@ import errno
 import gc
 import multiprocessing
 import os
+import pkgutil
 import select
 import signal
 import sqlite3
@@ -18,17 +19,23 @@ from pathlib import Path
 from PIL import Image
 from tqdm import tqdm
 
+import lookalike
+
 _LIBRARIES = """onnxruntime onnx faiss cv2 filelock pyarrow.parquet uvicorn requests sklearn.decomposition tokenizers
     safetensors.numpy scipy.stats threadpoolctl pi_heif encodings.utf_8_sig
     encodings.idna encodings.cp437 uvicorn.protocols.http.httptools_impl uvicorn.lifespan.on"""
-_OURS = """cli collection.catalogue collection.sync collection.embedding collection.reindexing collection.teaching
-    collection.duplicates.finding collection.duplicates.moving encoders.model encoders.transformer encoders.resnet
-    evaluation.judging training.tuning server.app indexes.graphs indexes.inverted"""
+_NOT_PRELOADED = ("__main__", ".torch", ".gradients", ".ray", ".milvus", ".qdrant", ".weaviate")
 _CHANGES = {"os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.link", "os.utime"}
 _LONGEST_SECONDS = 120
 _NOBODY = 65534
 
 Image.init()  # its readers, too, are imported once
+
+
+def _our_modules():
+    """Name all of Lookalike's modules, except those that need an extra."""
+    names = (module.name for module in pkgutil.walk_packages(lookalike.__path__, "lookalike."))
+    return [name for name in names if not any(part in name for part in _NOT_PRELOADED)]
 
 
 @dataclass(frozen=True)
@@ -45,9 +52,8 @@ class Child:
     def __init__(self, folder, work, *arguments, prepare=None):
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         context = multiprocessing.get_context("forkserver")
-        ours = [f"lookalike.{name}" for name in _OURS.split()]
         context.set_forkserver_preload(
-            [*_LIBRARIES.split(), *ours, "benchmarks.faults", *{"pytest"} & set(sys.modules)]
+            [*_LIBRARIES.split(), *_our_modules(), "benchmarks.faults", *{"pytest"} & set(sys.modules)]
         )
         self._logs = tempfile.TemporaryDirectory()
         self._answer, sender = context.Pipe(duplex=False)
@@ -135,7 +141,7 @@ class Writes:
         return [later - time for time, later in zip(self._times, self._times[1:] + self._times[-1:], strict=True)]
 
     def __call__(self):
-        from lookalike.collection import pipeline
+        from lookalike.embedding import pipeline
 
         pipeline.COMMIT_SECONDS = 0.005  # so that a short run has the many commits of a long one
         connect = sqlite3.connect

@@ -9,7 +9,7 @@ from pathlib import Path
 from synthetic_triplets import train
 
 from lookalike.evaluation.charts import lines
-from lookalike.sheets import document
+from lookalike.reports.sheets import document
 
 curves = {}
 for loss in ("proxynca", "triplet"):

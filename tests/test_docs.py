@@ -27,8 +27,8 @@ from samples import draw, picture
 
 import lookalike
 from lookalike.cli import main
-from lookalike.encoders import backbone
-from lookalike.encoders.choices import HUB_NAMES
+from lookalike.models import backbone
+from lookalike.models.choices import HUB_NAMES
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^(?:<!-- not run: (.+) -->\n)?```(sh|python)\n((?s:.*?))^```", re.MULTILINE)

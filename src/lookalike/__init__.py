@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 from lookalike.errors import LookalikeError
 
 if TYPE_CHECKING:
-    from lookalike.collection.catalogue import Collection
-    from lookalike.collection.duplicates.reports import Duplicates
-    from lookalike.collection.embedding import embed
-    from lookalike.collection.queries import Item, Query
-    from lookalike.encoders.model import Model, load_model
-    from lookalike.evaluation.judging import evaluate
+    from lookalike.collection import Collection
+    from lookalike.duplicates.results import Duplicates
+    from lookalike.evaluation.evaluate import evaluate
     from lookalike.evaluation.maps import draw_map
     from lookalike.evaluation.reports import Report
+    from lookalike.export.embed import embed
+    from lookalike.models.model import Model, load_model
     from lookalike.results import IndexReport, Info, Match, Results
-    from lookalike.training.outcomes import Tuned
-    from lookalike.training.tuning import tune
+    from lookalike.search.queries import Item, Query
+    from lookalike.training.results import Tuned
+    from lookalike.training.tune import tune
 
 __all__ = [
     "Collection",
@@ -40,16 +40,16 @@ __all__ = [
 
 # Each name loads its module on first use, so that `import lookalike` costs nothing.
 _MODULES = {
-    "Collection": "collection.catalogue",
-    "Duplicates": "collection.duplicates.reports",
-    "embed": "collection.embedding",
-    "evaluate": "evaluation.judging",
+    "Collection": "collection",
+    "Duplicates": "duplicates.results",
+    "embed": "export.embed",
+    "evaluate": "evaluation.evaluate",
     "draw_map": "evaluation.maps",
     "Report": "evaluation.reports",
-    "tune": "training.tuning",
-    "Tuned": "training.outcomes",
-    **dict.fromkeys(["Item", "Query"], "collection.queries"),
-    **dict.fromkeys(["Model", "load_model"], "encoders.model"),
+    "tune": "training.tune",
+    "Tuned": "training.results",
+    **dict.fromkeys(["Item", "Query"], "search.queries"),
+    **dict.fromkeys(["Model", "load_model"], "models.model"),
     **dict.fromkeys(["IndexReport", "Info", "Match", "Results"], "results"),
 }
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from lookalike import sheets
 from lookalike.images.boxes import Box
+from lookalike.reports import sheets
 
 _NOTEBOOK_CARDS = 100
 

@@ -13,8 +13,8 @@ from huggingface_hub import constants
 from samples import clustered, draw_classes, picture, serving
 
 import lookalike
-from lookalike.encoders.cache import cached
 from lookalike.errors import CollectionError, ModelError
+from lookalike.models.cache import cached
 
 STORED = Path(__file__).parent.parent / "stored" / "format-2.zip"
 COMMIT = "0" * 40
@@ -67,7 +67,7 @@ def test_the_model_cache_mends_itself(tiny, cache, how):
 
 
 def test_a_thorough_check_reads_what_seems_untouched(monkeypatch):
-    monkeypatch.setattr("lookalike.durable.stamp", lambda path: [0])  # as when a disk decays
+    monkeypatch.setattr("lookalike.files.stamp", lambda path: [0])  # as when a disk decays
 
     def build(folder):
         (folder / "file").write_text("sound")

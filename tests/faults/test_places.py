@@ -14,9 +14,9 @@ from samples import draw, picture
 import lookalike
 from benchmarks import faults
 from benchmarks.processes import Child, call, command, run, without_privileges
-from lookalike.collection.pipeline import Pipeline
-from lookalike.durable import whole_file, write_whole
+from lookalike.embedding.pipeline import Pipeline
 from lookalike.errors import LookalikeError
+from lookalike.files import whole_file, write_whole
 
 
 @pytest.fixture

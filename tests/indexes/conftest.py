@@ -4,8 +4,8 @@ import pytest
 from indexes.servers import MilvusLite
 
 import lookalike
-from lookalike.indexes.databases import recall
 from lookalike.indexes.kinds import DATABASES
+from lookalike.indexes.remote import recall
 
 
 @pytest.fixture(scope="session")

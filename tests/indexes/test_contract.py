@@ -10,9 +10,9 @@ from samples import clustered, draw, picture
 
 import lookalike
 from lookalike.errors import FilterError
-from lookalike.indexes import kinds, upkeep
-from lookalike.indexes.databases import recall
+from lookalike.indexes import build, kinds
 from lookalike.indexes.kinds import DATABASES
+from lookalike.indexes.remote import recall
 
 EVERY_KIND = kinds.KINDS[1:]
 
@@ -23,7 +23,7 @@ def put(collection, ids, vectors, **columns):
 
 @pytest.mark.parametrize("kind", EVERY_KIND)
 def test_a_random_history_agrees_with_brute_force(kind, tmp_path, monkeypatch, url_of):
-    monkeypatch.setattr(upkeep, "MAX_TAIL", 40)
+    monkeypatch.setattr(build, "MAX_TAIL", 40)
     rng, pool = np.random.default_rng(0), clustered(6000)
     collection, truth, hits = lookalike.Collection(tmp_path / "c"), {}, []
 

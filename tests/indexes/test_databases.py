@@ -16,9 +16,9 @@ from samples import clustered, run
 
 import lookalike
 from lookalike.errors import CollectionError, UsageError
-from lookalike.indexes.databases import links, mirroring, recall
-from lookalike.indexes.databases.protocol import Range, Terms
 from lookalike.indexes.kinds import DATABASES
+from lookalike.indexes.remote import connection, recall, sync
+from lookalike.indexes.remote.client import Range, Terms
 
 VECTORS = clustered(60)
 
@@ -32,7 +32,7 @@ class Remote:
 
     def __init__(self, kind, url, folder):
         self.kind, self.url, self.collection = kind, url, lookalike.Collection(folder)
-        self.ask = links.link_to(kind, url).ask
+        self.ask = connection.link_to(kind, url).ask
         put(self.collection, range(30))
         self.collection.reindex(kind=kind, url=url)
         self.name = name_of(self.collection)
@@ -56,8 +56,8 @@ def found(collection, **options):
 
 @pytest.fixture(params=list(DATABASES))
 def remote(request, url_of, tmp_path, monkeypatch):
-    monkeypatch.setattr(links, "PAUSES", (0, 0))
-    monkeypatch.setattr(mirroring, "SECOND_LOOK", 0)
+    monkeypatch.setattr(connection, "PAUSES", (0, 0))
+    monkeypatch.setattr(sync, "SECOND_LOOK", 0)
     return Remote(request.param, url_of(request.param), tmp_path / "c")
 
 
@@ -116,7 +116,7 @@ def test_a_restored_backup_takes_the_database_back(remote, tmp_path, future):
 
 def test_a_stopped_load_goes_on_where_it_was_and_the_old_index_serves_meanwhile(remote, monkeypatch):
     remote.collection.reindex(kind="flat")
-    server, sent = links.link_to(remote.kind, remote.url).limits, []
+    server, sent = connection.link_to(remote.kind, remote.url).limits, []
     upsert = server.upsert
 
     def stopping(self, name, rows, vectors):
@@ -126,8 +126,8 @@ def test_a_stopped_load_goes_on_where_it_was_and_the_old_index_serves_meanwhile(
             raise ConnectionResetError if len(sent) == 2 else RuntimeError("no room")
 
     monkeypatch.setattr(server, "upsert", stopping)
-    monkeypatch.setattr(mirroring, "BATCH", 10)
-    monkeypatch.setattr(mirroring, "SAVE_EVERY", -1)
+    monkeypatch.setattr(sync, "BATCH", 10)
+    monkeypatch.setattr(sync, "SAVE_EVERY", -1)
     with pytest.raises(CollectionError, match="no room"):
         remote.collection.reindex(kind=remote.kind, url=remote.url)
     assert (remote.collection.info().index.kind, found(remote.collection)) == ("flat", list(range(30)))
@@ -157,7 +157,7 @@ def test_an_outage_loses_nothing(remote, request):
 @only("qdrant")
 def test_what_the_database_has_not_been_told_is_searched_here(remote):
     with FileLock(remote.collection.folder / "index.lock"), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lookalike.indexes.upkeep._SHORT_WAIT", 0)
+        patch.setattr("lookalike.indexes.build._SHORT_WAIT", 0)
         remote.collection.remove([str(n) for n in np.argsort(-VECTORS[:30] @ VECTORS[0])[:25]])
         rest = np.argsort(-VECTORS[:30] @ VECTORS[0])[25:27].tolist()
         assert [int(match.id) for match in remote.collection.search(VECTORS[0], 2)] == rest
@@ -217,7 +217,7 @@ def test_each_model_and_head_has_a_collection_of_its_own(collection, tinted, tin
     lookalike.tune(tinted, out=tmp_path / "tuned", model=tiny, depth="linear")
     collection.index(tinted / "0", tinted / "1")
     collection.reindex(kind="milvus", url=url_of("milvus"))
-    first, ask = name_of(collection), links.link_to("milvus", url_of("milvus")).ask
+    first, ask = name_of(collection), connection.link_to("milvus", url_of("milvus")).ask
     collection.reindex(tmp_path / "tuned")
     names = collection.info().index.collections
     assert (ask(lambda db: [db.count(name, []) for name in names]), names[1]) == ([12, 12], first)  # texts use no head
@@ -232,7 +232,7 @@ def test_each_model_and_head_has_a_collection_of_its_own(collection, tinted, tin
 
 @pytest.mark.parametrize("kind", DATABASES)
 def test_a_server_that_is_absent_or_silent_changes_nothing(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(links, "PATIENCE", 0.5)
+    monkeypatch.setattr(connection, "PATIENCE", 0.5)
     collection = lookalike.Collection(tmp_path)
     put(collection, range(30))
     with socket.create_server(("127.0.0.1", 0)) as silent:
@@ -245,7 +245,7 @@ def test_a_server_that_is_absent_or_silent_changes_nothing(kind, tmp_path, monke
 
 def test_a_server_that_forgets_marks_is_refused_and_left_empty(tmp_path, monkeypatch):
     """Qdrant before 1.16 passes over a collection's metadata."""
-    link, collection = links.link_to("qdrant", str(tmp_path / "q")), lookalike.Collection(tmp_path / "c")
+    link, collection = connection.link_to("qdrant", str(tmp_path / "q")), lookalike.Collection(tmp_path / "c")
     create = link.limits.create
     monkeypatch.setattr(link.limits, "create", lambda self, name, _, size: create(self, name, "", size))
     put(collection, range(3))
@@ -256,7 +256,7 @@ def test_a_server_that_forgets_marks_is_refused_and_left_empty(tmp_path, monkeyp
 
 def test_a_missing_client_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "qdrant_client", None)
-    monkeypatch.delitem(sys.modules, "lookalike.indexes.databases.qdrant", raising=False)
+    monkeypatch.delitem(sys.modules, "lookalike.indexes.remote.qdrant", raising=False)
     collection = lookalike.Collection(tmp_path / "c")
     put(collection, range(3))
     with pytest.raises(CollectionError, match="pip install qdrant-client"):

@@ -9,7 +9,7 @@ from samples import PHOTOS, photo
 
 from benchmarks import edits
 from lookalike.matching.copies import Kind, compare
-from lookalike.matching.looks import Look, small_pixels
+from lookalike.matching.features import Look, small_pixels
 
 NAMES = ["astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png"]
 

@@ -228,7 +228,7 @@ def test_writes_survive_a_kill_and_work_beside_a_bulk_job(tmp_path, tiny):
 
 
 def test_an_upload_during_a_reindex_is_not_lost(collection, photos, other_tiny, monkeypatch):
-    from lookalike.collection.pipeline import Pipeline
+    from lookalike.embedding.pipeline import Pipeline
 
     def run_then_upload(*arguments, real=Pipeline.run):
         real(*arguments)

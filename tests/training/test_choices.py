@@ -6,10 +6,10 @@ import torch
 from torch import nn
 
 import lookalike
-from lookalike.datasets.labelled import read_dataset
-from lookalike.datasets.options import TableOptions
+from lookalike.datasets.dataset import read_dataset
 from lookalike.errors import SourceError, UsageError
 from lookalike.evaluation.tasks import codes
+from lookalike.sources.tables.options import TableOptions
 from lookalike.training.gradients.networks import OwnHead
 from lookalike.training.splits import make_split
 

@@ -9,9 +9,9 @@ import torch
 from pytorch_metric_learning import losses
 
 from lookalike.errors import UsageError
-from lookalike.training.batches import PairSampler
 from lookalike.training.gradients.losses import Sum, relations, semihard_triplets
 from lookalike.training.recipes import pick
+from lookalike.training.samplers import PairSampler
 from lookalike.training.settings import Settings
 
 

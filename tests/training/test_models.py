@@ -13,11 +13,11 @@ from PIL import Image
 from samples import PHOTOS, colour_rows, draw, everything, picture, run
 
 import lookalike
-from lookalike.encoders.backbone import Backbone
-from lookalike.encoders.words import Vocabulary
 from lookalike.errors import CollectionError, LookalikeError, ModelError, SourceError, UsageError
 from lookalike.images.decoding import read_picture
-from lookalike.training.gradients import fitting
+from lookalike.models.backbone import Backbone
+from lookalike.models.word_tower import Vocabulary
+from lookalike.training.gradients import loop
 from lookalike.training.gradients.blocks import Blocks
 from lookalike.training.gradients.networks import Words
 
@@ -195,14 +195,14 @@ def test_a_stopped_run_resumes_to_the_same_model(tinted, tiny, tmp_path, monkeyp
         lookalike.tune(tinted, tmp_path / name, tiny, depth="blocks", steps=12, keep_trained=True)
         return lookalike.load_model(tmp_path / name).fingerprint
 
-    def interrupt(trainer, sampler, step, curve, real=fitting._Trainer.step):
+    def interrupt(trainer, sampler, step, curve, real=loop._Trainer.step):
         if step == 8:
             raise KeyboardInterrupt
         return real(trainer, sampler, step, curve)
 
     whole = tune("whole")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(fitting._Trainer, "step", interrupt)
+        patch.setattr(loop._Trainer, "step", interrupt)
         tune("resumed")
     assert not (tmp_path / "resumed").exists()
     assert tune("resumed") == whole

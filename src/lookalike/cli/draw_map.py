@@ -5,7 +5,7 @@ import click
 from lookalike.cli import options
 from lookalike.cli.output import print_json
 from lookalike.progress import count
-from lookalike.sheets import printable
+from lookalike.reports.sheets import printable
 
 
 @click.command("map")

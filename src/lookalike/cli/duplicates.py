@@ -7,10 +7,10 @@ from lookalike.cli import options
 from lookalike.cli.output import print_json, print_skipped, print_table, tell
 from lookalike.errors import UsageError
 from lookalike.progress import count
-from lookalike.sheets import destination, size
+from lookalike.reports.sheets import destination, size
 
 if TYPE_CHECKING:
-    from lookalike.collection.duplicates.reports import Moves
+    from lookalike.duplicates.results import Moves
 
 
 @click.command("duplicates")

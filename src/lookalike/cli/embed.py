@@ -18,7 +18,7 @@ from lookalike.progress import count
 @options.output_options
 def command(sources: tuple[str, ...], out: str, as_json: bool, **arguments: Any) -> None:
     """Write pictures' bare vectors to a file, with no collection."""
-    from lookalike.collection.embedding import embed
+    from lookalike.export.embed import embed
 
     report = embed(*sources, out=out, **arguments)
     print_report(report, f"Wrote {count(report.added, 'vector')} to {out}", as_json)

@@ -34,7 +34,7 @@ def command(dataset: str | None, as_json: bool, **arguments: Any) -> None:
     A DATASET is a table, a folder or an .npz of vectors. Labels give image-to-image, and captions text-to-image and
     image-to-text. Repeat --model, --speed or --label-column for figures side by side.
     """
-    from lookalike.evaluation.judging import evaluate
+    from lookalike.evaluation.evaluate import evaluate
 
     report = evaluate(dataset or options.open_collection(), **arguments)
     if as_json:

@@ -4,7 +4,7 @@ from lookalike.cli import options
 from lookalike.cli.output import print_json
 from lookalike.images.formats import extension
 from lookalike.progress import count
-from lookalike.sheets import printable
+from lookalike.reports.sheets import printable
 
 
 @click.command("export")
@@ -17,7 +17,7 @@ def command(out: str, as_json: bool) -> None:
     `index` reads the vectors back, and `evaluate` and `tune` read the marks.
     """
     if extension(out) == ".csv":
-        from lookalike.collection.exports import save_table
+        from lookalike.export.vectors import save_table
 
         save_table(out, options.open_collection().marks_table(), may_replace=False)
         return print_json({"out": out}) if as_json else click.echo(printable(f"Wrote the marks to {out}"))

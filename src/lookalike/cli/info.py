@@ -2,9 +2,9 @@ import click
 
 from lookalike.cli import options
 from lookalike.cli.output import describe_index, print_json, print_table
-from lookalike.encoders.choices import ModelChoice
+from lookalike.models.choices import ModelChoice
 from lookalike.progress import count
-from lookalike.sheets import size
+from lookalike.reports.sheets import size
 
 
 @click.command("info")

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from lookalike.datasets.options import DATE_ORDERS, DECIMALS
-from lookalike.encoders.choices import HUB_NAMES, RESIZES, SPEEDS
-from lookalike.encoders.devices import DEVICES, using_device
+from lookalike.models.choices import HUB_NAMES, RESIZES, SPEEDS
+from lookalike.models.devices import DEVICES, using_device
+from lookalike.sources.tables.options import DATE_ORDERS, DECIMALS
 
 if TYPE_CHECKING:
-    from lookalike.collection.catalogue import Collection
+    from lookalike.collection import Collection
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -40,7 +40,7 @@ def _use_device(context: click.Context, _: click.Parameter, name: str | None) ->
 
 
 def open_collection() -> "Collection":
-    from lookalike.collection.catalogue import Collection
+    from lookalike.collection import Collection
 
     context = click.get_current_context()
     return context.with_resource(Collection(context.meta.get("collection")))

@@ -9,7 +9,7 @@ import click
 
 from lookalike.images.formats import RAW_ADVICE, RAW_EXTENSIONS
 from lookalike.progress import count
-from lookalike.sheets import printable, size, text_table
+from lookalike.reports.sheets import printable, size, text_table
 
 if TYPE_CHECKING:
     from lookalike.results import IndexInfo, IndexReport

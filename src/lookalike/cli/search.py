@@ -10,7 +10,7 @@ from lookalike.cli import options
 from lookalike.cli.output import print_json, print_table, tell
 from lookalike.errors import UsageError
 from lookalike.progress import log
-from lookalike.sheets import short_path, width
+from lookalike.reports.sheets import short_path, width
 
 if TYPE_CHECKING:
     from lookalike.results import Results
@@ -63,8 +63,8 @@ def command(
     \b
       lookalike search shoe.jpg "red^2" --not sandals
     """
-    from lookalike.cli.terms import parse_term, read_queries
-    from lookalike.collection.queries import Item, Query
+    from lookalike.cli.query_arguments import parse_term, read_queries
+    from lookalike.search.queries import Item, Query
 
     if as_json and (paths or null):
         raise UsageError("give --json or --paths, not both")

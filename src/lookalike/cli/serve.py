@@ -46,10 +46,10 @@ def command(
         ) from None
     from threadpoolctl import threadpool_limits
 
-    from lookalike.collection.catalogue import Collection
-    from lookalike.datasets.places import kind_of
+    from lookalike.collection import Collection
     from lookalike.images.formats import is_url
     from lookalike.server.access import Access
+    from lookalike.sources.locations import kind_of
 
     tokens = (os.environ.get(name, "").strip() or None for name in ("LOOKALIKE_TOKEN", "LOOKALIKE_SEARCH_TOKEN"))
     access = Access(next(tokens), next(tokens), public_column, public_where, list(map(_origin, allow_origin)))

@@ -41,7 +41,7 @@ def command(dataset: str | None, out: str | None, plan: bool, as_json: bool, **a
     DATASET has labels, captions, pairs, triplets, or just one picture of each product. Without one, it learns
     from the collection. The result is never worse on validation than the model that it started from.
     """
-    from lookalike.training.tuning import tune
+    from lookalike.training.tune import tune
 
     if not out and not plan:
         raise UsageError("say with --out which folder the tuned model goes in")

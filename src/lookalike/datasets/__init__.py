@@ -1,1 +1,1 @@
-"""What to read: folders, tables and records, each as a stream of entries."""
+"""Labels, splits and roles, from any source."""

@@ -4,11 +4,11 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from lookalike.datasets.options import TableArguments
-from lookalike.encoders.choices import InputSize, ModelChoice, ModelName
-from lookalike.encoders.model import Model
 from lookalike.errors import UsageError, suggestion
-from lookalike.evaluation.exhibits import collection_of
+from lookalike.evaluation.examples import collection_of
+from lookalike.models.choices import InputSize, ModelChoice, ModelName
+from lookalike.models.model import Model
+from lookalike.sources.tables.options import TableArguments
 
 AnyModel = ModelName | Model
 

@@ -8,9 +8,9 @@ from contextlib import closing
 
 import numpy as np
 
-from lookalike.collection.duplicates import candidates
-from lookalike.collection.duplicates.checking import Checker, Picture
-from lookalike.datasets.labelled import Dataset
+from lookalike.datasets.dataset import Dataset
+from lookalike.duplicates import candidates
+from lookalike.duplicates.verification import Checker, Picture
 from lookalike.evaluation.vectors import Embedded, VectorCache
 from lookalike.matching.copies import Kind
 from lookalike.metrics import Integers

@@ -14,28 +14,28 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 from PIL import Image
 
-from lookalike.collection.catalogue import Collection
-from lookalike.datasets.cells import as_cell
-from lookalike.datasets.options import TableArguments, given_options
-from lookalike.datasets.values import as_text
-from lookalike.durable import write_whole
-from lookalike.encoders.choices import InputSize
-from lookalike.encoders.devices import using_device
-from lookalike.encoders.protocol import Vectors
+from lookalike.collection import Collection
 from lookalike.errors import SourceError, UsageError, suggestion
 from lookalike.evaluation import protocols
 from lookalike.evaluation.arguments import AnyModel, Wanted, check_keywords
-from lookalike.evaluation.borrowing import BorrowingCache
+from lookalike.evaluation.cached_vectors import BorrowingCache
 from lookalike.evaluation.charts import one_cloud
-from lookalike.evaluation.exhibits import Exhibits, collection_of
+from lookalike.evaluation.examples import Exhibits, collection_of
 from lookalike.evaluation.scoring import check_vectors
-from lookalike.filters import fold
+from lookalike.files import write_whole
+from lookalike.filtering.conditions import fold
 from lookalike.images import decoding
 from lookalike.images.formats import extension
 from lookalike.metrics import Floats
+from lookalike.models.choices import InputSize
+from lookalike.models.devices import using_device
+from lookalike.models.encoder import Vectors
 from lookalike.parallel import cores
 from lookalike.progress import count, log
-from lookalike.sheets import COLOURS, destination, framed
+from lookalike.reports.sheets import COLOURS, destination, framed
+from lookalike.sources.tables.cells import as_cell
+from lookalike.sources.tables.options import TableArguments, given_options
+from lookalike.sources.tables.type_inference import as_text
 
 MAX_POINTS = 20_000
 THUMBNAIL_SIDE = 96

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from lookalike.datasets.labelled import Dataset
+from lookalike.datasets.dataset import Dataset
 from lookalike.errors import SourceError
 from lookalike.evaluation import protocols
 from lookalike.evaluation.protocols import Mask, Selection

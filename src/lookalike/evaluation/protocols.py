@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.datasets.labelled import SPLITS, Dataset, Texts, texts
+from lookalike.datasets.dataset import SPLITS, Dataset, Texts, texts
 from lookalike.errors import SourceError
 from lookalike.evaluation.tasks import Relation, Task, codes
-from lookalike.filters import fold
+from lookalike.filtering.conditions import fold
 from lookalike.metrics import Integers
 from lookalike.progress import count
-from lookalike.sheets import short_path
+from lookalike.reports.sheets import short_path
 
 Mask = NDArray[np.bool_]
 

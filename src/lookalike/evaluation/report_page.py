@@ -6,7 +6,7 @@ from lookalike.evaluation import charts
 from lookalike.evaluation.advice import best_of, by_task
 from lookalike.evaluation.reports import Report, breakdown_table, figures_table
 from lookalike.evaluation.runs import Miss, Run
-from lookalike.sheets import as_html, document, figure
+from lookalike.reports.sheets import as_html, document, figure
 
 STYLE = """
 body { max-width: 1100px; margin: 24px auto !important; padding: 0 16px; line-height: 1.45 }

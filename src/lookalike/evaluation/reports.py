@@ -11,8 +11,8 @@ from lookalike.errors import UsageError
 from lookalike.evaluation.advice import Comparison, by_task
 from lookalike.evaluation.runs import Run
 from lookalike.evaluation.tasks import TASKS
+from lookalike.reports.sheets import Card, framed, printable, text_table
 from lookalike.results import Skipped
-from lookalike.sheets import Card, framed, printable, text_table
 
 _LISTED_VALUES = 25
 

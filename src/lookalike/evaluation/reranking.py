@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from lookalike.encoders.model import Model
-from lookalike.encoders.protocol import Vectors
 from lookalike.evaluation.scoring import TILE, Geometry, Scored, nearest
 from lookalike.evaluation.tasks import Task
 from lookalike.images.decoding import Decoded
 from lookalike.matching.patches import CANDIDATES, Array, second_opinion
 from lookalike.metrics import Floats, Integers, Ranks
+from lookalike.models.encoder import Vectors
+from lookalike.models.model import Model
 from lookalike.parallel import cores
 from lookalike.progress import progress
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lookalike import metrics
-from lookalike.datasets.labelled import Dataset
+from lookalike.datasets.dataset import Dataset
 from lookalike.errors import SourceError
 from lookalike.evaluation.protocols import some
 from lookalike.evaluation.scoring import Geometry, Scored, nearest, score

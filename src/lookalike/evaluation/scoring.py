@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from lookalike.datasets.labelled import Dataset
+from lookalike.datasets.dataset import Dataset
 from lookalike.errors import SourceError
 from lookalike.evaluation.tasks import Task
 from lookalike.metrics import Floats, Integers, Ranks

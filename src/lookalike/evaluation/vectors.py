@@ -8,18 +8,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lookalike.collection.pipeline import Pipeline, Read
-from lookalike.datasets.contents import read_content
-from lookalike.datasets.labelled import Dataset
-from lookalike.encoders.backbone import Backbone
-from lookalike.encoders.cache import cache_folder, exclusively
-from lookalike.encoders.protocol import Vectors
-from lookalike.encoders.runtime import GRAPH_VERSION
+from lookalike.datasets.dataset import Dataset
+from lookalike.embedding.pipeline import Pipeline, Read
 from lookalike.errors import PictureError
 from lookalike.metrics import Integers
+from lookalike.models.backbone import Backbone
+from lookalike.models.cache import cache_folder, exclusively
+from lookalike.models.encoder import Vectors
+from lookalike.models.onnx.runtime import GRAPH_VERSION
 from lookalike.parallel import batched
 from lookalike.progress import progress
 from lookalike.results import Skipped
+from lookalike.sources.contents import read_content
 from lookalike.store import items, spaces
 from lookalike.store.database import Database, to_blob
 from lookalike.store.staging import Task

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from lookalike.encoders.heads import unit
-from lookalike.encoders.protocol import Vectors
+from lookalike.indexes.local.vector_file import VectorFile, exact_search
 from lookalike.indexes.protocol import Mask, Neighbours, Rows
-from lookalike.indexes.vectors import VectorFile, exact_search
+from lookalike.models.encoder import Vectors
+from lookalike.models.heads import unit
 
 K = 10
 QUERIES = 600  # of the collection's own vectors: two thirds tune, and the rest measure

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lookalike.filters import Condition, Filter
+from lookalike.filtering.conditions import Condition, Filter
 from lookalike.indexes.protocol import Mask, Neighbours, Rows
 from lookalike.store import items, spaces
-from lookalike.store.columns import Postings, rows_of
 from lookalike.store.database import Database
-from lookalike.store.selections import Selector, explain_nothing
+from lookalike.store.filters import Selector, explain_nothing
+from lookalike.store.postings import Postings, rows_of
 from lookalike.store.sources import Source, read_sources
 
 

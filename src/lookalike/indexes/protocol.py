@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.encoders.protocol import Vectors
-from lookalike.filters import Filter
+from lookalike.filtering.conditions import Filter
+from lookalike.models.encoder import Vectors
 
 Rows = NDArray[np.int64]
 Mask = NDArray[np.bool_]

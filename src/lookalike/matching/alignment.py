@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from lookalike.matching.looks import Array, Look
+from lookalike.matching.features import Array, Look
 
 _FEWEST_MATCHES = 5
 # A mirrored picture's SIFT descriptor is the same numbers in another order.

@@ -9,7 +9,7 @@ import numpy as np
 
 from lookalike.matching.alignment import Alignment, alignments
 from lookalike.matching.edits import background, find_edit
-from lookalike.matching.looks import Array, Look
+from lookalike.matching.features import Array, Look
 from lookalike.matching.overlays import BLOCK, Overlay
 
 VERSION = 1  # raise it with any change to the verdicts, so that stored ones are made again

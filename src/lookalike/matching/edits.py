@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from lookalike.matching.looks import Array
+from lookalike.matching.features import Array
 from lookalike.matching.overlays import centre_of
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)

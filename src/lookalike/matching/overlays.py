@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from lookalike.matching.alignment import refined
-from lookalike.matching.looks import Array, Look
+from lookalike.matching.features import Array, Look
 
 BLOCK = 12
 _WORKING_PIXELS = 256**2

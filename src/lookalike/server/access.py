@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lookalike.errors import LookalikeError, UsageError
-from lookalike.filters import fold, parse_filter
+from lookalike.filtering.conditions import fold, parse_filter
 from lookalike.images.formats import is_url
 from lookalike.results import Match
 from lookalike.store.schema import KEPT_PICTURES

@@ -13,14 +13,14 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
-from lookalike.collection.catalogue import Collection
+from lookalike.collection import Collection
 from lookalike.errors import ConflictError
-from lookalike.server import items, reviewing, searching
+from lookalike.server import items, review, search
 from lookalike.server.access import Access
-from lookalike.server.answers import REFUSALS, Json, handle_errors
-from lookalike.server.gate import Gate, cookie_name
-from lookalike.server.reference import reference_page
-from lookalike.server.site import Site, site_of
+from lookalike.server.api_reference import reference_page
+from lookalike.server.middleware import Gate, cookie_name
+from lookalike.server.responses import REFUSALS, Json, handle_errors
+from lookalike.server.state import Site, site_of
 
 router = APIRouter(tags=["The server"])
 _PAGE = files("lookalike.server") / "page"
@@ -49,7 +49,7 @@ def make_app(collection: Collection, access: Access, indexing: Callable[[], Any]
         responses=REFUSALS,
     )
     app.state.site, app.state.registry = site, CollectorRegistry()
-    for routes in (searching.router, items.router, reviewing.router, router):
+    for routes in (search.router, items.router, review.router, router):
         app.include_router(routes)
     for extension, kind in ((".js", "text/javascript"), (".css", "text/css")):
         mimetypes.add_type(kind, extension)  # Windows's registry may name another, which a browser then refuses

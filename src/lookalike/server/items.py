@@ -6,13 +6,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, File, Form, Query, Request, Response, UploadFile
 from pydantic import BaseModel
 
-from lookalike.collection.queries import Item
 from lookalike.errors import MissingItemError, TooLargeError, UsageError
 from lookalike.results import Match
+from lookalike.search.queries import Item
 from lookalike.server import limits
-from lookalike.server.answers import Json
-from lookalike.server.searching import Found, Results, Text
-from lookalike.server.site import MAX_KEY, Key, Site, picture_of, site_of
+from lookalike.server.responses import Json
+from lookalike.server.search import Found, Results, Text
+from lookalike.server.state import MAX_KEY, Key, Site, picture_of, site_of
 
 router = APIRouter(tags=["Items"])
 

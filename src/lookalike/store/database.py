@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from lookalike.durable import stamp
-from lookalike.encoders.cache import cache_folder
 from lookalike.errors import CollectionError, LookalikeError, cause, disk_failure
+from lookalike.files import stamp
 from lookalike.images.formats import is_url
+from lookalike.models.cache import cache_folder
 from lookalike.store import schema
 
 to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.durable import clear_remains, write_whole
 from lookalike.errors import MissingItemError
+from lookalike.files import clear_remains, write_whole
 from lookalike.images.boxes import Box
 from lookalike.results import Match
 from lookalike.store.database import Database, to_blob, to_json, to_text

@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from lookalike.store import items, verdicts
+from lookalike.store import duplicates, items
 from lookalike.store.database import Database, to_blob, to_json, to_text
 
 _UNDER_WAY = b""
@@ -44,7 +44,7 @@ def end(db: Database, move: Move, unmoved: Sequence[tuple[str, str]]) -> None:
             condition, values = "digest = ? AND location = ?", (bytes.fromhex(move.digest), to_blob(move.pairs[0][0]))
             for (key,) in db.execute(f"SELECT key FROM items WHERE {condition}", values).fetchall():
                 if move.kept:
-                    verdicts.hand_on_marks(db, key, move.kept, move.is_identical)
+                    duplicates.hand_on_marks(db, key, move.kept, move.is_identical)
             items.remove_items(db, condition, values)
 
 

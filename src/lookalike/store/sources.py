@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from lookalike.datasets.places import resolved
 from lookalike.errors import CollectionError, suggestion
-from lookalike.filters import Column, fold
+from lookalike.filtering.conditions import Column, fold
+from lookalike.sources.locations import resolved
 from lookalike.store.database import Database, to_blob, to_json, to_text
 from lookalike.store.items import remove_items
 

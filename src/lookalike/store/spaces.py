@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.encoders.choices import ModelChoice
-from lookalike.encoders.protocol import Vectors
+from lookalike.models.choices import ModelChoice
+from lookalike.models.encoder import Vectors
 from lookalike.store.database import Database, to_json
 
 _BATCH = 4096

@@ -5,8 +5,8 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from lookalike.datasets.entries import Entry
-from lookalike.datasets.tars import MEMBER_MARK
+from lookalike.sources.entries import Entry
+from lookalike.sources.tars import MEMBER_MARK
 from lookalike.store import items
 from lookalike.store.database import Database, to_blob, to_json, to_text
 from lookalike.store.sources import drop_source

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from lookalike.datasets.contents import read_content
-from lookalike.encoders.backbone import Backbone
-from lookalike.encoders.protocol import Vectors
 from lookalike.errors import LookalikeError, PictureError
 from lookalike.evaluation.vectors import VectorCache
 from lookalike.metrics import Integers
+from lookalike.models.backbone import Backbone
+from lookalike.models.encoder import Vectors
 from lookalike.parallel import cores
 from lookalike.progress import progress
-from lookalike.training.material import Material
-from lookalike.training.views import augment
+from lookalike.sources.contents import read_content
+from lookalike.training.augmentation import augment
+from lookalike.training.data import Material
 
 _BATCH = 64
 

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from lookalike.datasets.comparisons import RIVALS
-from lookalike.encoders.backbone import Backbone
+from lookalike.datasets.pairs import RIVALS
 from lookalike.errors import UsageError
 from lookalike.evaluation.vectors import VectorCache
+from lookalike.models.backbone import Backbone
 from lookalike.parallel import cores
 from lookalike.training import recipes
-from lookalike.training.goals import Goal, Labels
-from lookalike.training.material import Material
-from lookalike.training.outcomes import Plan
+from lookalike.training.augmentation import VIEWS
+from lookalike.training.data import Material
+from lookalike.training.objectives import Goal, Labels
 from lookalike.training.recipes import Recipe, duration
+from lookalike.training.results import Plan
 from lookalike.training.settings import DEEP, Settings
-from lookalike.training.views import VIEWS
 
 _SAMPLE = 50  # pictures looked up in the cache, to tell how much embedding is left
 

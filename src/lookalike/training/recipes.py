@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from lookalike.encoders.backbone import Backbone
 from lookalike.errors import LookalikeError, UsageError
 from lookalike.metrics import Integers
+from lookalike.models.backbone import Backbone
 from lookalike.parallel import cores
-from lookalike.training.batches import Sampler
+from lookalike.training.samplers import Sampler
 from lookalike.training.settings import DEEP, Settings, flag, loss_terms
 
 TORCH_ADVICE = "pip install torch pytorch-metric-learning (the extra `torch`)"

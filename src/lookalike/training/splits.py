@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lookalike.datasets.labelled import SPLITS, Dataset, texts
+from lookalike.datasets.dataset import SPLITS, Dataset, texts
 from lookalike.errors import SourceError
 from lookalike.evaluation.protocols import Mask, roles, some
-from lookalike.filters import fold
+from lookalike.filtering.conditions import fold
 from lookalike.metrics import Integers
 from lookalike.progress import count
 

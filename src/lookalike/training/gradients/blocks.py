@@ -1,4 +1,4 @@
-"""The last blocks of a picture tower in torch, for training. `encoders/transformer.py` runs the result."""
+"""The last blocks of a picture tower in torch, for training. `models/onnx/transformer.py` runs the result."""
 
 import math
 from collections.abc import Callable
@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lookalike.encoders import weights
-from lookalike.encoders.accelerated.towers import Frozen, Top, tensor
-from lookalike.encoders.backbone import Backbone
-from lookalike.encoders.protocol import Vectors
 from lookalike.metrics import Integers
+from lookalike.models import weights
+from lookalike.models.backbone import Backbone
+from lookalike.models.encoder import Vectors
+from lookalike.models.torch.towers import Frozen, Top, tensor
 from lookalike.training.gradients.networks import array
 
 _LOUD = 64

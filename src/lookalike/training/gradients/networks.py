@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lookalike.encoders.accelerated.towers import tensor
-from lookalike.encoders.heads import NORM_EPSILON, Head, Layer
-from lookalike.encoders.protocol import Vectors
-from lookalike.encoders.words import Vocabulary, WordTower
 from lookalike.errors import UsageError
 from lookalike.metrics import Integers
+from lookalike.models.encoder import Vectors
+from lookalike.models.heads import NORM_EPSILON, Head, Layer
+from lookalike.models.torch.towers import tensor
+from lookalike.models.word_tower import Vocabulary, WordTower
 
 _ACTIVATIONS = {nn.ReLU: "relu", nn.GELU: "gelu", nn.Tanh: "tanh"}
 _WORD_WIDTH = 256

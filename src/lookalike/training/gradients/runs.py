@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from lookalike.encoders.heads import Head, unit
-from lookalike.encoders.protocol import Vectors
-from lookalike.encoders.words import Vocabulary, WordTower
 from lookalike.evaluation.protocols import Mask
 from lookalike.evaluation.tasks import Task
-from lookalike.training.goals import Captions, Features, Goal, Scores, judge
+from lookalike.models.encoder import Vectors
+from lookalike.models.heads import Head, unit
+from lookalike.models.word_tower import Vocabulary, WordTower
 from lookalike.training.gradients import networks
 from lookalike.training.gradients.blocks import Blocks
-from lookalike.training.gradients.fitting import Network, fit, outputs
+from lookalike.training.gradients.loop import Network, fit, outputs
 from lookalike.training.gradients.losses import Sum
 from lookalike.training.gradients.networks import LinearHead, OwnHead, Stored, Tower
-from lookalike.training.outcomes import Curve
+from lookalike.training.objectives import Captions, Features, Goal, Scores, judge
 from lookalike.training.recipes import Recipe
+from lookalike.training.results import Curve
 
 
 @dataclass(frozen=True)

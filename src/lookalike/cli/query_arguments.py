@@ -1,0 +1,131 @@
+"""Whether a word on the command line is text or a picture, and its weight."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+from contextlib import closing, nullcontext
+from pathlib import Path
+from typing import IO
+
+from lookalike.errors import PictureError, SourceError, UsageError
+from lookalike.images.decoding import read_picture
+from lookalike.images.formats import extension, is_object, is_picture_name
+from lookalike.search.queries import Query, Subject
+from lookalike.sources.locations import open_binary, reading, resolved
+from lookalike.sources.reader import Reader
+from lookalike.sources.tars import is_apart
+
+MAX_STREAM_BYTES = 256 * 1024**2
+_WEIGHTED = re.compile(r"(.+)\^([-+]?(?:\d{1,9}(?:[.,]\d{1,30})?|\.\d{1,30}))", re.DOTALL)
+
+
+def parse_term(term: str) -> Query:
+    """`red shoes^2` and `photo.jpg^0.5` carry a weight, unless a file has that very name."""
+    weighted = None if os.path.lexists(term) else _WEIGHTED.fullmatch(term)
+    if weighted and "," in weighted[2]:
+        raise UsageError(f"a weight has a decimal point, like ^{weighted[2].replace(',', '.')}. --text takes any words")
+    return Query(_subject(weighted[1]), float(weighted[2])) if weighted else Query(_subject(term))
+
+
+def read_queries(path: str) -> tuple[list[str], Iterable[Query]]:
+    """Their names, and the queries: the rows of ready vectors or of a table, or the lines of a text."""
+    from lookalike.sources.tables.readers import is_table_name
+    from lookalike.sources.vectors import holds_vectors, open_arrays, unit_blocks
+
+    if holds_vectors(path):
+        arrays = open_arrays(path)
+        names = [str(record.get("id", number)) for number, record in enumerate(arrays.records())]
+        return names, (Query(vector) for block, _ in unit_blocks(arrays) for vector in block)
+    names, terms = _table_terms(path) if is_table_name(path) and extension(path) != ".txt" else _lines(path)
+    if not terms:
+        raise SourceError(f"{path} has no queries")
+    return names, map(parse_term, terms)
+
+
+def _lines(path: str) -> tuple[list[str], list[str]]:
+    with reading(path), nullcontext(sys.stdin.buffer) if path == "-" else open_binary(path) as file:
+        content = _read_stream(path, file)
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeError:
+        raise SourceError(f"{path} is not UTF-8 text with a query on each line, a table or a file of vectors") from None
+    lines = list(filter(None, map(str.strip, text.splitlines())))
+    return lines, lines
+
+
+def _table_terms(path: str) -> tuple[list[str], list[str]]:
+    """The column `query`, each named by its `id` if there is one."""
+    from lookalike.sources.tables.layouts import plain
+    from lookalike.sources.tables.options import TableOptions
+    from lookalike.sources.tables.readers import Grid
+
+    grid = Grid(path, TableOptions(path_column=["query"]), str)
+    rows = [cells for _, cells in grid.read_file()]
+    header = list(map(plain, grid.header))
+    if "query" not in header:
+        raise SourceError(f"{path} has no column `query`. Add that header, or give a .txt with a query on each line")
+    records = [dict(zip(header, map(str, cells), strict=False)) for cells in rows]
+    if overlong := next((cells for cells in rows if any(cells[len(header) :])), None):
+        raise SourceError(f"{path}: the row of {overlong[0]!r:.80} has more cells than headers. It may lack its quotes")
+    records = [record for record in records if record.get("query")]
+    return [record.get("id") or record["query"] for record in records], [record["query"] for record in records]
+
+
+def _subject(term: str) -> Subject:
+    if term == "-":
+        return _piped_picture("standard input", sys.stdin.buffer)
+    if is_apart(path := os.path.expanduser(term)):
+        return _fetch(resolved(path) if is_object(path) else path)
+    if is_picture_name(term):
+        if not os.path.lexists(path):
+            raise PictureError(f"{term}: not found. To search for these very words, give them to --text")
+        return Path(path)
+    if not os.path.exists(path):
+        return term
+    is_a_word = os.path.basename(term) == term and not extension(term)
+    if os.path.isdir(path):
+        if is_a_word:
+            return term
+        raise UsageError(f"{term} is a folder. To search within it, add --where 'path under {term}'")
+    if is_a_word and not _is_picture(path):
+        return term  # "cats" stays text beside a file called cats
+    if os.path.isfile(path):
+        return Path(path)
+    with open(path, "rb") as pipe:  # such as the shell's <(command)
+        return _piped_picture(term, pipe)
+
+
+def _is_picture(path: str) -> bool:
+    try:
+        read_picture(path, side=32)
+    except PictureError:
+        return False
+    return True
+
+
+def _read_stream(name: str, stream: IO[bytes]) -> bytes:
+    data = bytearray()
+    while chunk := stream.read(1024**2):
+        data += chunk
+        if len(data) > MAX_STREAM_BYTES:
+            raise PictureError(f"{name}: over the limit of {MAX_STREAM_BYTES // 1024**2} MB")
+    return bytes(data)
+
+
+def _piped_picture(name: str, stream: IO[bytes]) -> bytes:
+    if data := _read_stream(name, stream):
+        return data
+    raise PictureError(f"{name} is empty: pipe a picture in")
+
+
+def _fetch(location: str) -> bytes:
+    try:
+        with closing(Reader()) as reader:
+            content = reader.start(location).result()
+    except PictureError as error:
+        raise PictureError(f"{location}: {error}") from None
+    assert content is not None  # the request had no condition
+    with content.file:
+        content.file.seek(0)
+        return content.file.read()

@@ -1,1 +1,0 @@
-"""Duplicates: candidates from the index, verdicts from the pixels, groups, and moving the extra files aside."""

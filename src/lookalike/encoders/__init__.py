@@ -1,1 +1,0 @@
-"""From a picture or a text to a vector."""

@@ -1,0 +1,1 @@
+"""Write vectors and their metadata to .npz and Parquet files."""

@@ -1,0 +1,1 @@
+"""Filters on metadata: how they are written, and what they mean."""

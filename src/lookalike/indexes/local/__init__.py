@@ -1,0 +1,1 @@
+"""Indexes in the collection's folder: exact, IVF and HNSW."""

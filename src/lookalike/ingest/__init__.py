@@ -1,0 +1,1 @@
+"""Bring the store in step with the sources."""

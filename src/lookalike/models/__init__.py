@@ -1,0 +1,1 @@
+"""Model architectures, weights, tokenizers and heads. `onnx/` and `torch/` run them."""

@@ -1,0 +1,108 @@
+"""Getting a publisher's files from Hugging Face, or from the mirror in HF_ENDPOINT."""
+
+import errno
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+from huggingface_hub import constants
+from huggingface_hub.errors import RepositoryNotFoundError
+from huggingface_hub.utils.tqdm import disable_progress_bars
+from tqdm import tqdm
+
+from lookalike.errors import ModelError, cause, disk_failure
+from lookalike.models.architectures import FAMILIES, read_config
+from lookalike.models.tokenizer import TOKENIZER_FILES
+from lookalike.progress import bar_settings, log
+
+_WEIGHTS = ["model.safetensors", "model-*-of-*.safetensors"]
+_FILES = ["config.json", "*processor_config.json", "tokenizer_config.json", *TOKENIZER_FILES, *_WEIGHTS]
+
+
+class _Bar(tqdm):  # type: ignore[type-arg]
+    """Shows a large file's progress by our rules. The hub's own bar is silent in a log file."""
+
+    def __init__(self, **settings: Any) -> None:
+        settings.pop("name", None)
+        is_small = (settings.get("total") or 0) < 100_000
+        settings |= bar_settings()
+        settings["disable"] |= is_small
+        super().__init__(**settings)
+
+
+def snapshot(name: str, revision: str | None) -> Path:
+    """The model's folder in the hub's own cache. The network is used only if files are missing there."""
+    with _explained(name, name):
+        config = huggingface_hub.try_to_load_from_cache(name, "config.json", revision=revision)
+        if isinstance(config, str):
+            if is_damaged(path := Path(config), hashlib.sha256(path.read_bytes()).digest()):
+                download_again(name, path)
+            if _is_complete(path.parent):
+                return path.parent
+        return _download(name, revision)
+
+
+def is_damaged(path: Path, sha256: bytes) -> bool:
+    """The hub's cache links each file to one named by its hash: SHA-256 for a large one, else git's own."""
+    blob = path.readlink().name if path.is_symlink() else ""
+    if re.fullmatch("[0-9a-f]{40}", blob):
+        content = path.read_bytes()
+        return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest() != blob
+    return bool(re.fullmatch("[0-9a-f]{64}", blob)) and sha256.hex() != blob
+
+
+def download_again(name: str, path: Path) -> None:
+    log.warning("%s is damaged, so it is downloaded again", path)
+    with _explained(name, f"the damaged {path} again"):
+        huggingface_hub.hf_hub_download(
+            name, path.name, revision=path.parent.name, force_download=True, tqdm_class=_Bar
+        )
+
+
+@contextmanager
+def _explained(name: str, what: str) -> Iterator[None]:
+    try:
+        yield
+    except ModelError:
+        raise
+    except RepositoryNotFoundError:
+        raise ModelError(
+            f"{name} is neither a folder here nor a model at {constants.ENDPOINT} (a private one needs HF_TOKEN)"
+        ) from None
+    except Exception as error:  # the hub's client passes on the errors of whichever transport it uses
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
+            raise ModelError(
+                f"cannot download {what} to {disk_failure(error, constants.HF_HUB_CACHE)}. HF_HOME names another folder"
+            ) from None
+        raise ModelError(
+            f"cannot download {what} from {constants.ENDPOINT}: {cause(error).rstrip('.')}. "
+            "Run the command again, set HF_ENDPOINT to a mirror, or give --model a folder"
+        ) from None
+
+
+def _is_complete(folder: Path) -> bool:
+    config = read_config(folder)
+    has_text = FAMILIES[config["model_type"]].text is not None
+    return (
+        (folder / "model.safetensors").exists()
+        and ("pretrained_cfg" in config or any(folder.glob("*processor_config.json")))  # timm has the former
+        and (not has_text or any((folder / name).exists() for name in TOKENIZER_FILES))
+    )
+
+
+def _download(name: str, revision: str | None) -> Path:
+    with disable_progress_bars():
+        config = huggingface_hub.hf_hub_download(name, "config.json", revision=revision)
+        read_config(Path(config).parent)  # refuses another architecture before its gigabytes
+        files = huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=_FILES, dry_run=True)
+    missing = sorted((file for file in files if file.will_download), key=lambda file: file.file_size or 0)
+    if missing:
+        megabytes = sum(file.file_size or 0 for file in missing) / 1e6
+        log.warning("Downloading %s (%s MB), once, to %s", name, f"{megabytes:,.0f}", constants.HF_HUB_CACHE)
+    for file in missing:  # the weights come last, so their presence means that the rest is there
+        huggingface_hub.hf_hub_download(name, file.filename, revision=file.commit_hash, tqdm_class=_Bar)
+    return Path(config).parent

@@ -1,0 +1,114 @@
+"""A model as users meet it: a backbone, and whatever tuning has added."""
+
+import copy
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from lookalike.errors import ModelError, UsageError
+from lookalike.models.adapters import Tuning, is_tuned, read_tuning
+from lookalike.models.backbone import Backbone, Pictures, digest
+from lookalike.models.choices import InputSize, ModelChoice, ModelName
+from lookalike.models.devices import using_device
+from lookalike.models.encoder import Vectors
+from lookalike.models.heads import Heads
+
+
+def load_model(
+    model: ModelName | None = None,
+    *,
+    speed: str | None = None,
+    input_size: InputSize | None = None,
+    resize: str | None = None,
+    device: str | None = None,
+) -> "Model":
+    """Load a model by its short name, hub name or folder. The default is `siglip2`, at `balanced`."""
+    with using_device(device):
+        return Model(ModelChoice().changed(model, speed, input_size, resize))
+
+
+class Model:
+    def __init__(self, choice: ModelChoice, tuning: Tuning | None = None) -> None:
+        """`tuning` stands in for the folder that `choice` names."""
+        self.tuning = tuning = tuning or (read_tuning(Path(choice.name)) if is_tuned(choice.name) else None)
+        self.backbone = _tuned_backbone(choice, tuning) if tuning else Backbone(choice)
+        self.choice = replace(choice, revision=tuning.digest) if tuning else self.backbone.choice
+        self.heads = tuning.heads if tuning else Heads()
+        self._words = tuning.words if tuning else None
+
+    def __repr__(self) -> str:
+        return f"<Model {self.choice}, {self.dimensions} dimensions>"
+
+    @property
+    def dimensions(self) -> int:
+        return self.heads.pictures.width(self.backbone.dimensions)
+
+    @property
+    def fingerprint(self) -> str:
+        """Vectors may be compared only if their models' fingerprints are equal."""
+        return fingerprint_with(self.backbone.fingerprint, self.heads)
+
+    @property
+    def takes_text(self) -> bool:
+        return self._words is not None or self.backbone.takes_text
+
+    @property
+    def for_text(self) -> "Model":
+        """The model in whose space texts search pictures. It is another only after tuning on labels."""
+        twin = copy.copy(self)
+        twin.heads = replace(self.heads, pictures=self.heads.described)
+        return twin
+
+    def embed_images(self, pictures: Pictures) -> Vectors:
+        """Paths, files' bytes or PIL images to (pictures, dimensions), each row of unit length."""
+        return self.heads.pictures(self.backbone.embed_images(pictures))
+
+    def embed_patches(self, pictures: Pictures) -> Vectors:
+        """The last layer's patch tokens, of unit length: (pictures, rows, columns, width)."""
+        return self.backbone.embed_patches(pictures)
+
+    def embed_texts(self, texts: Iterable[str] | str) -> Vectors:
+        """Texts to (texts, dimensions), each row of unit length. Over-long text is cut, with a notice."""
+        self.require_text()
+        if self.heads.are_split:
+            raise ModelError(
+                f"{self.choice.name} was tuned to match pictures with pictures, and texts do not compare with "
+                "those vectors. Embed both the texts and the pictures with `model.for_text`"
+            )
+        return self.text_vectors([texts] if isinstance(texts, str) else list(texts), self.backbone.embed_texts)
+
+    def text_vectors(self, texts: Sequence[str], by_backbone: Callable[[Sequence[str]], Vectors]) -> Vectors:
+        """In the space of `for_text`. `by_backbone` may be a cache."""
+        return self._words(texts) if self._words else self.heads.texts(by_backbone(texts))
+
+    def embed_queries(self, texts: Sequence[str]) -> Vectors:
+        """Texts that a user searches by, in the space of `for_text`."""
+        if self._words:
+            for text in texts:
+                self._words.require_known(text)
+        return self.for_text.embed_texts(texts)
+
+    def tokenize(self, text: str) -> list[int]:
+        """The token ids that the text tower is given."""
+        return self._words.vocabulary.numbers(text) if self._words else self.backbone.tokenize(text)
+
+    def require_text(self) -> None:
+        if not self._words:
+            self.backbone.require_text()
+
+
+def fingerprint_with(backbone: str, heads: Heads) -> str:
+    return digest(backbone, heads.pictures.digest) if heads.pictures else backbone
+
+
+def _tuned_backbone(choice: ModelChoice, tuning: Tuning) -> Backbone:
+    base = tuning.backbone
+    if choice.speed == "fast" or choice.input_size or choice.resize:
+        raise UsageError(
+            f"{choice.name} keeps the input that it was tuned with. "
+            "Give --speed fast, --input-size or --resize to `tune` instead"
+        )
+    backbone = Backbone(replace(base, speed=choice.speed), tuning.blocks)
+    if backbone.checkpoint.digest != tuning.backbone_digest:
+        raise ModelError(f"{choice.name} builds on {base.name}, whose weights have changed since. Restore them")
+    return backbone

@@ -1,0 +1,1 @@
+"""Build ONNX graphs from safetensors, quantise them, and run them on the CPU."""

@@ -1,0 +1,1 @@
+"""HTML templates, charts and terminal tables, which keep users' text as text."""

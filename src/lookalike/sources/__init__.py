@@ -1,0 +1,1 @@
+"""List and read folders, buckets, shards, URLs, tables and files of vectors."""

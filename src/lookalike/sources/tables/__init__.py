@@ -1,0 +1,1 @@
+"""Read tables: file formats, column types, and which column holds what."""
