@@ -1,33 +1,48 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+# The versions that the tests are known to pass with. Users' installs follow the ranges in pyproject.toml.
+PINS ?= constraints.txt
+BIN := $(VENV)/bin
+NEWEST := .venv-newest
 QUERY ?= a cat
 PHOTOS ?= $(shell $(BIN)/python -c "import importlib.resources as r; print(r.files('skimage') / 'data')")
 export QUERY
 
-.PHONY: run test benchmark wheel
+.PHONY: run test test-newest pin benchmark wheel
 
 # Each set of photos gets a collection of its own, so that the samples do not turn up among yours.
-run: .venv/samples.installed
-	@export LOOKALIKE_COLLECTION=".venv/collections/$$(printf %s "$(PHOTOS)" | cksum | cut -d' ' -f1)" && \
+run: $(VENV)/samples.installed
+	@export LOOKALIKE_COLLECTION="$(VENV)/collections/$$(printf %s "$(PHOTOS)" | cksum | cut -d' ' -f1)" && \
 	$(BIN)/lookalike index "$(PHOTOS)" && $(BIN)/lookalike search -k 5 -- "$$QUERY"
 
-test: .venv/dev.installed
+test: $(VENV)/dev.installed
+	tests/install-browser.sh $(BIN)/playwright
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-benchmark: .venv/benchmarks.installed
+# The same checks in a new environment, with the newest versions that pyproject.toml allows.
+test-newest:
+	rm -rf $(NEWEST)
+	$(MAKE) test VENV=$(NEWEST) PINS=
+
+# If they pass, those versions become the known ones.
+pin: test-newest
+	$(NEWEST)/bin/pip freeze --exclude-editable > $(NEWEST)/frozen.txt
+	mv $(NEWEST)/frozen.txt constraints.txt
+
+benchmark: $(VENV)/benchmarks.installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 wheel: $(BIN)/python
 	$(BIN)/pip wheel --no-deps --wheel-dir dist .
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.PRECIOUS: .venv/%.installed
-.venv/%.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[$*]"
+.PRECIOUS: $(VENV)/%.installed
+$(VENV)/%.installed: pyproject.toml $(PINS) | $(BIN)/python
+	$(BIN)/pip install --quiet $(PINS:%=--constraint %) --editable ".[$*]"
 	touch $@
