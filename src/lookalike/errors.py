@@ -4,13 +4,14 @@ import difflib
 import errno
 from collections.abc import Iterable
 
+_MAKE_ROOM = "Make room on its disk, and run the command again"
+_CHECK_PERMISSIONS = "Check its permissions and its folder's, and that no other program holds it; or name another place"
 _REMEDIES = {
-    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT], "Make room on its disk, and run the command again"),
+    errno.ENOSPC: _MAKE_ROOM,
+    errno.EDQUOT: _MAKE_ROOM,
     errno.EFBIG: "Its disk or your account limits a file's size: name a place without that limit",
-    **dict.fromkeys(
-        [errno.EACCES, errno.EPERM],
-        "Check its permissions and its folder's, and that no other program holds it; or name another place",
-    ),
+    errno.EACCES: _CHECK_PERMISSIONS,
+    errno.EPERM: _CHECK_PERMISSIONS,
     errno.EROFS: "Name a place that can be written",
     errno.ENOENT: "Check the name, and that its folder exists",
     errno.EIO: "Check that its drive is connected and sound, and run the command again",
@@ -58,22 +59,23 @@ class FilterError(LookalikeError):
 
 
 def cause(error: BaseException) -> str:
-    """Another library's error as one line."""
+    """Return another library's error message as one line."""
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
     return text.splitlines()[0]
 
 
 def remedy(error: OSError) -> str:
+    """Say what a user can do about a disk error, or return an empty text."""
     return _REMEDIES.get(error.errno or 0, "")
 
 
 def disk_failure(error: OSError, place: object) -> str:
-    """The file, the cause and the way out. `place` stands in where the error names no file."""
+    """Name the file, the cause and the way out. `place` stands in where the error names no file."""
     return f"{error.filename or place}: {cause(error)}. {remedy(error)}".removesuffix(". ")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the closest known word, or nothing."""
+    """Return a sentence that offers the closest known word, or an empty text."""
     spellings = {option.casefold(): option for option in known}
     close = difflib.get_close_matches(word.casefold(), spellings, n=1)
     return f" Did you mean {spellings[close[0]]!r}?" if close else ""

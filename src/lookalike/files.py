@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and seals that tell whether they have been damaged since."""
+"""Write files atomically and durably, and tell whether they have changed since."""
 
 import hashlib
 import os
@@ -14,21 +14,21 @@ from uuid import uuid4
 from lookalike.errors import LookalikeError
 
 
-def workplace(path: Path, purpose: str = "partial") -> Path:
-    """A hidden folder beside `path`. It has the same name each time, so what a kill leaves there is found again."""
+def temporary_folder_for(path: Path, purpose: str = "partial") -> Path:
+    """Name a hidden folder beside `path`. The name is always the same, so what a kill leaves there is found again."""
     return path.with_name(f".lookalike-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}.{purpose}")
 
 
-def clear_remains(path: Path) -> None:
-    """Of a killed attempt to write it."""
-    shutil.rmtree(workplace(path), ignore_errors=True)
+def remove_leftovers(path: Path) -> None:
+    """Delete what a killed attempt to write `path` has left beside it."""
+    shutil.rmtree(temporary_folder_for(path), ignore_errors=True)
 
 
 @contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """A free name on the same drive as `path`, to write under before renaming."""
-    folder = workplace(path)
-    clear_remains(path)
+def temporary_path(path: Path) -> Iterator[Path]:
+    """Yield a free name on the same drive as `path`, to write under before renaming."""
+    folder = temporary_folder_for(path)
+    remove_leftovers(path)
     partial = folder / uuid4().hex
     try:
         folder.mkdir(exist_ok=True)
@@ -46,10 +46,10 @@ def staged(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def whole_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """Any old file stays until the new one is complete and on disk."""
+def open_atomic(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """Open a file for writing. Any old file stays until the new one is complete and on disk."""
     target = Path(os.path.realpath(path))
-    with staged(target) as partial:
+    with temporary_path(target) as partial:
         with partial.open("wb") as file:
             with suppress(OSError):
                 shutil.copymode(target, partial)
@@ -59,12 +59,28 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     flush_folder(target.parent)
 
 
-def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
-    with whole_file(path) as file:
+def write_atomic(path: str | os.PathLike[str], content: bytes) -> None:
+    """Write bytes through `open_atomic`."""
+    with open_atomic(path) as file:
         file.write(content)
 
 
+def save_csv(path: str | os.PathLike[str], table: str, *, may_replace: bool) -> None:
+    """Write CSV text, unless the file holds another table, which may be someone's catalogue.
+
+    With `may_replace`, a table with the same header is replaced. Without it, only the very same table is.
+    """
+    content = table.encode("utf-8-sig", "backslashreplace")  # Excel needs the byte order mark to read UTF-8
+    expected = content.splitlines()[0] if may_replace else content
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        existing = file.read(len(expected) if may_replace else len(expected) + 1)
+        if existing and existing != expected:
+            raise LookalikeError(f"{path} is another table, so it is left as it is. Choose another name")
+    write_atomic(path, content)
+
+
 def flush(file: IO[bytes]) -> None:
+    """Push a file's content to the disk."""
     file.flush()
     os.fsync(file.fileno())
     if sys.platform == "darwin":  # where that leaves the data in the drive's cache
@@ -75,7 +91,7 @@ def flush(file: IO[bytes]) -> None:
 
 
 def flush_folder(folder: Path) -> None:
-    """So that a new name outlasts a power cut. Windows and some network drives have no such call."""
+    """Make a folder's new names outlast a power cut. Windows and some network drives have no such call."""
     with suppress(OSError):
         handle = os.open(folder, os.O_RDONLY)
         try:
@@ -85,14 +101,22 @@ def flush_folder(folder: Path) -> None:
 
 
 def stamp(path: Path) -> list[int]:
-    """The change time catches a program that rewrites a file and puts its modification time back."""
+    """Return a file's size and times. The change time shows a rewrite that put the modification time back."""
     status = path.stat()
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def checksum(path: Path) -> int:
+    """Return a file's CRC-32."""
     total = 0
     with path.open("rb", buffering=0) as file:
         while block := file.read(1024**2):
             total = zlib.crc32(block, total)
     return total
+
+
+workplace = temporary_folder_for  # MOVED
+clear_remains = remove_leftovers  # MOVED
+staged = temporary_path  # MOVED
+whole_file = open_atomic  # MOVED
+write_whole = write_atomic  # MOVED

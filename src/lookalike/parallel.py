@@ -1,9 +1,10 @@
-"""Running many jobs side by side in bounded memory."""
+"""Run many jobs side by side in bounded memory."""
 
 import itertools
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from functools import cache
 from typing import TypeVar
 
 Job = TypeVar("Job")
@@ -11,14 +12,22 @@ Result = TypeVar("Result")
 
 
 def cores() -> int:
-    """How many threads to keep busy: LOOKALIKE_THREADS, else the cores that this process may use."""
+    """Count the threads to keep busy: LOOKALIKE_THREADS, else the cores that affinity and a container's quota allow."""
     asked = os.environ.get("LOOKALIKE_THREADS", "")
     if asked.isdecimal() and int(asked):
         return int(asked)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _available_cores()
+
+
+@cache
+def _available_cores() -> int:
+    from loky import cpu_count
+
+    return int(cpu_count())
 
 
 def batched(jobs: Iterable[Job], size: int) -> Iterator[list[Job]]:
+    """Yield lists of `size` jobs, and then one of those that are left."""
     rest = iter(jobs)
     while batch := list(itertools.islice(rest, size)):
         yield batch

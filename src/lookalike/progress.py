@@ -10,13 +10,16 @@ log = logging.getLogger("lookalike")
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    """Format a number with its noun: "1 picture", "2,000 pictures"."""
+    if number != 1:
+        noun = plural or f"{noun}s"
+    return f"{number:,} {noun}"
 
 
 def bar_settings() -> dict[str, Any]:
-    """For tqdm. A log file gets few lines."""
-    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-    return {"disable": not log.isEnabledFor(logging.WARNING), "mininterval": 0.2 if watched else 10}
+    """Return tqdm's settings. A log file gets a line every ten seconds at most."""
+    is_interactive = sys.stderr.isatty() or "ipykernel" in sys.modules
+    return {"disable": not log.isEnabledFor(logging.WARNING), "mininterval": 0.2 if is_interactive else 10}
 
 
 @contextmanager

@@ -2,6 +2,7 @@ import click
 
 from lookalike.cli import options
 from lookalike.cli.output import print_json
+from lookalike.files import save_csv
 from lookalike.images.formats import extension
 from lookalike.progress import count
 from lookalike.reports.sheets import printable
@@ -17,9 +18,7 @@ def command(out: str, as_json: bool) -> None:
     `index` reads the vectors back, and `evaluate` and `tune` read the marks.
     """
     if extension(out) == ".csv":
-        from lookalike.export.vectors import save_table
-
-        save_table(out, options.open_collection().marks_table(), may_replace=False)
+        save_csv(out, options.open_collection().marks_table(), may_replace=False)
         return print_json({"out": out}) if as_json else click.echo(printable(f"Wrote the marks to {out}"))
     written = options.open_collection().export(out)
     if as_json:

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from lookalike.export.vectors import save_table
-from lookalike.files import write_whole
+from lookalike.files import save_csv, write_whole
 from lookalike.progress import count
 from lookalike.reports import sheets
 from lookalike.results import Skipped
@@ -131,7 +130,7 @@ class Duplicates:
 
     def save_csv(self, path: str | os.PathLike[str]) -> None:
         """A table that is not an earlier list of duplicates is never overwritten."""
-        save_table(path, self.csv(), may_replace=True)
+        save_csv(path, self.csv(), may_replace=True)
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
         write_whole(path, self.html().encode())
