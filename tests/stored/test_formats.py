@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from huggingface_hub import constants
 
 import lookalike
 from lookalike import Item
@@ -19,11 +18,8 @@ ALBUM = ["one.jpg", "scene.jpg", "trip/small.jpg", "twin-a.jpg", "twin-b.jpg"]
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda archive: archive.stem)
-def root(request, tmp_path, monkeypatch):
-    shutil.unpack_archive(request.param, tmp_path)
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    return tmp_path
+def root(request, unpack):
+    return unpack(request.param)
 
 
 @pytest.fixture
