@@ -42,7 +42,7 @@ def remove(db: Database, targets: Sequence[str | Item], source_name: str | None)
     return removed
 
 
-def keys_named(db: Database, target: str | Item) -> list[int]:
+def keys_named(db: Database, target: str | Item) -> list[int]:  # OBSOLETE
     """Of the items with that id, at that path or in that folder."""
     condition, values = _condition(db, target, "")
     return [key for (key,) in db.execute(f"SELECT key FROM items WHERE {condition}", values)]

@@ -22,50 +22,53 @@ from lookalike.store.staging import URL_STAMP
 
 def stamped_entries(db: Database, scan: Scan) -> Iterator[tuple[Entry, str | None]]:
     kept = os.path.join(db.folder, KEPT_PICTURES, "")
-    answering: set[str] = set()
-    for entry, listed in _entries(db, scan):
-        if not listed and is_object(entry.location) and (store := entry.location.partition(":")[0]) not in answering:
-            buckets.check_store(entry.location)  # one that is down fails its source now, before anything changes
-            answering.add(store)
-        stamp = listed or (URL_STAMP if is_url(entry.location) else stamp_of(entry.location))
+    if scan.source.kind == "files" and scan.target is None:
+        stored = db.execute("SELECT location FROM items WHERE source = ?", (scan.source.id,)).fetchall()
+        scan.target = _still_there((to_text(location) for (location,) in stored), scan.findings)
+    for entry, stamp in list_scan(scan, db.folder):
         if entry.location.startswith(kept):  # stored as seen from the collection, which may be moved
             name, location = (text.replace(kept, f"{KEPT_PICTURES}/") for text in entry[:2])
             entry = entry._replace(id=name, location=location)
         yield entry, stamp
 
 
-def _entries(db: Database, scan: Scan) -> Iterator[tuple[Entry, str | None]]:
+def list_scan(scan: Scan, folder: str) -> Iterator[tuple[Entry, str | None]]:
+    answering: set[str] = set()
+    for entry, listed in _entries(folder, scan):
+        if not listed and is_object(entry.location) and (store := entry.location.partition(":")[0]) not in answering:
+            buckets.check_store(entry.location)  # one that is down fails its source now, before anything changes
+            answering.add(store)
+        yield entry, listed or (URL_STAMP if is_url(entry.location) else stamp_of(entry.location))
+
+
+def _entries(folder: str, scan: Scan) -> Iterator[tuple[Entry, str | None]]:
     """With the stamps that listing them gives for free."""
     source, findings = scan.source, scan.findings
     if source.kind == "shards":
-        return _shard_entries(db, scan)
+        return _shard_entries(folder, scan)
     if source.kind in ("table", "records"):
 
         def keep(picture: Any) -> str:
-            return keep_picture(db.folder, *picture_file(picture))
+            return keep_picture(folder, *picture_file(picture))
 
         options = TableOptions(**source.options)
         rows = read_table(scan.target, options, findings, keep, source.columns, not scan.is_complete)
         return ((entry, None) for entry in rows)
     findings.columns |= folders.COLUMNS
     if isinstance(scan.target, str):
-        found = folders.files(scan.target, source.location or "", findings, source.drives, leave_out=db.folder)
+        found = folders.files(scan.target, source.location or "", findings, source.drives, leave_out=folder)
         return ((folders.entry(path, source.location), stamp) for files in found for path, stamp in files)
-    paths = scan.target
-    if paths is None:
-        stored = db.execute("SELECT location FROM items WHERE source = ?", (source.id,)).fetchall()
-        paths = _still_there((to_text(location) for (location,) in stored), findings)
-    return ((folders.entry(path, source.location), None) for path in paths)
+    return ((folders.entry(path, source.location), None) for path in scan.target)
 
 
-def _shard_entries(db: Database, scan: Scan) -> Iterator[tuple[Entry, str | None]]:
+def _shard_entries(folder: str, scan: Scan) -> Iterator[tuple[Entry, str | None]]:
     source, findings = scan.source, scan.findings
     if isinstance(scan.target, str):
         found = shards.find(scan.target, source.location or "", findings, source.drives)
     else:
         named = scan.target or _still_there(source.shards or (), findings)
         found = {shard: locations.current_stamp(shard) or "" for shard in named}
-    listings, options = shards.Listings(listings_folder(db, source.id)), TableOptions(**source.options)
+    listings, options = shards.Listings(listings_folder(folder, source.id)), TableOptions(**source.options)
     is_whole = scan.is_complete and not scan.parts
     yield from shards.read_shards(source.name, found, listings, options, findings, source.columns, not is_whole)
     if is_whole and found:

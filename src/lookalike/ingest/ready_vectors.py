@@ -14,6 +14,7 @@ import numpy as np
 from lookalike.errors import SourceError, UsageError
 from lookalike.ingest.planning import Scan
 from lookalike.models.choices import ModelChoice
+from lookalike.models.encoder import Vectors
 from lookalike.progress import count, log, progress
 from lookalike.sources.entries import Entry
 from lookalike.sources.tables.entries import read_table
@@ -22,7 +23,7 @@ from lookalike.sources.tables.options import TableOptions
 from lookalike.sources.vectors import open_arrays, unit_blocks
 from lookalike.store import spaces
 from lookalike.store.database import Database
-from lookalike.store.items import count_by_source
+from lookalike.store.listing import ListedEntries
 from lookalike.store.staging import Staging
 
 _HASH_BYTES = 12
@@ -72,15 +73,20 @@ class Import:
         if skipped := scan.findings.skipped:
             raise SourceError(f"{self.name}: row {(skipped[0].row or 1) - 1:,}, counting from 0: {skipped[0].reason}")
 
-    def check_ids(self, db: Database, staging: Staging) -> None:
+    def vectors(self) -> Iterator[Vectors]:
+        """Yield each row's vector, of unit length."""
+        for block, _ in unit_blocks(self._arrays):
+            yield from block
+
+    def check_ids(self, listed: ListedEntries, has_items: bool) -> None:
         """Once the entries are staged. No vector may silently take another's place."""
         source = self.scan.source.id
-        if row := staging.first_repeat(source, self.size):
+        if row := listed.first_repeated_row(source, self.size):
             raise SourceError(
                 f"{self.name}: row {row - 1:,}, counting from 0, repeats an earlier row's id. "
                 "Vectors may share an id only if their `paths` or `boxes` differ"
             )
-        if not self._is_named and not self.scan.is_complete and source in count_by_source(db):
+        if not self._is_named and not self.scan.is_complete and has_items:
             raise SourceError(
                 f"{self.name}: rows that are added to a source need `ids`, or they would replace its first"
             )

@@ -39,16 +39,18 @@ class Sync:
 
     def stage(self, scan: Scan, may_fail: bool) -> None:
         """Stage what a source lists. Nothing stored changes yet."""
+        size_before = len(self._staging.listed)
         try:
             ready = Import(scan) if scan.source.kind == "vectors" else None
             space = self._space_for(ready) if ready else None
-            with self._db.reading():
-                self._staging.add(scan.source.id, ready.entries() if ready else stamped_entries(self._db, scan))
+            with self._db.errors():
+                self._staging.listed.add(scan.source.id, ready.entries() if ready else stamped_entries(self._db, scan))
                 if ready:
-                    ready.check_ids(self._db, self._staging)
+                    ready.check_ids(self._staging.listed, scan.source.id in items.count_by_source(self._db))
         except (SourceError, CollectionError) as error:
             if not may_fail:
                 raise
+            self._staging.listed.truncate(size_before)
             self.report.failed.append(str(error) if scan.source.name in str(error) else f"{scan.source.name}: {error}")
         else:
             self._scans.append(scan)
@@ -72,7 +74,7 @@ class Sync:
         with closing(staging):
             with db.writing():
                 self._compare()
-                first_key = items.reserve_keys(db, staging.last_number())  # keys follow the listed order
+                first_key = items.reserve_keys(db, len(staging.listed))  # keys follow the listed order
 
             replaced: list[bytes] = []
 

@@ -54,16 +54,16 @@ def find_source(db: Database, name: str) -> Source:
     raise CollectionError(f"there is no source {name!r}; `lookalike info` lists them.{suggestion(name, names)}")
 
 
-def listings_folder(db: Database, source: int) -> Path:
+def listings_folder(folder: str, source: int) -> Path:
     """Where the contents of a source's shards are noted. They can always be listed again."""
-    return Path(db.folder, "shards", str(source))
+    return Path(folder, "shards", str(source))
 
 
 def drop_source(db: Database, source: int) -> int:
     """With its items. Returns how many those were."""
     removed = remove_items(db, "source = ?", (source,))
     db.execute("DELETE FROM sources WHERE id = ?", (source,))
-    shutil.rmtree(listings_folder(db, source), ignore_errors=True)
+    shutil.rmtree(listings_folder(db.folder, source), ignore_errors=True)
     return removed
 
 

@@ -1,32 +1,18 @@
 """Comparing what sources list today with what is stored, in temporary tables, so that memory stays flat."""
 
-import itertools
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from lookalike.sources.entries import Entry
 from lookalike.sources.tars import MEMBER_MARK
 from lookalike.store import items
 from lookalike.store.database import Database, to_blob, to_json, to_text
+from lookalike.store.listing import ListedEntries
 from lookalike.store.sources import drop_source
 from lookalike.store.spaces import ready_digest
 
 _TABLES = """
-DROP TABLE IF EXISTS temp.listed;
 DROP TABLE IF EXISTS temp.missing;
-CREATE TEMP TABLE listed (
-    number INTEGER PRIMARY KEY,
-    source INTEGER, id BLOB, location BLOB, box TEXT, stamp TEXT, metadata TEXT, captions TEXT, row INTEGER,
-    UNIQUE (id, source, location, box)
-);
--- Rows that repeat a listed one wait here, since pooling them one by one would take quadratic time.
-DROP TABLE IF EXISTS temp.repeats;
-CREATE TEMP TABLE repeats (number INTEGER, metadata TEXT, captions TEXT);
-CREATE TEMP TRIGGER repeated BEFORE UPDATE OF row ON listed BEGIN
-    INSERT INTO repeats VALUES (old.number, new.metadata, new.captions);
-    SELECT RAISE(IGNORE);
-END;
 -- Stored items that their source no longer lists. `held` says why one stays.
 CREATE TEMP TABLE missing (
     key INTEGER PRIMARY KEY, source INTEGER, id BLOB, location BLOB, box TEXT, digest BLOB,
@@ -61,28 +47,12 @@ class Task(NamedTuple):
 class Staging:
     def __init__(self, db: Database) -> None:
         self._db, self._misses_any = db, False
+        self.listed = ListedEntries(db.connection)
         db.connection.executescript(_TABLES)
 
     def close(self) -> None:
+        self.listed.close()
         self._db.connection.executescript(_TABLES)
-
-    def add(self, source: int, entries: Iterable[tuple[Entry, str | None]]) -> None:
-        """Entries with their files' stamps. Rows that repeat a picture of one id pool their values."""
-        self._db.connection.executemany(
-            """INSERT INTO listed VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)
-            ON CONFLICT (id, source, location, box) DO UPDATE
-            SET row = excluded.row, metadata = excluded.metadata, captions = excluded.captions""",
-            (
-                (source, to_blob(name), to_blob(location), box, stamp, to_json(metadata), _listed(captions), row)
-                for (name, location, metadata, box, captions, row), stamp in entries
-            ),
-        )
-        repeats = self._db.execute("SELECT * FROM repeats ORDER BY number, rowid")
-        for number, rows in itertools.groupby(repeats, lambda row: row[0]):
-            first = self._db.execute("SELECT number, metadata, captions FROM listed WHERE number = ?", (number,))
-            pooled = _pooled(itertools.chain(first.fetchall(), rows))
-            self._db.execute("UPDATE listed SET metadata = ?, captions = ? WHERE number = ?", (*pooled, number))
-        self._db.execute("DELETE FROM repeats")
 
     def claim(self, source: int, other: int, all_of_it: bool) -> None:
         """Take over another source's items: all of them, or those that `source` lists too."""
@@ -157,16 +127,6 @@ class Staging:
             ON CONFLICT (key) DO UPDATE SET digest = excluded.digest, stamp = excluded.stamp""",
             (0, source, first_key),
         )
-
-    def first_repeat(self, source: int, rows: int) -> int | None:
-        """Of a source with that many rows, the first that was pooled with an earlier one."""
-        if self._db.one("SELECT count(*) FROM listed WHERE source = ?", (source,)) == rows:
-            return None
-        listed = self._db.execute("SELECT row FROM listed WHERE source = ? ORDER BY number", (source,))
-        return next(place for place, (row,) in enumerate(itertools.chain(listed, [(0,)]), 1) if row != place)
-
-    def last_number(self) -> int:
-        return int(self._db.one("SELECT coalesce(max(number), 0) FROM listed"))
 
     def record(self, task: Task, digest: bytes, stamp: str, new_key: int) -> None:
         """Write the item whose picture was read. A missing item with the same picture has moved here."""
@@ -245,24 +205,6 @@ ORDER BY number
 """
 _CHANGED_ROWS = f"""FROM listed LEFT JOIN items ON {_SAME}
 WHERE number > ?1 AND +listed.source = ?2 AND listed.stamp IS NOT items.stamp"""
-
-
-def _listed(captions: Sequence[str]) -> str:
-    return to_json(captions) if captions else "[]"
-
-
-def _pooled(rows: Iterable[tuple[int, str, str]]) -> tuple[str, str]:
-    """The rows' metadata, with a list wherever they differ, and all their captions."""
-    values: dict[str, dict[Any, None]] = {}
-    lists: set[str] = set()
-    captions: dict[str, None] = {}
-    for _, own_metadata, own_captions in rows:
-        captions |= dict.fromkeys(json.loads(own_captions))
-        for name, value in json.loads(own_metadata).items():
-            lists |= {name} if isinstance(value, list) else set()
-            values.setdefault(name, {}).update(dict.fromkeys(value if isinstance(value, list) else [value]))
-    metadata = {name: [*all_] if name in lists or len(all_) > 1 else next(iter(all_)) for name, all_ in values.items()}
-    return to_json(metadata), to_json(list(captions))
 
 
 def _patched(blank: str, metadata: str) -> str:

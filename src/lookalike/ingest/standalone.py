@@ -1,0 +1,94 @@
+"""Listing sources as `index` does, but with no collection: for `embed`, and for checks against a collection."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from lookalike.filtering.conditions import Column
+from lookalike.ingest.listing import list_scan
+from lookalike.ingest.planning import Planner, Scan, spread
+from lookalike.ingest.ready_vectors import Import
+from lookalike.models.encoder import Vectors
+from lookalike.results import Skipped
+from lookalike.sources.entries import Entry
+from lookalike.sources.tables.options import TableArguments, given_options
+from lookalike.store.listing import ListedEntries, standalone_entries
+from lookalike.store.sources import Source, merged_columns
+
+
+class ListedPicture(NamedTuple):
+    """An entry, with what else is known of it before its picture is read."""
+
+    entry: Entry
+    stamp: str | None  # for a shard's member, it says where in the shard the picture lies
+    source: Source
+    table: str | None  # what messages call the table that has the entry's row
+    vector: Vectors | None  # only if its source is ready vectors
+
+    def skipped(self, reason: str) -> Skipped:
+        """Return the report's line for this picture, if it cannot be read."""
+        return Skipped(self.entry.location, reason, self.table, self.entry.row)
+
+
+@dataclass
+class Listing:
+    """All that some sources list. It has a length, and can be iterated more than once."""
+
+    _entries: ListedEntries
+    _scans: list[Scan]
+    ready_vectors: dict[int, Import]  # by their sources' ids
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __iter__(self) -> Iterator[ListedPicture]:
+        scans = {scan.source.id: scan for scan in self._scans}
+        vectors = {source: ready.vectors() for source, ready in self.ready_vectors.items()}
+        for source, entry, stamp in self._entries.read():
+            scan = scans[source]
+            table = None
+            if entry.row is not None:
+                table = scan.target if isinstance(scan.target, str) else "records"
+            vector = next(vectors[source]) if source in vectors else None
+            yield ListedPicture(entry, stamp, scan.source, table, vector)
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        """The columns of all the sources."""
+        return merged_columns([scan.source for scan in self._scans])
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        """The rows, folders and shards that could not be listed."""
+        return [skipped for scan in self._scans for skipped in scan.findings.skipped]
+
+    @property
+    def passed_over(self) -> dict[str, int]:
+        """The numbers of files that are no pictures, by extension, the commonest first."""
+        return dict(sum((scan.findings.passed_over for scan in self._scans), Counter[str]()).most_common())
+
+
+@contextmanager
+def list_sources(
+    sources: Sequence[Any], folder: str | os.PathLike[str], table_options: TableArguments | None = None
+) -> Iterator[Listing]:
+    """Read and check any sources that `index` takes, and yield their listing.
+
+    Pictures that are given in memory, and shards' tables of contents, are written under `folder`.
+    The caller owns that folder, and it is left out of any folder that is listed.
+    """
+    scans = Planner([], None, False, given_options(table_options or {})).plan(spread(sources))
+    ready_vectors = {}
+    with standalone_entries() as entries:
+        for scan in scans:
+            if scan.source.kind == "vectors":
+                ready = ready_vectors[scan.source.id] = Import(scan)
+                entries.add(scan.source.id, ready.entries())
+                ready.check_ids(entries, has_items=False)
+            else:
+                entries.add(scan.source.id, list_scan(scan, os.path.realpath(folder)))
+            scan.source.columns |= scan.findings.columns
+        yield Listing(entries, scans, ready_vectors)
