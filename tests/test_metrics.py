@@ -56,3 +56,22 @@ def test_the_threshold_is_the_lowest_score_with_the_precision():
     assert metrics.threshold_at_precision(best_correct, best_wrong, 0.9) == (0.8, 0.5, 1)
     assert metrics.threshold_at_precision(best_correct, best_wrong, 0.6) == (0.7, 0.75, 0.75)
     assert metrics.threshold_at_precision(best_correct[3:], best_wrong[3:], 0.9) is None
+
+
+@pytest.mark.parametrize(("wins", "confidence", "is_clear"), [(5, 0.95, False), (6, 0.95, True), (3, 0.68, True)])
+def test_a_few_wins_in_a_row_are_within_chance(wins, confidence, is_clear):
+    values, baseline = (np.arange(100) < wins).astype(float), np.zeros(100)
+    assert metrics.PairedTest(values, baseline, confidence).is_better() == is_clear
+    assert metrics.PairedTest(baseline, values, confidence).is_worse() == is_clear
+    assert not metrics.PairedTest(values, baseline, confidence).is_worse()
+    assert not metrics.PairedTest(values, baseline, confidence).is_better(by_more_than=0.1)
+
+
+@pytest.mark.parametrize(("confidence", "standard_errors"), [(0.95, 1.96), (0.68, 1)])
+def test_a_paired_interval_agrees_with_the_standard_error_of_the_differences(confidence, standard_errors):
+    rng = np.random.default_rng(1)
+    baseline, differences = rng.random(2000), rng.normal(0.01, 0.05, 2000)
+    margin = standard_errors * differences.std() / np.sqrt(2000)
+    expected = differences.mean() - margin, differences.mean() + margin
+    test = metrics.PairedTest(baseline + differences, baseline, confidence)
+    assert test.interval == pytest.approx(expected, abs=0.15 * margin)

@@ -118,13 +118,63 @@ def metric(name: str) -> Callable[[Ranks], Floats]:
     return plain[name]
 
 
-def intervals(values: Floats) -> Floats:
-    """95% bootstrap intervals of the means of (queries, metrics), as (metrics, 2). Row order plays no part."""
+def intervals(values: Floats, confidence: float = 0.95) -> Floats:
+    """Return bootstrap intervals, (metrics, 2), of the means of (queries, metrics). Row order plays no part."""
+    queries = len(values)
     ordered = values[np.lexsort(values.round(6).T)].astype(np.float32, order="F")
-    rng, size = np.random.default_rng(0), len(values)
-    draws = (np.bincount(rng.integers(size, size=size), minlength=size) for _ in range(RESAMPLES))
-    means = [np.einsum("q,qm->m", draw.astype(np.float32), ordered) for draw in draws]
-    return np.asarray(np.percentile(np.array(means, float) / size, [2.5, 97.5], axis=0).T)
+    rng = np.random.default_rng(0)
+    sums = []
+    for _ in range(RESAMPLES):
+        times_drawn = np.bincount(rng.integers(queries, size=queries), minlength=queries)
+        sums.append(np.einsum("q,qm->m", times_drawn.astype(np.float32), ordered))
+    tail = round(50 * (1 - confidence), 9)  # in percent
+    return np.asarray(np.percentile(np.array(sums, float) / queries, [tail, 100 - tail], axis=0).T)
+
+
+@dataclass(frozen=True)
+class PairedTest:
+    """Whether one system scores differently from a baseline on the same queries, by a paired bootstrap.
+
+    The bootstrap runs only when an answer depends on it.
+    """
+
+    values: Floats  # (queries,): one metric's value for each
+    baseline: Floats
+    confidence: float = 0.95  # two-sided: 0.95 is about two standard errors, and 0.68 one
+
+    @cached_property
+    def difference(self) -> float:
+        """The mean of the values minus that of the baseline."""
+        return float((self.values - self.baseline).mean())
+
+    @cached_property
+    def interval(self) -> tuple[float, float]:
+        """The confidence interval of the difference."""
+        differences = self.values - self.baseline
+        low, high = intervals(differences[:, None], self.confidence)[0].tolist()
+        return low, high
+
+    @property
+    def is_significant(self) -> bool:
+        """Whether the difference is larger than chance, in either direction.
+
+        The bootstrap is too sure of itself where few queries differ. So there must also be enough of them that a
+        sign test could reach the confidence: five wins in a row, either way, happen one time in sixteen.
+        """
+        differing = np.count_nonzero(self.values - self.baseline)
+        chance_of_a_clean_sweep = 2 * 0.5**differing
+        if chance_of_a_clean_sweep > 1 - self.confidence:
+            return False
+        low, high = self.interval
+        return low > 0 or high < 0
+
+    def is_better(self, by_more_than: float = 0) -> bool:
+        """Return whether the values are significantly higher, and their mean higher by more than a margin."""
+        return self.difference > by_more_than and self.is_significant
+
+    def is_worse(self) -> bool:
+        """Return whether the values are significantly lower."""
+        return self.difference < 0 and self.is_significant
 
 
 def threshold_at_precision(
