@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from lookalike.images.boxes import Box
-from lookalike.reports import sheets
+from lookalike.reports.html import Card, render
 
 _NOTEBOOK_CARDS = 100
 
@@ -36,19 +36,21 @@ class Results(list[Match]):
         return {"results": [dict(vars(match)) for match in self]}
 
     def contact_sheet(self, title: str = "Results") -> str:
-        """A self-contained HTML page."""
-        return sheets.document(title, sheets.grid(map(self._card, self)))
+        """Return a self-contained HTML page of the matches' thumbnails."""
+        return render("contact_sheet.html", title=title, cards=map(self._card, self))
 
     def _repr_html_(self) -> str:
-        more = len(self) - _NOTEBOOK_CARDS
-        return sheets.grid(map(self._card, self[:_NOTEBOOK_CARDS])) + (f"and {more:,} more" if more > 0 else "")
+        shown = self[:_NOTEBOOK_CARDS]
+        return render("notebook_results.html", cards=map(self._card, shown), not_shown=len(self) - len(shown))
 
-    def _card(self, match: Match) -> sheets.Card:
-        name = os.path.basename(match.path) if match.id == match.path else match.id
+    def _card(self, match: Match) -> Card:
+        lines = [os.path.basename(match.path) if match.id == match.path else match.id]
         texts = [value for value in match.metadata.values() if isinstance(value, str)]
-        details = "; ".join([match.path, *(f"{column}: {value}" for column, value in match.metadata.items())])
-        lines = [name, max(texts, key=len)] if texts else [name]
-        return sheets.Card(self._thumbnail(match), f"{match.score:.3f}", lines, details)
+        if texts:
+            lines.append(max(texts, key=len))  # most likely a title
+        columns = [f"{column}: {value}" for column, value in match.metadata.items()]
+        tooltip = "; ".join([match.path, *columns])
+        return Card(self._thumbnail(match), heading=f"{match.score:.3f}", lines=lines, tooltip=tooltip)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lookalike.metrics import Floats
-from lookalike.reports.sheets import COLOURS, as_html
+from lookalike.reports.charts import COLOURS
+from lookalike.reports.sheets import as_html
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 46, 468, 14, 214
 _BINS = 40

@@ -12,7 +12,8 @@ from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 from lookalike.errors import LookalikeError
 from lookalike.evaluation.maps import OTHER, Colouring, Map
 from lookalike.files import whole_file
-from lookalike.reports.sheets import COLOURS, data_url, document, printable
+from lookalike.reports.charts import COLOURS
+from lookalike.reports.sheets import data_url, document, printable
 
 _SIDE, _MARGIN, _LEGEND, _CELL = 1600, 60, 380, 52
 _MARK = ("Software", "Lookalike map")

@@ -32,7 +32,8 @@ from lookalike.models.devices import using_device
 from lookalike.models.encoder import Vectors
 from lookalike.parallel import cores
 from lookalike.progress import count, log
-from lookalike.reports.sheets import COLOURS, destination, framed
+from lookalike.reports.charts import COLOURS
+from lookalike.reports.sheets import destination, framed
 from lookalike.sources.tables.cells import as_cell
 from lookalike.sources.tables.options import TableArguments, given_options
 from lookalike.sources.tables.type_inference import as_text

@@ -1,0 +1,28 @@
+"""Users' text, paths and sizes as people should see them, in a terminal or on a page."""
+
+import os
+import re
+
+# Control characters, line separators, marks that reverse the writing direction, and lone surrogates.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_BYTE_UNITS = ("bytes", "kB", "MB", "GB", "TB")
+
+
+def printable(text: str) -> str:
+    """Return the text with its control characters and undecodable bytes spelt out, as Python escapes them."""
+    if text.isprintable():
+        return text
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def short_path(path: str) -> str:
+    """Return the path relative to the current folder if it lies there, else as it is."""
+    return path.removeprefix(os.path.join(os.getcwd(), ""))
+
+
+def format_bytes(number: int) -> str:
+    """Return a size in decimal units, such as `512 bytes`, `34 kB` or `1.2 GB`."""
+    digits = len(str(number))
+    power = min((digits - 1) // 3, len(_BYTE_UNITS) - 1)
+    decimals = 1 if power > 1 else 0
+    return f"{number / 1000**power:.{decimals}f} {_BYTE_UNITS[power]}"
