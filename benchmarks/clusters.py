@@ -14,7 +14,7 @@ import lookalike
 from benchmarks.indexing import some_pictures
 from benchmarks.measuring import LOOKALIKE
 from lookalike.embedding.pipeline import Pipeline
-from lookalike.embedding.threads import Outcome, Seen
+from lookalike.embedding.records import EmbeddedPicture, Result
 
 THUMBNAIL_BYTES = 10_000
 
@@ -54,17 +54,19 @@ def writer(data, work):
     """`index` on a table of URLs, with workers that take no time: random hashes, vectors and thumbnails."""
     vector = np.random.default_rng(0).standard_normal(768, np.float32)
     for size, thumbnail in ((100_000, 0), (100_000, THUMBNAIL_BYTES), (500_000, THUMBNAIL_BYTES)):
-        seen = Seen({"width": 500, "height": 375}, os.urandom(thumbnail) or None, vector / np.linalg.norm(vector), 1)
+        seen = EmbeddedPicture(
+            {"width": 500, "height": 375}, os.urandom(thumbnail) or None, vector / np.linalg.norm(vector), 1
+        )
         times = []
 
         def at_once(_, jobs, seen=seen, times=times):
             times.append(time.perf_counter())
-            yield from (Outcome(job, None, os.urandom(32), "{}", seen) for job in jobs)
+            yield from (Result(job, None, os.urandom(32), "{}", seen) for job in jobs)
 
         shutil.rmtree(work / "written", ignore_errors=True)
         rows = ({"id": n, "path": f"https://pictures.invalid/{n}.jpg", "label": n % 100} for n in range(size))
         with (
-            patch.object(Pipeline, "_here", at_once),
+            patch.object(Pipeline, "_embed_locally", at_once),
             patch.object(lookalike.Collection, "_refresh_index"),
             lookalike.Collection(work / "written") as collection,
         ):

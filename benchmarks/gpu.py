@@ -17,7 +17,7 @@ from PIL import Image, ImageEnhance
 
 import lookalike
 from benchmarks.measuring import LOOKALIKE, fresh_index, machine, measure, peer, report
-from lookalike.models.devices import REHEARSAL
+from lookalike.models.devices import TORCH_CPU
 
 PHOTOS = ("astronaut", "chelsea", "coffee", "motorcycle_left", "camera", "brick", "grass", "gravel")
 
@@ -58,7 +58,7 @@ def _agreement(model, device, paths):
 def _speed(model, device, paths, work):
     folder, count, runs = paths[0].parent, len(paths), {}
     for way in ("usual", "loader", *["nvjpeg"] * (device == "cuda")):
-        place = "cpu" if device == REHEARSAL else device
+        place = "cpu" if device == TORCH_CPU else device
         run = runs[way] = measure(*peer("gpu_index"), way, model, folder, work / f"{way}.npz", place)
         report(f"transformers, {way}", run, runs["usual"], count)
         print(f"    {count / float(run.output):,.0f} a second once the model is loaded")
@@ -93,7 +93,7 @@ def _tune(model, photos, work):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__.splitlines()[0])
     parser.add_argument("model", type=Path, help="A folder with DINOv2, SigLIP or CLIP as transformers saves it.")
-    parser.add_argument("--device", default="cuda", choices=["cuda", "mps", REHEARSAL])
+    parser.add_argument("--device", default="cuda", choices=["cuda", "mps", TORCH_CPU])
     parser.add_argument("--pictures", type=int, default=30_000)
     arguments = parser.parse_args()
     import torch

@@ -13,7 +13,7 @@ from samples import PHOTOS, counts, draw, picture, run
 
 import lookalike
 from lookalike.models import backbone, devices
-from lookalike.models.devices import REHEARSAL
+from lookalike.models.devices import TORCH_CPU
 from lookalike.models.preprocessing import Preprocessing
 from lookalike.models.torch import runner
 
@@ -36,7 +36,7 @@ def unit(tensor):
 def test_torch_gives_the_graphs_vectors(name, size, tiny):
     graph, ours = (
         lookalike.load_model(tiny if name == "clip" else name, speed="exact", input_size=size, device=device)
-        for device in ("cpu", REHEARSAL)
+        for device in ("cpu", TORCH_CPU)
     )
     assert ours.fingerprint == graph.fingerprint
     assert cosines(ours.embed_images(PICTURES), graph.embed_images(PICTURES)).min() > 0.99999
@@ -48,7 +48,7 @@ def test_half_precision_keeps_tuned_blocks_and_the_order(tiny):
     own = lookalike.load_model(tiny, speed="exact").backbone
     blocks = {"1/up/weight": -own.picture_weights.block(1).up.weight}
     pictures = [picture(seed) for seed in range(7)]
-    half = backbone.Backbone(own.choice.changed(speed="balanced"), blocks, REHEARSAL)
+    half = backbone.Backbone(own.choice.changed(speed="balanced"), blocks, TORCH_CPU)
     half.runner(1).batch = 3
     expected = backbone.Backbone(own.choice, blocks, "cpu").embed_images(pictures)
     assert half.runner(1).precision == "fp16"
@@ -72,27 +72,27 @@ class Flat(torch.nn.Module):
 @pytest.mark.parametrize("error", [torch.OutOfMemoryError, RuntimeError])
 def test_a_batch_shrinks_after_running_out_of_memory(error):
     pixels = np.random.default_rng(0).integers(256, size=(50, 4, 4, 3), dtype=np.uint8)
-    network = runner.Runner(Flat(room=7, error=error), PLAIN, REHEARSAL, may_halve=True)
+    network = runner.Runner(Flat(room=7, error=error), PLAIN, TORCH_CPU, may_halve=True)
     assert network.batch == runner.MAX_BATCH
     np.testing.assert_allclose(network(pixels), pixels.reshape(50, -1) / 255, atol=1e-3)
     assert network.batch == 6
     with pytest.raises(lookalike.LookalikeError, match="no room for the model and one picture"):
-        runner.Runner(Flat(room=0, error=error), PLAIN, REHEARSAL, may_halve=False)(pixels)
+        runner.Runner(Flat(room=0, error=error), PLAIN, TORCH_CPU, may_halve=False)(pixels)
 
 
 def test_a_batch_is_sized_to_memory(monkeypatch):
     monkeypatch.setattr(runner, "free_bytes", lambda _: 64_000)
-    assert [runner.Runner(Flat(), PLAIN, REHEARSAL, may_halve).batch for may_halve in (True, False)] == [10, 5]
+    assert [runner.Runner(Flat(), PLAIN, TORCH_CPU, may_halve).batch for may_halve in (True, False)] == [10, 5]
 
 
 def test_what_half_precision_cannot_hold_is_computed_in_full():
-    assert runner.Runner(Flat(gain=1e6), PLAIN, REHEARSAL, may_halve=True).precision == "fp32"
+    assert runner.Runner(Flat(gain=1e6), PLAIN, TORCH_CPU, may_halve=True).precision == "fp32"
 
     class Steep(Flat):
         def forward(self, x):
             return super().forward(x) + 1e4 * (10 * (x.amax(dim=(1, 2, 3)) == 0).to(x.dtype))[:, None]
 
-    network = runner.Runner(Steep(), PLAIN, REHEARSAL, may_halve=True)
+    network = runner.Runner(Steep(), PLAIN, TORCH_CPU, may_halve=True)
     assert network.precision == "fp16"
     assert network(np.uint8([0, 255]).repeat(48).reshape(2, 4, 4, 3))[:, 0].tolist() == [1e5, 1]
 
@@ -102,7 +102,7 @@ def test_an_accelerated_run_equals_a_plain_one(tmp_path, photos, tiny):
         draw(photos / "more" / f"{number}.png", number)
     shutil.copy(photos / "0.png", photos / "copy.png")
     (photos / "broken.jpg").write_bytes(b"no picture")
-    plain, fast = (lookalike.Collection(tmp_path / device, device=device) for device in ("cpu", REHEARSAL))
+    plain, fast = (lookalike.Collection(tmp_path / device, device=device) for device in ("cpu", TORCH_CPU))
     expected, report = (one.index(photos, model=tiny, speed="exact") for one in (plain, fast))
     assert report == expected
     assert (report.added, report.embedded, len(report.skipped)) == (301, 300, 1)
@@ -121,12 +121,12 @@ def test_an_accelerated_run_equals_a_plain_one(tmp_path, photos, tiny):
 def test_auto_goes_on_without_a_gpu_that_fails_and_starts_none_for_a_small_job(
     monkeypatch, collection, photos, tiny, caplog
 ):
-    monkeypatch.setattr(backbone, "likely_gpu", lambda: "cuda")
+    monkeypatch.setattr(devices, "likely_gpu", lambda: "cuda")
     assert collection.index(photos).added == 6
     assert lookalike.load_model(tiny).embed_images(PICTURES).shape == (2, 24)
     assert not caplog.text.count("Embedding on the CPU")
 
-    many = [draw(photos / "more" / f"{number}.png", 10 + number) for number in range(devices.WORTH_A_GPU + 40)]
+    many = [draw(photos / "more" / f"{number}.png", 10 + number) for number in range(devices.MIN_GPU_PICTURES + 40)]
     assert collection.index(photos).added == len(many)
     assert len(lookalike.load_model(tiny).embed_images(many)) == len(many)
     assert caplog.text.count("Embedding on the CPU, since torch finds no cuda device") == 2

@@ -16,8 +16,8 @@ from samples import counts, draw, picture, run, serving
 
 import lookalike
 from lookalike.embedding import pipeline, ray_cluster
-from lookalike.embedding import ray as spreading
-from lookalike.models.devices import REHEARSAL, likely_gpu
+from lookalike.embedding import ray as ray_backend
+from lookalike.models.devices import TORCH_CPU, likely_gpu
 
 NODE = {"num_cpus": 1, "object_store_memory": 100 * 1024**2}
 
@@ -89,7 +89,7 @@ def test_workers_read_objects_and_shards_themselves(cluster, pair, photos, bucke
 
 def test_a_worker_that_feeds_a_gpu_gives_the_same_vectors(cluster, pair, photos):
     spread, local = pair
-    with lookalike.Collection(spread.folder, device=REHEARSAL) as accelerated:
+    with lookalike.Collection(spread.folder, device=TORCH_CPU) as accelerated:
         assert accelerated.index(photos, speed="exact", ray="auto") == local.index(photos, speed="exact")
     assert_same(spread, local, tolerance=1e-5)
     with pytest.raises(lookalike.LookalikeError, match="has no GPU"):
@@ -118,7 +118,7 @@ def kill_asker(request):
 
 
 def test_a_picture_that_kills_every_worker_ends_the_run(cluster, pair, monkeypatch):
-    monkeypatch.setattr(spreading, "_ATTEMPTS", 1)
+    monkeypatch.setattr(ray_backend, "_MAX_ATTEMPTS", 1)
     with serving(kill_asker) as site, pytest.raises(lookalike.LookalikeError, match=r"died again.*/bad.png"):
         pair[0].index([{"path": f"{site}/bad.png"}], ray=cluster.address)
 

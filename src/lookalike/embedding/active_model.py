@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from lookalike.errors import CollectionError, ModelError, SourceError
 from lookalike.models.adapters import Tuning, is_tuned, read_tuning, write_tuning
+from lookalike.models.arguments import AnyModel, LoadedModel
 from lookalike.models.choices import ModelChoice
-from lookalike.models.devices import using_device
 from lookalike.models.heads import Heads
 from lookalike.store import spaces
 from lookalike.store.database import Database
@@ -30,14 +30,19 @@ class Models:
         self._db, self._device, self._kept = db, device, Path(db.folder, KEPT_MODELS)
         self._last: Model | None = None
         self._tuning: tuple[ModelChoice, Tuning | None] | None = None
+        self._given: LoadedModel | None = None
         self._loading = threading.Lock()
+
+    def accept(self, model: AnyModel | None) -> None:
+        """Note the `model` argument of a job. A loaded tuned model is taken as it is, not from its folder."""
+        self._given = model if isinstance(model, LoadedModel) else None
 
     def load(self, choice: ModelChoice) -> "Model":
         from lookalike.models.model import Model
 
-        with self._loading, using_device(self._device):
+        with self._loading:
             if self._last is None or self._last.choice != choice:
-                self._last = Model(choice, self._own_copy(choice))
+                self._last = Model(choice, self._given_tuning(choice) or self.own_tuning(choice), self._device)
             return self._last
 
     def unload(self) -> None:
@@ -61,7 +66,7 @@ class Models:
 
     def heads(self, space: Space) -> Heads:
         """Without loading the backbone."""
-        tuning = self._own_copy(space.model)
+        tuning = self.own_tuning(space.model)
         return tuning.heads if tuning else Heads()
 
     def save_space(self, model: "Model") -> Space:
@@ -146,11 +151,15 @@ class Models:
     def _fits(self, active: Space, wanted: ModelChoice) -> bool:
         if wanted.name != active.model.name and not os.path.isabs(wanted.name):
             return False  # another hub name is refused unseen, which spares its download
-        model, own = self.load(wanted), self._own_copy(active.model)
+        model, own = self.load(wanted), self.own_tuning(active.model)
         tunings = [tuning.digest if tuning else None for tuning in (model.tuning, own)]
         return model.backbone.fingerprint == active.fingerprint and tunings[0] == tunings[1]
 
-    def _own_copy(self, choice: ModelChoice) -> Tuning | None:
+    def _given_tuning(self, choice: ModelChoice) -> Tuning | None:
+        tuning = self._given.tuning if self._given else None
+        return tuning if tuning and tuning.digest == choice.revision else None
+
+    def own_tuning(self, choice: ModelChoice) -> Tuning | None:
         """Of a folder, only a tuned model has a revision."""
         known = self._tuning
         if known is None or known[0] != choice:

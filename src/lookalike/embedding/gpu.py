@@ -1,6 +1,6 @@
-"""Feeding a GPU: a process on each core decodes, and one more runs the model.
+"""Embed on a GPU: a process on each core decodes, and one more runs the model.
 
-Threads would share one interpreter's lock with the store's writer, and the GPU would wait for them. The model's own
+Threads would share one interpreter's lock with the cache's writer, and the GPU would wait for them. The model's own
 process also keeps torch apart from FAISS, whose OpenMP runtimes can crash each other on macOS.
 """
 
@@ -13,77 +13,113 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from uuid import uuid4
 
 import numpy as np
 
-from lookalike.embedding.threads import Job, Known, Lens, Looker, Outcome
+from lookalike.embedding.caches import CacheLookup, NoCache
+from lookalike.embedding.records import Request, Result
+from lookalike.embedding.threads import PictureEncoder, ThreadBackend
 from lookalike.errors import ModelError
 from lookalike.models.devices import require_packages
-from lookalike.models.encoder import Encoder, Pixels, Preprocessor, Vectors
+from lookalike.models.encoder import Pixels, Preprocessor, Vectors
 from lookalike.parallel import as_finished, batched
-from lookalike.progress import log
 
-_CHUNK_PICTURES, _CHUNK_BYTES = 128, 32 * 1024**2
-_own: dict[str, Any] = {}  # what a worker's process keeps between chunks
+if TYPE_CHECKING:
+    from lookalike.models.backbone import Backbone
+
+Value = TypeVar("Value")
+
+_MAX_CHUNK_PICTURES = 128
+_MAX_CHUNK_BYTES = 32 * 1024**2
+_CHUNKS_QUEUED_FOR_MODEL = 3
+
+_process_state: dict[str, Any] = {}  # what a worker process keeps between chunks
 
 
-class Accelerator:
-    """Raises ModelError at once if the device cannot run the model."""
+class _DecodedChunk(NamedTuple):
+    """A chunk whose pixels are in a file, which stays in the page cache. A pipe would lead them through the parent."""
 
-    def __init__(self, encoder: Encoder, device: str, disk: int, decoders: int) -> None:
+    results: list[Result]
+    pixel_file: Path  # (the results that have a picture, height, width, 3)
+
+
+class _EmbeddedChunk(NamedTuple):
+    """The model's output for a chunk."""
+
+    vectors: dict[int, Vectors]  # by row of the pixel file
+    seconds_per_picture: float
+
+
+class GpuBackend:
+    """Embeds in processes of its own. It raises ModelError at once if the device cannot run the model."""
+
+    def __init__(self, backbone: "Backbone", device: str, cache: CacheLookup, decoders: int) -> None:
         require_packages(f"the device {device}", "torch", "loky")
-        from loky import ProcessPoolExecutor  # unlike the standard one, it does not run the user's script again
-
-        self._preprocessor, self._disk, self._window = encoder.preprocessor, disk, decoders + 2
-        blank = np.zeros((1, encoder.preprocessor.height, encoder.preprocessor.width, 3), np.uint8)
-        self.chunk = max(1, min(_CHUNK_PICTURES, _CHUNK_BYTES // blank.nbytes))
+        self._preprocessor = backbone.preprocessor
+        self._cache = cache
+        self._chunks_in_decoding = decoders + 2
+        blank = np.zeros((1, self._preprocessor.height, self._preprocessor.width, 3), np.uint8)
+        self._chunk_size = max(1, min(_MAX_CHUNK_PICTURES, _MAX_CHUNK_BYTES // blank.nbytes))
         with ExitStack() as stack:
             self._folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="lookalike-"))
-            self._decoders, self._model = pools = [
-                ProcessPoolExecutor(size, initializer=_serve, initargs=(os.getpid(),)) for size in (decoders, 1)
-            ]
-            for pool in pools:
-                stack.callback(pool.shutdown, kill_workers=True)
-            self._decoders.submit(int)  # they start while the model loads
-            _result(self._model.submit(_load, encoder.portable(), device, blank))
-            self.close = stack.pop_all().close
+            self._decoders = _start_pool(decoders, stack)
+            self._model = _start_pool(1, stack)
+            self._decoders.submit(os.getpid)  # any task starts them, which they do while the model loads
+            _result_of(self._model.submit(_load_model, backbone.portable(), device, blank))
+            self._resources = stack.pop_all()
 
-    def __call__(self, jobs: Iterable[Job], has_vector: Callable[[bytes, str], bool]) -> Generator[Outcome, None, None]:
-        def decode(chunk: list[Job]) -> Future[tuple[list[Outcome], Path]]:
-            return self._decoders.submit(_decode, chunk, self._preprocessor, self._disk, self._folder)  # type: ignore[no-any-return]
+    def close(self) -> None:
+        """Kill the processes and delete their files."""
+        self._resources.close()
 
-        def wanted(decoded: Future[tuple[list[Outcome], Path]]) -> tuple[list[Outcome], Path, list[int]]:
-            outcomes, file = _result(decoded)
-            seen = (outcome for outcome in outcomes if outcome.seen)
-            return outcomes, file, [n for n, one in enumerate(seen) if not has_vector(one.digest, one.job.task.box)]
+    def embed(self, requests: Iterable[Request]) -> Generator[Result, None, None]:
+        """Yield each request's result, a chunk at a time."""
+        decodings = as_finished(self._start_decoding, batched(requests, self._chunk_size), self._chunks_in_decoding)
+        chunks = (_result_of(decoding) for _, decoding in decodings)
+        embeddings = as_finished(self._start_embedding, chunks, _CHUNKS_QUEUED_FOR_MODEL)
+        with closing(decodings), closing(embeddings):
+            for chunk, embedding in embeddings:
+                yield from _with_vectors(chunk.results, _result_of(embedding))
 
-        with closing(as_finished(decode, batched(jobs, self.chunk), self._window)) as decoded:
-            chunks = (wanted(future) for _, future in decoded)
-            with closing(as_finished(lambda chunk: self._model.submit(_embed, *chunk[1:]), chunks, 3)) as embedded:
-                for (outcomes, _, rows), future in embedded:
-                    vectors, seconds = _result(future)
-                    by_row, row = dict(zip(rows, vectors, strict=True)), -1
-                    for outcome in outcomes:
-                        if seen := outcome.seen:
-                            row += 1
-                            outcome = outcome._replace(seen=seen._replace(array=by_row.get(row), seconds=seconds))
-                        yield outcome
+    def embed_chunk(self, requests: Iterable[Request]) -> list[Result]:
+        """Return all results at once."""
+        return list(self.embed(requests))
 
+    def _start_decoding(self, requests: list[Request]) -> Future[_DecodedChunk]:
+        decoding: Future[_DecodedChunk] = self._decoders.submit(
+            _decode_chunk, requests, self._preprocessor, self._cache.disk, self._folder
+        )
+        return decoding
 
-def accelerate(encoder: Encoder, disk: int, decoders: int) -> Accelerator | None:
-    """None if the CPU is to do it, as it does under `auto` where the GPU cannot."""
-    try:
-        return Accelerator(encoder, encoder.gpu, disk, decoders) if encoder.gpu else None
-    except ModelError as error:
-        if encoder.device != "auto":
-            raise
-        log.warning("Embedding on the CPU, since %s", error)
-        return None
+    def _start_embedding(self, chunk: _DecodedChunk) -> Future[_EmbeddedChunk]:
+        decoded = (result for result in chunk.results if result.picture)
+        uncached_rows = [row for row, result in enumerate(decoded) if not self._cache.has_vector(result.key)]
+        embedding: Future[_EmbeddedChunk] = self._model.submit(_embed_chunk, chunk.pixel_file, uncached_rows)
+        return embedding
 
 
-def _result(future: Future[Any]) -> Any:
+def _start_pool(processes: int, stack: ExitStack) -> Any:
+    from loky import ProcessPoolExecutor  # unlike the standard one, it does not run the user's script again
+
+    pool = ProcessPoolExecutor(processes, initializer=_tie_to_parent, initargs=(os.getpid(),))
+    stack.callback(pool.shutdown, kill_workers=True)
+    return pool
+
+
+def _with_vectors(results: list[Result], embedded: _EmbeddedChunk) -> Generator[Result, None, None]:
+    row = 0
+    for result in results:
+        if result.picture is None:
+            yield result
+            continue
+        picture = result.picture._replace(vector=embedded.vectors.get(row), seconds=embedded.seconds_per_picture)
+        yield result._replace(picture=picture)
+        row += 1
+
+
+def _result_of(future: Future[Value]) -> Value:
     try:
         return future.result()
     except BrokenExecutor:
@@ -93,37 +129,53 @@ def _result(future: Future[Any]) -> Any:
         ) from None
 
 
-def _serve(parent: int) -> None:
-    """A worker leaves Ctrl-C to its parent, and does not outlive it."""
+# The rest runs in the worker processes.
 
-    def watch() -> None:
+
+def _tie_to_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it."""
+
+    def exit_with_parent() -> None:
         while os.getppid() == parent:
             time.sleep(1)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.name == "posix":  # elsewhere a launcher may stand between the two
-        threading.Thread(target=watch, daemon=True).start()
+        threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
-def _load(portable: Callable[[str], Encoder], device: str, blank: Pixels) -> None:
-    _own["encoder"] = portable(device)
-    _own["encoder"].embed_pixels(blank)
+def _load_model(load_backbone: Callable[[str], "Backbone"], device: str, blank: Pixels) -> None:
+    backbone = load_backbone(device)
+    backbone.embed_pixels(blank)
+    _process_state["backbone"] = backbone
 
 
-def _decode(chunk: list[Job], preprocessor: Preprocessor, disk: int, folder: str) -> tuple[list[Outcome], Path]:
-    """The pixels go through a file, which stays in the page cache: a pipe would lead them through the parent."""
-    if "looker" not in _own:
-        lens = Lens(preprocessor.decode_side, preprocessor)
-        _own["looker"] = Looker(lambda *_: Known(vector=False, picture=False), lambda: lens, disk, threads=1)
-    outcomes, file = list(_own["looker"](chunk)), Path(folder, f"{uuid4().hex}.npy")
-    _own["looker"].forget(outcomes)
-    np.save(file, np.array([outcome.seen.array for outcome in outcomes if outcome.seen], np.uint8))
-    return [outcome._replace(seen=outcome.seen and outcome.seen._replace(array=None)) for outcome in outcomes], file
+def _decode_chunk(requests: list[Request], preprocessor: Preprocessor, disk: int | None, folder: str) -> _DecodedChunk:
+    if "decoder" not in _process_state:
+        encoder = PictureEncoder(preprocessor, embed_pixels=None)
+        _process_state["decoder"] = ThreadBackend(NoCache(disk), lambda: encoder, threads=1)
+    results = []
+    pixels = []
+    for result in _process_state["decoder"].embed_chunk(requests):
+        if result.picture:
+            pixels.append(result.picture.pixels)
+            results.append(result._replace(picture=result.picture._replace(pixels=None)))
+        else:
+            results.append(result)
+    pixel_file = Path(folder, f"{uuid4().hex}.npy")
+    np.save(pixel_file, np.array(pixels, np.uint8))
+    return _DecodedChunk(results, pixel_file)
 
 
-def _embed(file: Path, rows: list[int]) -> tuple[Vectors | list[Vectors], float]:
-    started, pixels = time.perf_counter(), np.load(file)
-    file.unlink()
-    vectors = _own["encoder"].embed_pixels(pixels if len(rows) == len(pixels) else pixels[rows]) if rows else []
-    return vectors, (time.perf_counter() - started) / max(1, len(rows))
+def _embed_chunk(pixel_file: Path, rows: list[int]) -> _EmbeddedChunk:
+    started = time.perf_counter()
+    pixels = np.load(pixel_file)
+    pixel_file.unlink()
+    if not rows:
+        return _EmbeddedChunk({}, 0.0)
+    if len(rows) < len(pixels):
+        pixels = pixels[rows]
+    vectors = _process_state["backbone"].embed_pixels(pixels)
+    seconds = time.perf_counter() - started
+    return _EmbeddedChunk(dict(zip(rows, vectors, strict=True)), seconds / len(rows))

@@ -1,165 +1,170 @@
-"""From pictures' locations to stored vectors: who embeds them, and the one writer that commits."""
+"""One bulk run of an embedder: it picks the back end, and is the one writer that commits to the cache."""
 
 import itertools
-import os
-import statistics
 import time
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lookalike.embedding import ray_cluster
-from lookalike.embedding.threads import Job, Known, Lens, Looker, Outcome
+from lookalike.embedding.caches import Cache, StoreCache
+from lookalike.embedding.records import Request, Result
+from lookalike.embedding.threads import PictureEncoder, ThreadBackend
 from lookalike.images.formats import is_url
-from lookalike.models.devices import WORTH_A_GPU
-from lookalike.models.encoder import Encoder
 from lookalike.parallel import cores
 from lookalike.progress import log, progress
 from lookalike.sources.contents import stamp_of
-from lookalike.store import items, spaces
-from lookalike.store.database import Database
-from lookalike.store.staging import Task
+
+if TYPE_CHECKING:
+    from lookalike.embedding.gpu import GpuBackend
+    from lookalike.models.backbone import Backbone
 
 COMMIT_SECONDS = 1.0
-COMMIT_PICTURES = 5000  # bounds memory, and how long short writes wait, when a cluster is quicker than the store
-NOW_AND_THEN_SECONDS = 120
-_ENOUGH_TO_TIME = 16
+COMMIT_PICTURES = 5000  # bounds memory, and how long short writes wait, when a cluster is quicker than the cache
+PERIOD_SECONDS = 120
 
 
-class Read(NamedTuple):
-    task: Task
+class Read(NamedTuple):  # OBSOLETE
+    task: Any
     digest: bytes
     stamp: str
 
 
 class Pipeline:
-    """Only the caller's thread touches the store, and it never holds a transaction while it waits."""
+    """Runs once. Only the caller's thread touches the cache, and it never holds a transaction while it waits."""
 
-    def __init__(
-        self,
-        db: Database,
-        space: spaces.Space,
-        encoder: Callable[[], Encoder],
-        now_and_then: Callable[[], None] = lambda: None,
-    ) -> None:
-        self._db, self._space, self._encoder = db, space, cache(encoder)
-        self._now_and_then = now_and_then
-        self._disk = os.stat(db.folder).st_dev
-        self._looker = Looker(self._knows, self._lens, self._disk, cores())
+    def __init__(self, cache: Any, load_backbone: Any, ray: Any = None, periodically: Any = None) -> None:
+        if not hasattr(cache, "has_vector"):  # OBSOLETE: (db, space, encoder, now_and_then)
+            import functools
+
+            cache, load_backbone, ray = StoreCache(cache, load_backbone), functools.cache(ray), None
+        self._cache: Cache = cache
+        self._load_backbone: Callable[[], Backbone] = load_backbone
+        self._ray: str | None = ray or ray_cluster.address_in_use.get()
+        self._periodically: Callable[[], None] | None = periodically
+        self._threads = ThreadBackend(cache, self._encoder_for_threads, cores())
         self._may_use_gpu = True
-        self._seconds: deque[float] = deque(maxlen=1000)
         self.embedded = 0
+        self.rate: float | None = None  # OBSOLETE
 
-    @property
-    def rate(self) -> float | None:
-        """Pictures a second through the model, if it has embedded enough to tell."""
-        return 1 / statistics.median(self._seconds) if len(self._seconds) >= _ENOUGH_TO_TIME else None
-
-    def run(
-        self, tasks: Iterable[Task], total: int, write: Callable[[Read], None], skip: Callable[[Task, str], None]
-    ) -> None:
-        """Call `write` or `skip` for each task, within the transaction that stores its vector."""
-        jobs = (Job(task, items.path_of(self._db, task.location)) for task in tasks)
-        address = ray_cluster.address_in_use.get()
-        outcomes = self._on_cluster(jobs, total, address) if address and total else self._here(jobs)
-        done: list[Outcome] = []
-        with closing(self._looker), closing(outcomes), progress("Embedding", total) as advance:
-            committed = called = time.monotonic()
+    def run(self, requests: Iterable[Any], total: int, on_result: Callable[[Any], None], skip: Any = None) -> None:
+        """Call `on_result` for each request, within the transaction that caches its vector."""
+        if skip:  # OBSOLETE
+            requests, on_result = self._from_tasks(requests, on_result, skip)
+        if self._ray and total:
+            results = self._embed_on_cluster(iter(requests), total, self._ray)
+        else:
+            results = self._embed_locally(iter(requests))
+        uncommitted: list[Result] = []
+        with closing(self._threads), closing(results), progress("Embedding", total) as advance:
+            last_commit = last_period = time.monotonic()
             try:
-                for outcome in outcomes:
-                    done.append(outcome)
+                for result in results:
+                    uncommitted.append(result)
                     advance(1)
-                    if time.monotonic() - committed > COMMIT_SECONDS or len(done) >= COMMIT_PICTURES:
-                        batch, done = done, []
-                        self._commit(batch, write, skip)
-                        if time.monotonic() - called > NOW_AND_THEN_SECONDS:
-                            self._now_and_then()
-                            called = time.monotonic()
-                        committed = time.monotonic()
+                    if time.monotonic() - last_commit <= COMMIT_SECONDS and len(uncommitted) < COMMIT_PICTURES:
+                        continue
+                    batch = uncommitted
+                    uncommitted = []  # first, so that a commit that fails is not tried again below
+                    self._commit(batch, on_result)
+                    if self._periodically and time.monotonic() - last_period > PERIOD_SECONDS:
+                        self._periodically()
+                        last_period = time.monotonic()
+                    last_commit = time.monotonic()
             finally:
-                if done:
-                    self._commit(done, write, skip)
+                if uncommitted:
+                    self._commit(uncommitted, on_result)
 
-    def _here(self, jobs: Iterator[Job]) -> Generator[Outcome, None, None]:
-        """Where there is a GPU, it is started once enough pictures have turned out to need the model."""
-        left: list[Job] = []
+    def _from_tasks(self, tasks: Any, write: Any, skip: Any) -> Any:  # OBSOLETE
+        from lookalike.store.items import path_of
 
-        def is_worth_it() -> bool:
-            return bool(left) and len(left) >= (WORTH_A_GPU if self._encoder().device == "auto" else 1)
+        def on_result(result: Result) -> None:
+            if result.error:
+                skip(result.request.tag, result.error)
+            elif result.digest:
+                write(Read(result.request.tag, result.digest, result.stamp))
 
-        def until_it_is() -> Iterator[Job]:
-            while not is_worth_it() and (job := next(jobs, None)):
-                yield job
+        db = vars(self._cache)["db"]
+        return (Request(path_of(db, task.location), task.box, task.stamp, task) for task in tasks), on_result
 
-        with closing(self._looker(until_it_is())) as outcomes:
-            for outcome in outcomes:
-                if outcome.is_left:
-                    left.append(outcome.job)
+    def _commit(self, batch: list[Result], on_result: Callable[[Result], None]) -> None:
+        self._threads.release(batch)
+        with self._cache.writing():
+            for result in batch:
+                if result.picture and self._cache.save_picture(result.key, result.picture):
+                    self.embedded += 1
+                    self.rate = 1 / result.picture.seconds if self.embedded >= 16 else None  # OBSOLETE
+                on_result(result)
+
+    def _embed_locally(self, requests: Iterator[Request]) -> Generator[Result, None, None]:
+        """Embed on threads. Where there is a GPU, start it once enough pictures have turned out to need the model."""
+        deferred: list[Request] = []
+
+        def until_worth_a_gpu() -> Iterator[Request]:
+            for request in requests:
+                yield request
+                if deferred and self._load_backbone().device_policy.choose_gpu(len(deferred)):
+                    return
+
+        with closing(self._threads.embed(until_worth_a_gpu())) as results:
+            for result in results:
+                if result.is_deferred:
+                    deferred.append(result.request)
                 else:
-                    yield outcome
-        if is_worth_it():
-            from lookalike.embedding.gpu import accelerate
+                    yield result
+        if not deferred:
+            return
 
-            if accelerator := accelerate(self._encoder(), self._disk, cores()):
-                with closing(accelerator):
-                    yield from accelerator(itertools.chain(left, jobs), self._has_vector)
-                return
-        self._may_use_gpu = False
-        yield from self._looker(itertools.chain(left, jobs))
+        remaining = itertools.chain(deferred, requests)
+        on_gpu = self._load_backbone().device_policy.start_gpu(self._start_gpu, len(deferred))
+        if on_gpu:
+            with closing(on_gpu):
+                yield from on_gpu.embed(remaining)
+        else:
+            self._may_use_gpu = False
+            yield from self._threads.embed(remaining)
 
-    def _on_cluster(self, jobs: Iterator[Job], total: int, address: str) -> Generator[Outcome, None, None]:
-        """A file is the one that this machine sees. What a worker does not see, or sees otherwise, is done here."""
-        doubted: list[Job] = []
-        encoder = self._encoder()
+    def _start_gpu(self, device: str) -> "GpuBackend":
+        from lookalike.embedding.gpu import GpuBackend
+
+        return GpuBackend(self._load_backbone(), device, self._cache, cores())
+
+    def _encoder_for_threads(self) -> PictureEncoder | None:
+        """Return None, which defers the picture, while a GPU may still take the job."""
+        backbone = self._load_backbone()
+        if self._may_use_gpu and backbone.device_policy.choose_gpu():
+            return None
+        return PictureEncoder.of(backbone)
+
+    def _embed_on_cluster(self, requests: Iterator[Request], total: int, address: str) -> Generator[Result, None, None]:
+        """Embed on Ray. A file that a worker does not see as this machine does is embedded here afterwards."""
+        local_only: list[Request] = []
+        backbone = self._load_backbone()
         with ray_cluster.joined(address):
-            from lookalike.embedding.ray import spread
+            from lookalike.embedding.ray import embed_on_cluster
 
-            with (
-                closing(
-                    self._db.execute("SELECT digest, box FROM vectors WHERE space = ?", (self._space.id,))
-                ) as stored,
-                closing(spread(jobs, total, encoder, self._disk, stored)) as outcomes,
-            ):
-                for outcome in outcomes:
-                    path = outcome.job.path
-                    if not is_url(path) and (outcome.fault or stamp_of(path) not in (None, outcome.stamp)):
-                        doubted.append(outcome.job)
+            with closing(embed_on_cluster(requests, total, backbone, self._cache)) as results:
+                for result in results:
+                    if _may_differ_here(result):
+                        local_only.append(result.request)
                     else:
-                        yield outcome
-        is_told = False
-        for outcome in self._here(iter(doubted)):
-            if not (outcome.fault or is_told):
-                is_told = True
+                        yield result
+
+        has_warned = False
+        for result in self._embed_locally(iter(local_only)):
+            if not result.error and not has_warned:
+                has_warned = True
                 log.warning(
                     "A worker does not see %s as this machine does, so such files are embedded here. "
                     "To spread them, keep them on storage that all machines share",
-                    outcome.job.path,
+                    result.request.location,
                 )
-            yield outcome
+            yield result
 
-    def _lens(self) -> Lens | None:
-        return None if self._may_use_gpu and self._encoder().gpu else Lens.of(self._encoder())
 
-    def _has_vector(self, digest: bytes, box: str) -> bool:
-        return spaces.find_vector(self._db, self._space, digest, box) is not None
-
-    def _knows(self, digest: bytes, box: str, with_thumbnail: bool) -> Known:
-        has_vector = self._has_vector(digest, box)
-        return Known(has_vector, has_vector and items.knows_picture(self._db, digest, box, with_thumbnail))
-
-    def _commit(self, batch: list[Outcome], write: Callable[[Read], None], skip: Callable[[Task, str], None]) -> None:
-        self._looker.forget(batch)
-        with self._db.writing():
-            for (task, _), fault, digest, stamp, seen, _ in batch:
-                if fault:
-                    skip(task, fault)
-                    continue
-                if seen:
-                    items.save_picture(self._db, digest, task.box, seen.facts, seen.thumbnail)
-                    if seen.array is not None:
-                        self.embedded += spaces.save_vector(self._db, self._space, digest, task.box, seen.array)
-                        self._seconds.append(seen.seconds)
-                if digest:
-                    write(Read(task, digest, stamp))
+def _may_differ_here(result: Result) -> bool:
+    """Return whether a worker failed to read a local file, or read another file of that name."""
+    location = result.request.location
+    if is_url(location):
+        return False
+    return bool(result.error) or stamp_of(location) not in (None, result.stamp)

@@ -17,17 +17,24 @@ address_in_use: ContextVar[str | None] = ContextVar("cluster", default=None)
 
 
 @contextmanager
-def on_cluster(address: str | None) -> Iterator[None]:
+def on_cluster(address: str | None) -> Iterator[None]:  # OBSOLETE
     """Bulk jobs within go to this cluster. It is checked now, and joined only if there is work for it."""
-    if address and not find_spec("ray"):
-        raise LookalikeError("--ray needs the extra `ray`: pip install 'ray[data]'")
-    if address and address not in ("local", "auto"):
-        _check_reachable(address)
+    check_ray_address(address)
     token = address_in_use.set(address)
     try:
         yield
     finally:
         address_in_use.reset(token)
+
+
+def check_ray_address(address: str | None) -> None:
+    """Raise if an address is given and no cluster can be had there. Call it before a job changes anything."""
+    if not address:
+        return
+    if not find_spec("ray"):
+        raise LookalikeError("--ray needs the extra `ray`: pip install 'ray[data]'")
+    if address not in ("local", "auto"):
+        _check_reachable(address)
 
 
 def _check_reachable(address: str) -> None:

@@ -1,150 +1,159 @@
-"""From pictures' locations to their hashes, facts and vectors. It needs no store, so it runs in any process."""
+"""Read, hash, decode and embed pictures on threads, skipping those that are cached. It runs in any process."""
 
 import time
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from numpy.typing import NDArray
-
+from lookalike.embedding.caches import CacheLookup
+from lookalike.embedding.records import CacheKey, EmbeddedPicture, Request, Result
 from lookalike.errors import PictureError
 from lookalike.images.boxes import Box
 from lookalike.images.decoding import THUMBNAIL_SIDE, Decoded, decode, thumbnail
-from lookalike.models.encoder import Encoder
+from lookalike.models.encoder import Pixels, Preprocessor, Vectors
 from lookalike.parallel import as_finished
 from lookalike.sources.contents import Content
 from lookalike.sources.reader import Reader
-from lookalike.store.staging import Task
+
+if TYPE_CHECKING:
+    from lookalike.models.backbone import Backbone
 
 READS_AT_ONCE = 16  # which bounds one process's connections to a site, too
-COSTLY_BYTES = 100_000  # a smaller file on the collection's own disk is as quick to read as a thumbnail
+SMALL_FILE_BYTES = 100_000  # a file up to this size on the cache's own disk is as quick to read as a thumbnail
 
 
-class Job(NamedTuple):
-    task: Task
-    path: str
+class PictureEncoder(NamedTuple):
+    """The part of a model that runs on the threads."""
 
-
-class Seen(NamedTuple):
-    facts: dict[str, Any]
-    thumbnail: bytes | None
-    array: NDArray[Any] | None  # what the lens gave, unless the store has the vector
-    seconds: float  # that the lens took, shared among those that worked side by side
-
-
-class Outcome(NamedTuple):
-    """With neither a fault nor a digest, the picture's host has said that it is unchanged."""
-
-    job: Job
-    fault: str | None = None
-    digest: bytes = b""
-    stamp: str = ""
-    seen: Seen | None = None  # None where the store knows all about it
-    is_left: bool = False  # it needs the model, and there was no lens
-
-
-class Lens(NamedTuple):
-    side: int  # to decode at
-    see: Callable[[Decoded], NDArray[Any]]
+    preprocessor: Preprocessor
+    embed_pixels: Callable[[Pixels], Vectors] | None  # None to stop at the pixels, which another process embeds
 
     @classmethod
-    def of(cls, encoder: Encoder) -> "Lens":
-        prepare = encoder.preprocessor
-        return cls(prepare.decode_side, lambda picture: encoder.embed_pixels(prepare(picture)[None])[0])
+    def of(cls, backbone: "Backbone") -> "PictureEncoder":
+        """Return the encoder that runs all of a backbone."""
+        return cls(backbone.preprocessor, backbone.embed_pixels)
 
 
-class Known(NamedTuple):
-    vector: bool
-    picture: bool  # its facts, and its thumbnail if that is asked for
+class ThreadBackend:
+    """Embeds on a pool of threads, whose libraries free the interpreter's lock.
 
+    The cache and `load_encoder` are called on the caller's thread alone, and `load_encoder` only when a picture needs
+    the model. If it returns None, that picture comes back deferred.
+    """
 
-Knows = Callable[[bytes, str, bool], Known]  # of a digest and a box, and whether a thumbnail is wanted
-
-
-class Looker:
-    """Threads do the heavy work, whose libraries free the interpreter's lock. `knows` and `lens` are called on the
-    caller's thread alone, and `lens` only when a picture needs the model. `disk` is the collection's device number."""
-
-    def __init__(self, knows: Knows, lens: Callable[[], Lens | None], disk: int, threads: int) -> None:
-        self._knows, self._lens, self._disk, self._threads = knows, lens, disk, threads
-        self._reader, self._workers = Reader(), ThreadPoolExecutor(threads)
-        self._unstored: dict[tuple[bytes, str], Future[Outcome]] = {}
+    def __init__(self, cache: CacheLookup, load_encoder: Callable[[], PictureEncoder | None], threads: int) -> None:
+        self._cache = cache
+        self._load_encoder = load_encoder
+        self._threads = threads
+        self._reader = Reader()
+        self._pool = ThreadPoolExecutor(threads)
+        self._uncommitted: dict[CacheKey, Future[Result]] = {}  # so that copies of one picture are embedded once
 
     def close(self) -> None:
-        self._workers.shutdown(cancel_futures=True)
+        """Stop the threads, and drop the work that has not begun."""
+        self._pool.shutdown(cancel_futures=True)
         self._reader.close()
 
-    def __call__(self, jobs: Iterable[Job]) -> Generator[Outcome, None, None]:
-        with (
-            closing(
-                as_finished(lambda job: self._reader.start(job.path, job.task.stamp), jobs, READS_AT_ONCE)
-            ) as reads,
-            closing(as_finished(self._start, reads, 2 * self._threads)) as looks,
-        ):
-            for (job, read), look in looks:
-                outcome = look.result()  # may be that of another job with the same bytes
-                stamp = content.stamp if not read.exception() and (content := read.result()) else ""
-                yield outcome._replace(job=job, stamp=stamp)
+    def embed(self, requests: Iterable[Request]) -> Generator[Result, None, None]:
+        """Yield each request's result as it is ready. Hand results to `release` once they are cached."""
+        reads = as_finished(self._start_reading, requests, READS_AT_ONCE)
+        embeddings = as_finished(lambda finished: self._start_embedding(*finished), reads, 2 * self._threads)
+        with closing(reads), closing(embeddings):
+            for (request, read), embedding in embeddings:
+                result = embedding.result()  # may be that of another request with the same bytes
+                content = None if read.exception() else read.result()
+                stamp = content.stamp if content else ""
+                yield result._replace(request=request, stamp=stamp)
 
-    def forget(self, stored: Iterable[Outcome]) -> None:
-        for outcome in stored:
-            self._unstored.pop((outcome.digest, outcome.job.task.box), None)
+    def embed_chunk(self, requests: Iterable[Request]) -> list[Result]:
+        """Return all results at once and remember none, for a worker that never learns what has been cached."""
+        results = list(self.embed(requests))
+        self.release(results)
+        return results
 
-    def _start(self, begun: tuple[Job, Future[Content | None]]) -> Future[Outcome]:
-        """Decode and embed, unless the store or a job under way has these very bytes."""
-        job, read = begun
+    def release(self, results: Iterable[Result]) -> None:
+        """Forget these results, so that memory stays flat."""
+        for result in results:
+            self._uncommitted.pop(result.key, None)
+
+    def _start_reading(self, request: Request) -> Future[Content | None]:
+        return self._reader.start(request.location, request.stamp)
+
+    def _start_embedding(self, request: Request, read: Future[Content | None]) -> Future[Result]:
+        """Decode and embed, unless the cache or an earlier request has these very bytes."""
         try:
             content = read.result()
         except PictureError as error:
-            return _done(Outcome(job, str(error)))
+            return _completed(Result(request, error=str(error)))
         if content is None:
-            return _done(Outcome(job))
-        identity = content.digest, job.task.box
-        if identity in self._unstored:
-            content.file.close()
-            return _following(self._unstored[identity])
-        is_costly = content.device != self._disk or content.size > COSTLY_BYTES
-        known = self._knows(*identity, is_costly)
-        lens = None if known.vector else self._lens()
-        if all(known) or not (known.vector or lens):
-            content.file.close()
-            return _done(Outcome(job, digest=content.digest, is_left=not known.vector))
-        look = self._unstored[identity] = self._workers.submit(self._look, job, content, lens, is_costly)
-        return look
+            return _completed(Result(request))
 
-    def _look(self, job: Job, content: Content, lens: Lens | None, wants_thumbnail: bool) -> Outcome:
+        key = CacheKey(content.digest, request.box)
+        if key in self._uncommitted:
+            content.file.close()
+            return _copy_of(self._uncommitted[key])
+
+        wants_thumbnail = content.device != self._cache.disk or content.size > SMALL_FILE_BYTES
+        encoder = None
+        if self._cache.has_vector(key):
+            if self._cache.has_picture(key, wants_thumbnail):
+                content.file.close()
+                return _completed(Result(request, digest=key.digest))
+        else:
+            encoder = self._load_encoder()
+            if encoder is None:
+                content.file.close()
+                return _completed(Result(request, digest=key.digest, is_deferred=True))
+
+        embedding = self._pool.submit(self._decode_and_embed, request, content, encoder, wants_thumbnail)
+        self._uncommitted[key] = embedding
+        return embedding
+
+    def _decode_and_embed(
+        self, request: Request, content: Content, encoder: PictureEncoder | None, wants_thumbnail: bool
+    ) -> Result:
+        side = encoder.preprocessor.decode_side if encoder else THUMBNAIL_SIDE
         try:
             with content.file:
-                box = Box.of(job.task.box) if job.task.box else None
-                decoded = decode(content.file, job.path, lens.side if lens else THUMBNAIL_SIDE, box)
+                box = Box.of(request.box) if request.box else None
+                decoded = decode(content.file, request.location, side, box)
                 content.check_unchanged()
         except PictureError as error:
-            return Outcome(job, str(error), content.digest)
+            return Result(request, error=str(error), digest=content.digest)
+        picture = self._encode(decoded, encoder) if encoder else EmbeddedPicture(decoded.facts, None, None)
+        if wants_thumbnail:
+            picture = picture._replace(thumbnail=thumbnail(decoded.image))
+        return Result(request, digest=content.digest, picture=picture)
+
+    def _encode(self, decoded: Decoded, encoder: PictureEncoder) -> EmbeddedPicture:
         started = time.perf_counter()
-        array = lens.see(decoded) if lens else None
+        pixels = encoder.preprocessor(decoded)  # (height, width, 3)
+        if encoder.embed_pixels is None:
+            return EmbeddedPicture(decoded.facts, thumbnail=None, vector=None, pixels=pixels)
+        vector = encoder.embed_pixels(pixels[None])[0]
         seconds = (time.perf_counter() - started) / self._threads
-        small = thumbnail(decoded.image) if wants_thumbnail else None
-        return Outcome(job, digest=content.digest, seen=Seen(decoded.facts, small, array, seconds))
+        return EmbeddedPicture(decoded.facts, thumbnail=None, vector=vector, seconds=seconds)
 
 
-def _done(outcome: Outcome) -> Future[Outcome]:
-    future: Future[Outcome] = Future()
-    future.set_result(outcome)
+def _completed(result: Result) -> Future[Result]:
+    future: Future[Result] = Future()
+    future.set_result(result)
     return future
 
 
-def _following(leader: Future[Outcome]) -> Future[Outcome]:
-    """Another future that ends as `leader` does."""
-    follower: Future[Outcome] = Future()
+def _copy_of(original: Future[Result]) -> Future[Result]:
+    """Return another future that ends as this one does."""
+    copy: Future[Result] = Future()
 
-    def end(_: object) -> None:
-        if leader.cancelled() or not follower.set_running_or_notify_cancel():
+    def complete(_: object) -> None:
+        if original.cancelled() or not copy.set_running_or_notify_cancel():
             return
-        if error := leader.exception():
-            follower.set_exception(error)
+        error = original.exception()
+        if error:
+            copy.set_exception(error)
         else:
-            follower.set_result(leader.result())
+            copy.set_result(original.result())
 
-    leader.add_done_callback(end)
-    return follower
+    original.add_done_callback(complete)
+    return copy

@@ -21,7 +21,7 @@ from lookalike.images.decoding import Decoded, PictureLike, read_picture
 from lookalike.models.architectures import Architecture, Tower
 from lookalike.models.checkpoints import find_checkpoint
 from lookalike.models.choices import TEXT_MODELS, ModelChoice
-from lookalike.models.devices import WORTH_A_GPU, current_device, likely_gpu, require_packages
+from lookalike.models.devices import DevicePolicy, require_packages
 from lookalike.models.encoder import Pixels, Vectors
 from lookalike.models.heads import unit
 from lookalike.models.onnx.runtime import open_session
@@ -50,7 +50,8 @@ class Backbone:
         self, choice: ModelChoice, blocks: Mapping[str, Vectors] | None = None, device: str | None = None
     ) -> None:
         """`blocks` are tuned tensors, in the place of the picture tower's own."""
-        self.blocks, self.device = dict(blocks or {}), current_device(device)
+        self.blocks = dict(blocks or {})
+        self.device_policy = DevicePolicy(device)
         self.checkpoint = find_checkpoint(choice.name, choice.revision)
         self.architecture = Architecture.read(self.checkpoint.folder)
         self._sessions: dict[tuple[str, bool], Any] = {}
@@ -75,8 +76,13 @@ class Backbone:
         return self.architecture.family.vision.pooling in ("class token", "attention")
 
     @property
-    def gpu(self) -> str | None:
-        return likely_gpu() if self.device == "auto" else None if self.device == "cpu" else self.device
+    def device(self) -> str:
+        """The device as it was asked for, so it may be auto."""
+        return self.device_policy.device
+
+    @property
+    def gpu(self) -> str | None:  # OBSOLETE
+        return self.device_policy.choose_gpu()
 
     def portable(self) -> "Callable[[str], Backbone]":
         return partial(Backbone, self.choice, self.blocks)
@@ -188,14 +194,8 @@ class Backbone:
 
     def runner(self, pictures: int) -> "Runner | None":
         """For a job of this size, unless ONNX Runtime is to do it."""
-        if self.gpu and (self.device != "auto" or pictures >= WORTH_A_GPU):
-            try:
-                return self._runner_on(self.gpu)
-            except ModelError as error:
-                if self.device != "auto":
-                    raise
-                log.warning("Embedding on the CPU, since %s", error)
-                self.device = "cpu"
+        if runner := self.device_policy.start_gpu(self._runner_on, pictures):
+            return runner
         return self._runner_on("cpu") if self._network else None
 
     def _runner_on(self, device: str) -> "Runner":

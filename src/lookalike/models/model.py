@@ -7,15 +7,15 @@ from pathlib import Path
 
 from lookalike.errors import ModelError, UsageError
 from lookalike.models.adapters import Tuning, is_tuned, read_tuning
+from lookalike.models.arguments import AnyModel, LoadedModel, choose_model
 from lookalike.models.backbone import Backbone, Pictures, digest
-from lookalike.models.choices import InputSize, ModelChoice, ModelName
-from lookalike.models.devices import using_device
+from lookalike.models.choices import InputSize, ModelChoice
 from lookalike.models.encoder import Vectors
 from lookalike.models.heads import Heads
 
 
 def load_model(
-    model: ModelName | None = None,
+    model: AnyModel | None = None,
     *,
     speed: str | None = None,
     input_size: InputSize | None = None,
@@ -23,15 +23,15 @@ def load_model(
     device: str | None = None,
 ) -> "Model":
     """Load a model by its short name, hub name or folder. The default is `siglip2`, at `balanced`."""
-    with using_device(device):
-        return Model(ModelChoice().changed(model, speed, input_size, resize))
+    tuning = model.tuning if isinstance(model, LoadedModel) else None
+    return Model(choose_model(model, speed, input_size, resize), tuning, device)
 
 
 class Model:
-    def __init__(self, choice: ModelChoice, tuning: Tuning | None = None) -> None:
+    def __init__(self, choice: ModelChoice, tuning: Tuning | None = None, device: str | None = None) -> None:
         """`tuning` stands in for the folder that `choice` names."""
         self.tuning = tuning = tuning or (read_tuning(Path(choice.name)) if is_tuned(choice.name) else None)
-        self.backbone = _tuned_backbone(choice, tuning) if tuning else Backbone(choice)
+        self.backbone = _tuned_backbone(choice, tuning, device) if tuning else Backbone(choice, device=device)
         self.choice = replace(choice, revision=tuning.digest) if tuning else self.backbone.choice
         self.heads = tuning.heads if tuning else Heads()
         self._words = tuning.words if tuning else None
@@ -101,14 +101,14 @@ def fingerprint_with(backbone: str, heads: Heads) -> str:
     return digest(backbone, heads.pictures.digest) if heads.pictures else backbone
 
 
-def _tuned_backbone(choice: ModelChoice, tuning: Tuning) -> Backbone:
+def _tuned_backbone(choice: ModelChoice, tuning: Tuning, device: str | None) -> Backbone:
     base = tuning.backbone
     if choice.speed == "fast" or choice.input_size or choice.resize:
         raise UsageError(
             f"{choice.name} keeps the input that it was tuned with. "
             "Give --speed fast, --input-size or --resize to `tune` instead"
         )
-    backbone = Backbone(replace(base, speed=choice.speed), tuning.blocks)
+    backbone = Backbone(replace(base, speed=choice.speed), tuning.blocks, device)
     if backbone.checkpoint.digest != tuning.backbone_digest:
         raise ModelError(f"{choice.name} builds on {base.name}, whose weights have changed since. Restore them")
     return backbone

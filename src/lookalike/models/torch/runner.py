@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from lookalike.errors import ModelError
-from lookalike.models.devices import REHEARSAL
+from lookalike.models.devices import TORCH_CPU
 from lookalike.models.encoder import Pixels, Vectors
 from lookalike.models.preprocessing import Preprocessing
 from lookalike.progress import log
@@ -25,7 +25,7 @@ def torch_device(name: str) -> torch.device:
         return torch.device(next(one for one, found in present.items() if found))
     if not present.get(name, True):
         raise ModelError(f"torch finds no {name} device on this machine. Give --device cpu")
-    return torch.device("cpu" if name == REHEARSAL else name)
+    return torch.device("cpu" if name == TORCH_CPU else name)
 
 
 def free_bytes(device: torch.device) -> int:
@@ -46,7 +46,7 @@ class Runner:
         )
         self._lock, self._half, self.batch = threading.Lock(), None, 2
         height, width = preprocessing.height, preprocessing.width
-        if may_halve and (self.device.type != "cpu" or device == REHEARSAL):
+        if may_halve and (self.device.type != "cpu" or device == TORCH_CPU):
             self._half = self._halved(trial_pictures(height, width))
         fitting = free_bytes(self.device) // (height * width * _BYTES_A_PIXEL * (1 if self._half else 2))
         self.batch = max(1, min(MAX_BATCH, fitting))

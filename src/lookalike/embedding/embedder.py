@@ -1,0 +1,206 @@
+"""The embedder, from which indexing, queries, uploads, `embed`, `evaluate`, `map` and `tune` all get their vectors."""
+
+import hashlib
+import io
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lookalike.embedding.caches import Cache, NoCache
+from lookalike.embedding.records import CacheKey, EmbeddedPicture, Request, Result
+from lookalike.errors import PictureError
+from lookalike.images.boxes import Box
+from lookalike.images.decoding import PictureLike, open_file, read_picture, thumbnail
+from lookalike.models.encoder import Vectors
+from lookalike.parallel import batched
+from lookalike.progress import progress
+from lookalike.sources.contents import digest_of, read_content
+from lookalike.store.database import to_blob
+
+if TYPE_CHECKING:
+    from lookalike.models.backbone import Backbone
+    from lookalike.models.model import Model
+
+_TEXT_BOX = "text"  # stands in the place of a box in a text's cache key
+_VECTORS_PER_COMMIT = 128
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """The vectors of some rows of a table of pictures."""
+
+    vectors: Vectors  # (all the table's rows, dimensions), zero where not embedded
+    digests: dict[int, bytes] = field(default_factory=dict)  # of the rows that were embedded
+    errors: dict[int, str] = field(default_factory=dict)  # why each of the others could not be read
+
+
+class Embedder:
+    """Turns pictures and texts into a model's vectors, and reuses those that its cache holds.
+
+    It gives the backbone's vectors, which is what caches hold, and the caller applies the model's heads. Only
+    `embed_queries` applies them itself. Making an embedder costs nothing.
+
+    `model` is a model, which knows its device, or a function that loads one when the cache first falls short.
+    `ray` is the address of a cluster for bulk jobs, which has passed `check_ray_address`.
+    """
+
+    def __init__(
+        self, model: "Model | Callable[[], Model]", cache: Cache | None = None, *, ray: str | None = None
+    ) -> None:
+        self._model = model
+        self._ray = ray
+        self.cache: Cache = cache or NoCache()
+        self.embedded = 0  # how many vectors it has added to the cache
+
+    @cached_property
+    def model(self) -> "Model":
+        """The model, which is loaded now if it has not been."""
+        return self._model() if callable(self._model) else self._model
+
+    @property
+    def backbone(self) -> "Backbone":
+        """The model's backbone."""
+        return self.model.backbone
+
+    # Bulk jobs. They run on threads, a GPU or a cluster, and fill the cache as they go, so a stopped one resumes.
+
+    def embed_stream(
+        self,
+        requests: Iterable[Request],
+        total: int,
+        on_result: Callable[[Result], None],
+        periodically: Callable[[], None] | None = None,
+    ) -> None:
+        """Embed any number of pictures by location, in flat memory.
+
+        `on_result` is called for each request, in no fixed order, on this thread, and within the transaction that
+        caches its vector. `periodically` is called every few minutes, outside any transaction.
+        """
+        from lookalike.embedding.pipeline import Pipeline  # a query needs none of its readers
+
+        pipeline = Pipeline(self.cache, lambda: self.backbone, self._ray, periodically)
+        pipeline.run(requests, total, on_result)
+        self.embedded += pipeline.embedded
+
+    def embed_rows(
+        self,
+        locations: Sequence[str],
+        boxes: Sequence[str],
+        rows: Iterable[int],
+        known_digests: Mapping[int, bytes] | None = None,
+    ) -> Embeddings:
+        """Embed some rows of a table of pictures, into one array.
+
+        A row whose digest is known and whose vector is cached is not read, so its file need not be there.
+        """
+        found = Embeddings(np.zeros((len(locations), self.backbone.dimensions), np.float32))
+        known_digests = known_digests or {}
+
+        def take(row: int, key: CacheKey, vector: Vectors | None = None) -> bool:
+            """Fill a row with its cached vector, or else the given one. Return whether there was either."""
+            cached = self.cache.find_vector(key)
+            vector = vector if cached is None else cached
+            if vector is None:
+                return False
+            found.vectors[row] = vector
+            found.digests[row] = key.digest
+            return True
+
+        def on_result(result: Result) -> None:
+            row = result.request.tag
+            if result.error:
+                found.errors[row] = result.error
+            elif not take(row, result.key, result.picture.vector if result.picture else None):
+                found.errors[row] = "its vector left the cache during this run. Run the command again"
+
+        unread = []
+        for row in map(int, rows):
+            if row not in known_digests or not take(row, CacheKey(known_digests[row], boxes[row])):
+                unread.append(row)
+        requests = (Request(locations[row], boxes[row], tag=row) for row in unread)
+        self.embed_stream(requests, len(unread), on_result)
+        return found
+
+    def embed_texts(self, texts: Sequence[str]) -> Vectors:
+        """Embed and cache a dataset's captions: (texts, dimensions)."""
+        keys = [CacheKey(hashlib.sha256(to_blob(text)).digest(), _TEXT_BOX) for text in texts]
+        return self.embed_by_key(
+            keys, lambda positions: self.backbone.embed_texts(texts[n] for n in positions), "texts"
+        )
+
+    def embed_by_key(self, keys: Sequence[CacheKey], embed: Callable[[list[int]], Vectors], unit: str) -> Vectors:
+        """Return a vector for each key, for inputs that are no files, such as augmented views.
+
+        `embed` is given the positions of a batch of keys that are not cached. `unit` names them on the progress bar.
+        """
+        vectors = np.empty((len(keys), self.backbone.dimensions), np.float32)
+        uncached = []
+        for position, key in enumerate(keys):
+            vector = self.cache.find_vector(key)
+            if vector is None:
+                uncached.append(position)
+            else:
+                vectors[position] = vector
+        with progress("Embedding", len(uncached), unit) as advance:
+            for batch in batched(uncached, _VECTORS_PER_COMMIT):
+                vectors[batch] = embed(batch)
+                self.save_vectors((keys[position], vectors[position]) for position in batch)
+                advance(len(batch))
+        return vectors
+
+    def save_vectors(self, vectors: Iterable[tuple[CacheKey, Vectors]]) -> None:
+        """Cache vectors that the backbone gave in the course of other work."""
+        with self.cache.writing():
+            self.embedded += sum(self.cache.save_vector(key, vector) for key, vector in vectors)
+
+    def cached_share(self, locations: Sequence[str], boxes: Sequence[str], rows: Sequence[int]) -> float:
+        """Return the share of these rows whose vectors are cached. It reads local files, and fetches nothing."""
+        cached = 0
+        for row in rows:
+            with suppress(PictureError):
+                content = read_content(locations[row])
+                content.file.close()
+                cached += self.cache.has_vector(CacheKey(content.digest, boxes[row]))
+        return cached / len(rows)
+
+    # Queries and uploads. They run in this process, and write nothing.
+
+    def embed_pictures(self, pictures: Sequence[PictureLike], boxes: Sequence[Box | None]) -> list[Vectors]:
+        """Embed paths, files' bytes or PIL images, each cut to its box. If all are cached, no model is loaded."""
+        vectors: dict[int, Vectors] = {}
+        uncached = []
+        for position, (picture, box) in enumerate(zip(pictures, boxes, strict=True)):
+            vector = self._find_picture(picture, box)
+            if vector is None:
+                uncached.append(position)
+            else:
+                vectors[position] = vector
+        if uncached:
+            side = self.backbone.preprocessor.decode_side
+            decoded = (read_picture(pictures[position], side, boxes[position]) for position in uncached)
+            vectors.update(zip(uncached, self.backbone.embed_images(decoded), strict=True))
+        return [vectors[position] for position in range(len(pictures))]
+
+    def embed_queries(self, texts: Sequence[str]) -> Vectors:
+        """Embed texts that a user searches by, with the model's text head: (texts, dimensions)."""
+        return self.model.embed_queries(texts)
+
+    def embed_upload(self, content: bytes) -> EmbeddedPicture:
+        """Return a file's facts, thumbnail and vector, for `cache.save_picture` in the caller's own transaction."""
+        decoded = read_picture(content, self.backbone.preprocessor.decode_side)
+        vector = self.backbone.embed_images([decoded])[0]
+        return EmbeddedPicture(decoded.facts, thumbnail(decoded.image), vector)
+
+    def _find_picture(self, picture: PictureLike, box: Box | None) -> Vectors | None:
+        if not isinstance(picture, bytes | str | os.PathLike):
+            return None
+        with suppress(PictureError, OSError):  # if the file cannot be read, decoding it says why
+            with io.BytesIO(picture) if isinstance(picture, bytes) else open_file(picture) as file:
+                digest = digest_of(file)
+            return self.cache.find_vector(CacheKey(digest, str(box or "")))
+        return None

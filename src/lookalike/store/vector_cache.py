@@ -1,0 +1,36 @@
+"""The SQL of vector caches, which are stores with vectors and thumbnails but no items."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+
+from lookalike.models.encoder import Vectors
+from lookalike.store.database import Database
+from lookalike.store.spaces import Space
+
+
+def vector_keys(db: Database, space: Space) -> Iterator[tuple[bytes, str]]:
+    """Yield the digest and box of each vector in a space."""
+    with closing(db.execute("SELECT digest, box FROM vectors WHERE space = ?", (space.id,))) as rows:
+        yield from rows
+
+
+def create_checksums(db: Database) -> None:
+    """Add a table for the vectors' checksums, since SQLite keeps none."""
+    db.execute("CREATE TABLE IF NOT EXISTS checksums (digest, box, checksum, PRIMARY KEY (digest, box))")
+
+
+def save_checksum(db: Database, digest: bytes, box: str, vector: Vectors) -> None:
+    """Record the checksum of a vector that has just been stored."""
+    db.execute("INSERT OR REPLACE INTO checksums VALUES (?, ?, ?)", (digest, box, _checksum(vector)))
+
+
+def verify_checksum(db: Database, digest: bytes, box: str, vector: Vectors) -> None:
+    """Raise CollectionError if a vector that was read is not the one that was stored."""
+    stored = db.one("SELECT checksum FROM checksums WHERE (digest, box) = (?, ?)", (digest, box))
+    if stored is not None and stored != _checksum(vector):
+        raise db.damaged("a vector has changed")
+
+
+def _checksum(vector: Vectors) -> int:
+    return zlib.crc32(vector.astype("<f4").tobytes())
