@@ -4,6 +4,7 @@ import hashlib
 import io
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,9 +16,9 @@ from lookalike.embedding.caches import Cache, NoCache
 from lookalike.embedding.records import CacheKey, EmbeddedPicture, Request, Result
 from lookalike.errors import PictureError
 from lookalike.images.boxes import Box
-from lookalike.images.decoding import PictureLike, open_file, read_picture, thumbnail
+from lookalike.images.decoding import Decoded, PictureLike, open_file, read_picture, thumbnail
 from lookalike.models.encoder import Vectors
-from lookalike.parallel import batched
+from lookalike.parallel import batched, cores
 from lookalike.progress import progress
 from lookalike.sources.contents import digest_of, read_content
 from lookalike.store.database import to_blob
@@ -129,29 +130,22 @@ class Embedder:
     def embed_texts(self, texts: Sequence[str]) -> Vectors:
         """Embed and cache a dataset's captions: (texts, dimensions)."""
         keys = [CacheKey(hashlib.sha256(to_blob(text)).digest(), _TEXT_BOX) for text in texts]
-        return self.embed_by_key(
+        return self._embed_uncached(
             keys, lambda positions: self.backbone.embed_texts(texts[n] for n in positions), "texts"
         )
 
-    def embed_by_key(self, keys: Sequence[CacheKey], embed: Callable[[list[int]], Vectors], unit: str) -> Vectors:
-        """Return a vector for each key, for inputs that are no files, such as augmented views.
+    def embed_derived(self, keys: Sequence[CacheKey], read: Callable[[int, int], Decoded], unit: str) -> Vectors:
+        """Embed and cache pictures that are no files, such as augmented views: (keys, dimensions).
 
-        `embed` is given the positions of a batch of keys that are not cached. `unit` names them on the progress bar.
+        `read(position, side)` makes the picture of an uncached key, on any thread. `unit` is for the progress bar.
         """
-        vectors = np.empty((len(keys), self.backbone.dimensions), np.float32)
-        uncached = []
-        for position, key in enumerate(keys):
-            vector = self.cache.find_vector(key)
-            if vector is None:
-                uncached.append(position)
-            else:
-                vectors[position] = vector
-        with progress("Embedding", len(uncached), unit) as advance:
-            for batch in batched(uncached, _VECTORS_PER_COMMIT):
-                vectors[batch] = embed(batch)
-                self.save_vectors((keys[position], vectors[position]) for position in batch)
-                advance(len(batch))
-        return vectors
+        side = self.backbone.preprocessor.decode_side
+
+        def embed(positions: list[int]) -> Vectors:
+            with ThreadPoolExecutor(cores()) as pool:
+                return self.backbone.embed_images(pool.map(lambda position: read(position, side), positions))
+
+        return self._embed_uncached(keys, embed, unit)
 
     def save_vectors(self, vectors: Iterable[tuple[CacheKey, Vectors]]) -> None:
         """Cache vectors that the backbone gave in the course of other work."""
@@ -195,6 +189,23 @@ class Embedder:
         decoded = read_picture(content, self.backbone.preprocessor.decode_side)
         vector = self.backbone.embed_images([decoded])[0]
         return EmbeddedPicture(decoded.facts, thumbnail(decoded.image), vector)
+
+    def _embed_uncached(self, keys: Sequence[CacheKey], embed: Callable[[list[int]], Vectors], unit: str) -> Vectors:
+        """Return a vector for each key. `embed` is given the positions of a batch of those that are not cached."""
+        vectors = np.empty((len(keys), self.backbone.dimensions), np.float32)
+        uncached = []
+        for position, key in enumerate(keys):
+            vector = self.cache.find_vector(key)
+            if vector is None:
+                uncached.append(position)
+            else:
+                vectors[position] = vector
+        with progress("Embedding", len(uncached), unit) as advance:
+            for batch in batched(uncached, _VECTORS_PER_COMMIT):
+                vectors[batch] = embed(batch)
+                self.save_vectors((keys[position], vectors[position]) for position in batch)
+                advance(len(batch))
+        return vectors
 
     def _find_picture(self, picture: PictureLike, box: Box | None) -> Vectors | None:
         if not isinstance(picture, bytes | str | os.PathLike):
