@@ -18,7 +18,7 @@ from lookalike.indexes.remote.connection import link_to
 from lookalike.models.encoder import Vectors
 from lookalike.progress import progress
 from lookalike.results import IndexInfo
-from lookalike.store import items, spaces
+from lookalike.store import changes, items, spaces
 from lookalike.store.database import Database, to_json
 from lookalike.store.schema import INDEX_FOLDER
 
@@ -42,9 +42,9 @@ def is_wanting(db: Database, view: View) -> bool:
     """Whether a search would have to read much from the store, for lack of a sound index."""
     records = read_records(db, view)
     if records:
-        is_stale = spaces.count_changes(db, records[-1].sequence, 2 * _LONGEST_TAIL) == 2 * _LONGEST_TAIL
+        is_stale = changes.count_changes(db, records[-1].sequence, 2 * _LONGEST_TAIL) == 2 * _LONGEST_TAIL
         return is_stale or not all(files.is_intact(folder_of(db, record), record.seals) for record in records)
-    return spaces.count_changes(db, 0, MAX_TAIL + 1) > MAX_TAIL and items.count_items(db) > MAX_TAIL
+    return changes.count_changes(db, 0, MAX_TAIL + 1) > MAX_TAIL and items.count_items(db) > MAX_TAIL
 
 
 def refresh(db: Database, views: Mapping[View, Texts], wait: bool = True) -> None:
@@ -89,7 +89,7 @@ def describe(db: Database, views: list[View]) -> IndexInfo:
         return _describe_remote(db, choice, views)
     records = [read_records(db, view) for view in views]
     every = [record for own in records for record in own]
-    tail = spaces.count_changes(db, records[0][-1].sequence) if records[0] else items.count_items(db)
+    tail = changes.count_changes(db, records[0][-1].sequence) if records[0] else items.count_items(db)
     recall: dict[str, float] = {}
     for own in reversed(records):  # where texts search a view of their own, the first view's pictures count
         recall |= own[0].calibration["recall"] if own and own[0].calibration else {}
@@ -116,7 +116,7 @@ def _describe_remote(db: Database, choice: IndexChoice, views: list[View]) -> In
         disk_bytes=0,
         url=choice.url,
         collections=[record.name for record in own],
-        unsent=spaces.count_changes(db, min(record.sequence for record in own)) if own else items.count_items(db),
+        unsent=changes.count_changes(db, min(record.sequence for record in own)) if own else items.count_items(db),
     )
 
 
@@ -138,13 +138,13 @@ def _refresh(db: Database, view: View, texts: Texts, thoroughly: bool) -> None:
     with db.reading():
         if spaces.required_space(db).id != view.space.id:
             return
-        choice, records, sequence = read_choice(db), read_records(db, view), spaces.last_sequence(db)
+        choice, records, sequence = read_choice(db), read_records(db, view), changes.last_sequence(db)
         sound = [files.is_intact(folder_of(db, record), record.seals, thoroughly) for record in records]
         base = records[0] if records and sound[0] else None
-        changed = spaces.count_changes(db, base.sequence) if base else 0
+        changed = changes.count_changes(db, base.sequence) if base else 0
         is_as_chosen = base and (base.kind, base.target) == (choice.kind_for(base.size, view.dimensions), choice.recall)
         if base and is_as_chosen and changed <= max(MAX_TAIL, OUTGROWN * base.size) and not (thoroughly and changed):
-            pending = spaces.count_changes(db, records[-1].sequence)
+            pending = changes.count_changes(db, records[-1].sequence)
             if all(sound) and pending <= max(MAX_TAIL, min(changed / 20, _LONGEST_TAIL)):
                 return
             choice, texts = replace(choice, kind="flat" if choice.kind == "flat" else "auto"), _reused(db, base, texts)

@@ -152,7 +152,7 @@ class _Trial:
                 row[low:high] = -np.inf
             for number in np.flatnonzero(scores.max(axis=1) > lowest).tolist():
                 better = np.flatnonzero(scores[number] > lowest[number])
-                best = Neighbours.pooled(
+                best = Neighbours.merge(
                     [self._truth[number], Neighbours(start + better, scores[number, better])], K + 1
                 )
                 self._truth[number], lowest[number] = best, best.scores[K] if len(best.scores) > K else -np.inf

@@ -7,7 +7,7 @@ import numpy as np
 
 from lookalike.filtering.conditions import Condition, Filter
 from lookalike.indexes.protocol import Mask, Neighbours, Rows
-from lookalike.store import items, spaces
+from lookalike.store import changes, items
 from lookalike.store.database import Database
 from lookalike.store.filters import Selector, explain_nothing
 from lookalike.store.postings import Postings, rows_of
@@ -22,7 +22,7 @@ class Part:
     alive: Mask | None = None  # None while all its items are as it has them
 
     def mask_changes(self, db: Database, sequence: int) -> None:
-        if self.sequence != sequence and len(stale := rows_of(self.keys, spaces.changed_keys(db, self.sequence))[0]):
+        if self.sequence != sequence and len(stale := rows_of(self.keys, changes.changed_keys(db, self.sequence))[0]):
             self.alive = np.ones(len(self.keys), bool) if self.alive is None else self.alive
             self.alive[stale] = False
         self.sequence = sequence
@@ -69,11 +69,11 @@ class StoreListing(Listing):
         db = self._db
         if (write := db.one("SELECT sequence FROM state")) == self._write:
             return
-        self._write, sequence = -1, spaces.last_sequence(db)
-        if self._base is None or spaces.count_changes(db, self._start) > len(self._base.keys) / 4:
+        self._write, sequence = -1, changes.last_sequence(db)
+        if self._base is None or changes.count_changes(db, self._start) > len(self._base.keys) / 4:
             keys = items.all_keys(db)
             self._base, self._start = Part(keys, Selector(db, keys), sequence), sequence
         self._base.mask_changes(db, sequence)
-        recent = spaces.written_keys(db, self._start)
+        recent = changes.written_keys(db, self._start)
         self.parts = [part for part in (self._base, Part(recent, Selector(db, recent), sequence)) if len(part.keys)]
         self.sources, self._write = read_sources(db), write

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from lookalike.filtering.conditions import Filter
 from lookalike.models.encoder import Vectors
 
+Keys = NDArray[np.int64]
 Rows = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
@@ -32,7 +33,7 @@ class Neighbours(NamedTuple):
         return cls(np.zeros(0, np.int64), np.zeros(0, np.float32))
 
     @classmethod
-    def pooled(cls, several: Sequence["Neighbours"], k: int) -> "Neighbours":
+    def merge(cls, several: Sequence["Neighbours"], k: int) -> "Neighbours":
         keys, scores = map(np.concatenate, zip(cls.none(), *several, strict=True))
         return cls.best(keys, scores, k)
 

@@ -14,7 +14,7 @@ from lookalike.indexes.local.vector_file import exact_search
 from lookalike.indexes.protocol import Mask, Neighbours, Rows
 from lookalike.models.encoder import Vectors
 from lookalike.models.heads import Head
-from lookalike.store import spaces
+from lookalike.store import changes, spaces
 from lookalike.store.database import Database
 from lookalike.store.filters import Selector
 from lookalike.store.schema import INDEX_FOLDER
@@ -90,14 +90,14 @@ class LocalIndex:
         db = self._db
         if (write := db.one("SELECT sequence FROM state")) == self._write:
             return
-        self._write, sequence = -1, spaces.last_sequence(db)  # an interrupted call leaves its work to the next
+        self._write, sequence = -1, changes.last_sequence(db)  # an interrupted call leaves its work to the next
         start = self._open_segments()
         for _, part in self._segments.values():
             part.mask_changes(db, sequence)
         if start != self._tail_start:
             self._tail, self._tail_start, self._tail_end = Tail(self._view.dimensions), start, start
         if self._tail_end != sequence:
-            self._tail.read(db, self._view, self._tail_end, spaces.changed_keys(db, self._tail_end))
+            self._tail.read(db, self._view, self._tail_end, changes.changed_keys(db, self._tail_end))
             self._tail_end = sequence
         self._contents = list(self._segments.values())
         if len(keys := self._tail.keys):
@@ -112,7 +112,7 @@ class LocalIndex:
         listing = self._listing
         found = [content.search(queries, k, listing.allowed(part, where), by_text) for content, part in self._contents]
         if len(found) != 1:
-            found = [[Neighbours.pooled([own[place] for own in found], k) for place in range(len(queries))]]
+            found = [[Neighbours.merge([own[place] for own in found], k) for place in range(len(queries))]]
         if listing.needs_explaining(where, found[0][0]):
             listing.explain(where)
         return found[0]

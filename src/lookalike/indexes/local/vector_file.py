@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from lookalike.indexes.protocol import Mask, Neighbours, Rows
+from lookalike.indexes.exact import exact_search  # noqa: F401  # MOVED
+from lookalike.indexes.protocol import Neighbours, Rows
 from lookalike.models.encoder import Vectors
 
 _BLOCK_BYTES = 32 * 1024**2
-_SCORES_AT_ONCE = 16_000_000
 
 
 class VectorFile:
@@ -50,16 +50,3 @@ class VectorFile:
         step = max(1, _BLOCK_BYTES // (4 * self.dimensions))
         scores = [self.take(rows[start : start + step]) @ query for start in range(0, len(rows) or 1, step)]
         return Neighbours.best(rows, np.concatenate(scores), k)
-
-
-def exact_search(vectors: Vectors, queries: Vectors, k: int, allowed: Mask | None) -> list[Neighbours]:
-    """Neighbours' keys are rows here."""
-    rows = np.arange(len(vectors)) if allowed is None else np.flatnonzero(allowed)
-    if len(rows) < len(vectors) / 8:  # then copying them is quicker than scoring the rest
-        vectors, allowed = vectors[rows], None
-    step = max(1, _SCORES_AT_ONCE // max(1, len(vectors)))
-    return [
-        Neighbours.best(rows, scores if allowed is None else scores[rows], k)
-        for start in range(0, len(queries), step)
-        for scores in (queries[start : start + step] @ vectors.T if len(queries) > 1 else [vectors @ queries[0]])
-    ]

@@ -12,7 +12,7 @@ from lookalike.indexes.remote.client import Clauses
 from lookalike.indexes.remote.connection import DatabaseError, link_to
 from lookalike.indexes.remote.filters import as_clauses
 from lookalike.models.encoder import Vectors
-from lookalike.store import spaces
+from lookalike.store import changes, spaces
 from lookalike.store.database import Database
 from lookalike.store.filters import Selector, resolve
 from lookalike.store.sources import Source, read_sources
@@ -49,7 +49,7 @@ class RemoteIndex:
         found = self._tail.search(queries, k, allowed, by_text) if len(self._tail.keys) else None
         if self._record and clauses is not None:
             theirs, short = self._ask(self._record, queries, k, clauses, by_text)
-            found = [Neighbours.pooled(pair, k) for pair in zip(found, theirs, strict=True)] if found else theirs
+            found = [Neighbours.merge(pair, k) for pair in zip(found, theirs, strict=True)] if found else theirs
             if short:
                 among = self.listing().keys(where) if where else None
                 for place, exact in zip(
@@ -76,10 +76,10 @@ class RemoteIndex:
                 vectors = view.head(spaces.item_vectors(db, view.space, keys))
                 self._tail.replace(np.array(keys), np.array(keys), vectors)
             self._tail_start, self._stale = (start, outsized), set(outsized)
-        changed = spaces.changed_keys(db, self._tail_end)
+        changed = changes.changed_keys(db, self._tail_end)
         self._tail.read(db, view, self._tail_end, changed)
         self._stale.update(changed.tolist() if record else ())
-        self._tail_end, self._selector = spaces.last_sequence(db), Selector(db, self._tail.keys)
+        self._tail_end, self._selector = changes.last_sequence(db), Selector(db, self._tail.keys)
         self._record, self._sources, self._write = record, read_sources(db), write
 
     def _clauses(self, where: Filter) -> Clauses | None:

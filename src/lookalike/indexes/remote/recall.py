@@ -49,7 +49,7 @@ def scan(db: Database, view: View, queries: Vectors, k: int, among: Rows | None 
     for keys, vectors in batches:
         own, found = np.array(keys, np.int64), exact_search(view.head(vectors), queries, k, None)
         best = [
-            Neighbours.pooled([old, Neighbours(own[rows], scores)], k)
+            Neighbours.merge([old, Neighbours(own[rows], scores)], k)
             for old, (rows, scores) in zip(best, found, strict=True)
         ]
     return best

@@ -17,7 +17,7 @@ from lookalike.indexes.remote.recall import measure
 from lookalike.indexes.remote.records import Home, Record
 from lookalike.models.encoder import Vectors
 from lookalike.progress import count, log, progress
-from lookalike.store import items, spaces
+from lookalike.store import changes, items, spaces
 from lookalike.store.database import Database, to_text
 
 BATCH = 2000  # changes
@@ -100,7 +100,7 @@ class Mirror:
         if record.born is None:
             records.save(db, record)
             self._link.write(self._create)
-            record.born = spaces.last_sequence(db)
+            record.born = changes.last_sequence(db)
         while True:
             with db.reading():
                 if is_done := not db.one(_CHANGES, (*record.cursor, 1)):
@@ -139,7 +139,7 @@ class Mirror:
         """The next batch is read while the database takes one."""
         db, record, saved = self._db, self._record, time.monotonic()
         outsized, sending = len(record.outsized), None
-        total = spaces.count_changes(db, record.cursor[0]) + db.one(_REST, record.cursor)
+        total = changes.count_changes(db, record.cursor[0]) + db.one(_REST, record.cursor)
         with progress(f"Writing to {self._link.title}", total, "changes") as advance, ThreadPoolExecutor(1) as pool:
             for batch in self._batches():
                 if sending:

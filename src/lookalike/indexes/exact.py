@@ -1,0 +1,77 @@
+"""Exact top-k by inner product, over a matrix or a stream of blocks. It needs numpy alone, and never loads FAISS."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from lookalike.indexes.protocol import Keys, Mask, Neighbours
+from lookalike.models.encoder import Vectors
+
+NARROW_SHARE = 1 / 8  # with fewer rows allowed, copying them is quicker than scoring the rest too
+_SCORES_AT_ONCE = 16_000_000
+
+
+def exact_search(gallery: Vectors, queries: Vectors, k: int, allowed: Mask | None = None) -> list[Neighbours]:
+    """Return each query's k best rows of the gallery, or all if fewer are allowed. The neighbours' keys are rows."""
+    rows = np.arange(len(gallery)) if allowed is None else np.flatnonzero(allowed)
+    if len(rows) < NARROW_SHARE * len(gallery):
+        gallery = gallery[rows]
+    found = []
+    step = _queries_at_once(gallery)
+    for start in range(0, len(queries), step):
+        for scores in _scores(queries[start : start + step], gallery):
+            allowed_scores = scores if len(scores) == len(rows) else scores[rows]
+            found.append(Neighbours.best(rows, allowed_scores, k))
+    return found
+
+
+def exact_search_blocks(
+    blocks: Iterable[tuple[Keys, Vectors]], queries: Vectors, k: int, hidden: Sequence[Keys] | None = None
+) -> list[Neighbours]:
+    """Return each query's k best keys of a gallery that is read once, with one block in memory at a time.
+
+    A block is some keys and their vectors. Keys rise within each block, and from block to block.
+    `hidden` holds for each query the keys that it must not find.
+    """
+    best = [Neighbours.none()] * len(queries)
+    to_beat = np.full(len(queries), -np.inf)  # each query's k-th score, once it has k neighbours
+    for keys, gallery in blocks:
+        if not len(keys):
+            continue
+        step = _queries_at_once(gallery)
+        for start in range(0, len(queries), step):
+            batch = slice(start, start + step)
+            scores = _scores(queries[batch], gallery)
+            if hidden is not None:
+                _hide(scores, keys, hidden[batch])
+            improved = np.flatnonzero(scores.max(axis=1) > to_beat[batch])
+            for row in improved.tolist():
+                query = start + row
+                better = np.flatnonzero(scores[row] > to_beat[query])
+                best[query] = Neighbours.merge([best[query], Neighbours(keys[better], scores[row, better])], k)
+                if len(best[query].keys) == k:
+                    to_beat[query] = best[query].scores[-1]
+    return best
+
+
+def _queries_at_once(gallery: Vectors) -> int:
+    return max(1, _SCORES_AT_ONCE // max(1, len(gallery)))
+
+
+def _scores(queries: Vectors, gallery: Vectors) -> Vectors:
+    """Return the inner products as (queries, gallery)."""
+    if len(queries) == 1:  # BLAS is quicker at a matrix times a vector
+        return np.atleast_2d(gallery @ queries[0])
+    return queries @ gallery.T
+
+
+def _hide(scores: Vectors, keys: Keys, hidden: Sequence[Keys]) -> None:
+    """Set the scores of each query's hidden keys to minus infinity."""
+    queries = np.repeat(np.arange(len(hidden)), [len(own) for own in hidden])
+    hidden_keys = np.concatenate(hidden)
+    in_range = (keys[0] <= hidden_keys) & (hidden_keys <= keys[-1])
+    queries = queries[in_range]
+    hidden_keys = hidden_keys[in_range]
+    columns = keys.searchsorted(hidden_keys)
+    in_block = keys[columns] == hidden_keys
+    scores[queries[in_block], columns[in_block]] = -np.inf
