@@ -24,7 +24,7 @@ NODE = {"num_cpus": 1, "object_store_memory": 100 * 1024**2}
 
 @pytest.fixture(scope="module")
 def cluster(s3_server):  # noqa: F811
-    with ray_cluster.staying_local(), pytest.MonkeyPatch.context() as patch:
+    with ray_cluster.loopback_only(), pytest.MonkeyPatch.context() as patch:
         patch.setenv("RAY_AUTH_MODE", "disabled")
         cluster = Cluster(
             initialize_head=True, head_node_args=NODE | {"include_dashboard": False}, enable_token_auth=False
@@ -175,3 +175,9 @@ def test_a_wrong_address_is_refused_before_any_work(tmp_path, photos, address, r
     with pytest.raises(lookalike.LookalikeError, match=reason):
         lookalike.Collection(tmp_path / "new").index(photos, ray=address)
     assert not (tmp_path / "new").exists()
+
+
+def test_a_ray_that_cannot_be_kept_to_this_machine_is_refused(monkeypatch):
+    monkeypatch.delattr("ray._private.node.Node.start_api_server")
+    with pytest.raises(lookalike.LookalikeError, match="this version of Ray"), ray_cluster.loopback_only():
+        pytest.fail("a cluster could have been started")

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 from lookalike.embedding.records import CacheKey, EmbeddedPicture
+from lookalike.models.choices import ModelChoice
 from lookalike.models.encoder import Vectors
 from lookalike.store import items, spaces, vector_cache
 from lookalike.store.database import Database
@@ -85,11 +86,18 @@ class StoreCache:
 
     @staticmethod
     def in_folder(folder: str | os.PathLike[str], backbone: "Backbone") -> "StoreCache":
-        """Open or make a store of its own, with no items. The caller closes it."""
+        """Open or make a store of its own for a backbone's vectors, with no items. The caller closes it."""
+        return StoreCache.for_space(folder, backbone.fingerprint, backbone.choice, backbone.dimensions)
+
+    @staticmethod
+    def for_space(
+        folder: str | os.PathLike[str], fingerprint: str, model: ModelChoice, dimensions: int
+    ) -> "StoreCache":
+        """Do as `in_folder` does, without the model."""
         db = Database(os.fspath(folder))
         try:
             with db.bulk_job(create=True), db.writing():
-                space = spaces.save_space(db, backbone.fingerprint, backbone.choice, backbone.dimensions)
+                space = spaces.save_space(db, fingerprint, model, dimensions)
         except BaseException:
             db.close()
             raise

@@ -140,7 +140,7 @@ class Pipeline:
         """Embed on Ray. A file that a worker does not see as this machine does is embedded here afterwards."""
         local_only: list[Request] = []
         backbone = self._load_backbone()
-        with ray_cluster.joined(address):
+        with ray_cluster.connect(address):
             from lookalike.embedding.ray import embed_on_cluster
 
             with closing(embed_on_cluster(requests, total, backbone, self._cache)) as results:

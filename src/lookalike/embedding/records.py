@@ -13,11 +13,15 @@ class CacheKey(NamedTuple):
 
 
 class Request(NamedTuple):
-    """A picture to embed."""
+    """A picture to embed.
+
+    With the stamp of an earlier read, a URL or an object that is unchanged is not fetched, and gives no digest.
+    A shard's member is always read, and the stamp of its listing says where it lies.
+    """
 
     location: str  # an absolute path, a URL, an object, or a shard's member
     box: str = ""
-    stamp: str | None = None  # of an earlier read: an unchanged URL or object is not fetched, and a member is found
+    stamp: str | None = None
     tag: Any = None  # the caller's own, which comes back with the result. It must pickle
 
 

@@ -15,6 +15,11 @@ def vector_keys(db: Database, space: Space) -> Iterator[tuple[bytes, str]]:
         yield from rows
 
 
+def has_vectors(db: Database) -> bool:
+    """Return whether any vector is stored."""
+    return bool(db.one("SELECT 1 FROM vectors"))
+
+
 def create_checksums(db: Database) -> None:
     """Add a table for the vectors' checksums, since SQLite keeps none."""
     db.execute("CREATE TABLE IF NOT EXISTS checksums (digest, box, checksum, PRIMARY KEY (digest, box))")

@@ -1,0 +1,132 @@
+"""Write vectors and their metadata as an .npz or a Parquet file, which `index` reads back. Memory stays flat."""
+
+import json
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from lookalike.models.encoder import Vectors
+from lookalike.models.heads import Head
+from lookalike.parallel import batched
+from lookalike.store.export import ColumnType, ExportRows
+
+_RESERVED_NAMES = ("vectors", "vector", "ids", "id", "paths", "path", "boxes", "fingerprint", "model", "choice")
+_BATCH_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class VectorTable:
+    """What a file is to hold."""
+
+    rows: ExportRows
+    head: Head  # applied to the stored vectors
+    scalars: dict[str, str]  # about the whole file
+
+    @property
+    def dimensions(self) -> int:
+        """The width of the written vectors."""
+        return self.head.width(self.rows.space.dimensions)
+
+    def vectors(self) -> Iterator[Vectors]:
+        """Yield the head's output, in batches."""
+        return map(self.head, self.rows.vectors(_BATCH_ROWS))
+
+
+def write_npz(table: VectorTable, out: IO[bytes]) -> None:
+    """Write an array for each column. Arrays have no empty cells: numbers get NaN, and the rest becomes text."""
+    rows = table.rows
+    size = len(rows)
+    with zipfile.ZipFile(out, "w") as archive:
+        _write_array(archive, "vectors", "<f4", (size, table.dimensions), table.vectors())
+        _write_texts(archive, "ids", size, partial(rows.field, "id"))
+        _write_texts(archive, "paths", size, partial(rows.field, "path"))
+        _write_texts(archive, "boxes", size, partial(rows.field, "box"))
+        for name, column_type in rows.column_types().items():
+            dtype = _numeric_dtype(column_type)
+            if dtype:
+                _write_array(archive, _unreserved(name), dtype, (size,), batched(rows.column(name), _BATCH_ROWS))
+            else:
+                _write_texts(archive, _unreserved(name), size, partial(rows.column, name))
+        for name, text in table.scalars.items():
+            _write_array(archive, name, _text_dtype(len(text)), (), [[text]])
+
+
+def write_parquet(table: VectorTable, out: IO[bytes]) -> None:
+    """Write a row group for each batch, with the scalars as the schema's metadata."""
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    arrow_types = {"integer": pa.int64(), "real": pa.float64(), "boolean": pa.bool_(), "array": pa.list_(pa.string())}
+    kinds = {name: column_type.kind for name, column_type in table.rows.column_types().items()}
+    fields = [("id", pa.string()), ("path", pa.string()), ("boxes", pa.string())]
+    fields += [(_unreserved(name), arrow_types.get(kind, pa.string())) for name, kind in kinds.items()]
+    fields.append(("vector", pa.list_(pa.float32(), table.dimensions)))
+    schema = pa.schema(fields, metadata=table.scalars)
+
+    with pyarrow.parquet.ParquetWriter(out, schema, use_dictionary=False) as writer:
+        for rows, vectors in zip(batched(table.rows, _BATCH_ROWS), table.vectors(), strict=True):
+            columns: list[Any] = [
+                [_parquet_cell(row.id or None, "text") for row in rows],
+                [_parquet_cell(row.path or None, "text") for row in rows],
+                [row.box or None for row in rows],
+            ]
+            for name, kind in kinds.items():
+                columns.append([_parquet_cell(row.metadata.get(name), kind) for row in rows])
+            columns.append(pa.FixedSizeListArray.from_arrays(vectors.ravel(), table.dimensions))
+            writer.write_batch(pa.record_batch(columns, schema=schema))
+
+
+WRITERS = {".npz": write_npz, ".parquet": write_parquet}
+
+
+def _unreserved(column: str) -> str:
+    return f"{column}_" if column in _RESERVED_NAMES else column
+
+
+def _numeric_dtype(column_type: ColumnType) -> str | None:
+    """Return None for a column that is written as text."""
+    if column_type.is_full:
+        return {"integer": "<i8", "real": "<f8", "boolean": "|b1"}.get(column_type.kind)
+    return "<f8" if column_type.kind in ("integer", "real") else None
+
+
+def _text_dtype(longest: int) -> str:
+    return f"<U{max(1, longest)}"
+
+
+def _write_array(
+    archive: zipfile.ZipFile, name: str, dtype: str, shape: tuple[int, ...], batches: Iterable[Any]
+) -> None:
+    with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+        npy.write_array_header_1_0(file, {"descr": dtype, "fortran_order": False, "shape": shape})
+        for batch in batches:
+            file.write(np.asarray(batch, dtype).tobytes())
+
+
+def _write_texts(archive: zipfile.ZipFile, name: str, size: int, read_values: Callable[[], Iterable[Any]]) -> None:
+    """The values are read twice, since the array's header holds the length of the longest."""
+    longest = max((len(_npz_text(value)) for value in read_values()), default=0)
+    texts = map(_npz_text, read_values())
+    _write_array(archive, name, _text_dtype(longest), (size,), batched(texts, _BATCH_ROWS))
+
+
+def _npz_text(value: Any) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _parquet_cell(value: Any, kind: str) -> Any:
+    if value is None:
+        return None
+    if kind == "text":
+        return str(value).encode(errors="backslashreplace").decode()  # a file's name may not be valid UTF-8
+    if kind == "array":
+        values = value if isinstance(value, list) else [value]
+        return [_parquet_cell(one, "text") for one in values]
+    return value

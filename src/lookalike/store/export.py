@@ -1,0 +1,128 @@
+"""Read the rows of an export in order, from a collection's items or from a temporary table that `embed` fills."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from lookalike.models.encoder import Vectors
+from lookalike.store import items
+from lookalike.store.database import Database, to_blob, to_json, to_text
+from lookalike.store.spaces import Space
+
+_CREATE_PENDING = """
+CREATE TEMP TABLE pending (
+    key INTEGER PRIMARY KEY, id BLOB, location BLOB, box TEXT, metadata TEXT,
+    shows_facts INTEGER,            -- whether its picture's size and EXIF are columns too, as in the view `catalogue`
+    digest BLOB                     -- NULL until its vector is stored
+);
+CREATE TEMP VIEW finished AS
+SELECT key, id, location, box, digest,
+    CASE WHEN shows_facts THEN json_patch(metadata, coalesce(
+        (SELECT facts FROM pictures WHERE (pictures.digest, pictures.box) = (pending.digest, pending.box)), '{}'
+    )) ELSE metadata END AS metadata
+FROM pending WHERE digest IS NOT NULL;
+"""
+
+
+class Row(NamedTuple):
+    """A row of an export, without its vector."""
+
+    id: str
+    path: str
+    box: str
+    metadata: dict[str, Any]
+
+
+class ColumnType(NamedTuple):
+    """What a metadata column holds, over all rows."""
+
+    kind: str  # integer, real, boolean, array or text
+    is_full: bool  # whether every row has a value
+
+
+@dataclass(frozen=True)
+class ExportRows:
+    """A collection's items, by key, with their vectors in a space. Read them within one transaction."""
+
+    db: Database
+    space: Space
+
+    _ROWS = "catalogue"
+    _DIGESTS = "items"  # the same rows, without the cost of their metadata
+
+    def __len__(self) -> int:
+        return int(self.db.one(f"SELECT count(*) FROM {self._DIGESTS}"))
+
+    def __iter__(self) -> Iterator[Row]:
+        statement = f"SELECT id, location, box, metadata FROM {self._ROWS} ORDER BY key"
+        for name, location, box, metadata in self.db.execute(statement):
+            yield Row(to_text(name), items.path_of(self.db, to_text(location)), box, json.loads(metadata))
+
+    def field(self, name: Literal["id", "path", "box"]) -> Iterator[str]:
+        """Yield one field of each row, which is quicker than reading whole rows."""
+        column = {"id": "id", "path": "location", "box": "box"}[name]
+        for (value,) in self.db.execute(f"SELECT {column} FROM {self._DIGESTS} ORDER BY key"):
+            text = to_text(value) if isinstance(value, bytes) else value
+            yield items.path_of(self.db, text) if name == "path" else text
+
+    def column(self, name: str) -> Iterator[Any]:
+        """Yield each row's value in a metadata column, or None."""
+        for (metadata,) in self.db.execute(f"SELECT metadata FROM {self._ROWS} ORDER BY key"):
+            yield json.loads(metadata).get(name)
+
+    def column_types(self) -> dict[str, ColumnType]:
+        """Return the type of each metadata column, in the order of their names."""
+        columns = self.db.execute(
+            f"""SELECT cell.key, count(*),
+                group_concat(DISTINCT iif(cell.type IN ('true', 'false'), 'boolean', cell.type))
+            FROM {self._ROWS} CROSS JOIN json_each(metadata) AS cell GROUP BY cell.key"""
+        )
+        size = len(self)
+        return {
+            name: ColumnType(_common_kind(set(kinds.split(","))), is_full=values == size)
+            for name, values, kinds in columns
+        }
+
+    def vectors(self, batch_size: int) -> Iterator[Vectors]:
+        """Yield the rows' vectors in batches: (rows, dimensions)."""
+        cursor = self.db.execute(
+            f"SELECT vector FROM {self._DIGESTS} CROSS JOIN vectors USING (digest, box) WHERE space = ? ORDER BY key",
+            (self.space.id,),
+        )
+        while batch := cursor.fetchmany(batch_size):
+            vectors = np.frombuffer(b"".join(blob for (blob,) in batch), "<f4").reshape(len(batch), -1)
+            squared_lengths = np.einsum("ij,ij->i", vectors, vectors)
+            if not np.allclose(squared_lengths, 1, atol=0.01):
+                raise self.db.damaged("a vector has changed")
+            yield vectors
+
+
+class PendingRows(ExportRows):
+    """Rows that are no items, in a temporary table of a vector cache. Only those that are finished are read back."""
+
+    _ROWS = "finished"
+    _DIGESTS = "finished"
+
+    def create(self) -> None:
+        """Make the table, outside any transaction. It lasts as long as the connection."""
+        self.db.connection.executescript(_CREATE_PENDING)
+
+    def add(self, key: int, row: Row, *, shows_facts: bool) -> None:
+        """Add a row whose vector is still to come."""
+        values = (key, to_blob(row.id), to_blob(row.path), row.box, to_json(row.metadata), shows_facts)
+        self.db.execute("INSERT INTO pending VALUES (?, ?, ?, ?, ?, ?, NULL)", values)
+
+    def finish(self, key: int, digest: bytes) -> None:
+        """Record the digest under which a row's vector is stored."""
+        self.db.execute("UPDATE pending SET digest = ? WHERE key = ?", (digest, key))
+
+
+def _common_kind(kinds: set[str]) -> str:
+    if len(kinds) == 1:
+        return kinds.pop()
+    if "array" in kinds:
+        return "array"
+    return "real" if kinds == {"integer", "real"} else "text"
