@@ -20,10 +20,12 @@ THUMBNAIL_BYTES = 10_000
 
 
 def ray_locally(data, work):
+    """Compare `index --ray local` with a plain `index`: start-up, rate and vectors."""
     folder = some_pictures(data, work)
-    rates, vectors = [], []
+    rates = []
+    vectors = []
     for options in ([], ["--ray", "local"]):
-        first, rate, whole = _watched(folder, work / "indexed", options)
+        first, rate, whole = _watch_index(folder, work / "indexed", options)
         print(
             f"{' '.join(['index', *options]):20} first vector at {first:.1f} s, then {rate:.2f} a second; {whole:.1f} s"
         )
@@ -33,10 +35,11 @@ def ray_locally(data, work):
     print(f"Ray after start-up: {rates[1] / rates[0]:.2f} of the local rate. Equal vectors: {np.array_equal(*vectors)}")
 
 
-def _watched(folder, collection, options):
+def _watch_index(folder, collection, options):
     """When the first vectors were stored, the rate from then to the last, and the whole time."""
     shutil.rmtree(collection, ignore_errors=True)
-    started, seen = time.perf_counter(), {}
+    started = time.perf_counter()
+    seen = {}  # when each number of stored vectors was first seen
     with subprocess.Popen([*LOOKALIKE, "index", folder, "-c", collection, "-q", *options]) as process:
         while process.poll() is None:
             time.sleep(0.2)
@@ -46,34 +49,37 @@ def _watched(folder, collection, options):
             except sqlite3.OperationalError:
                 continue
     assert process.returncode == 0
-    first, last = min(filter(None, seen)), max(seen)
-    return seen[first] - started, (last - first) / (seen[last] - seen[first]), time.perf_counter() - started
+    first = min(count for count in seen if count > 0)
+    last = max(seen)
+    rate = (last - first) / (seen[last] - seen[first])
+    return seen[first] - started, rate, time.perf_counter() - started
 
 
 def writer(data, work):
     """`index` on a table of URLs, with workers that take no time: random hashes, vectors and thumbnails."""
     vector = np.random.default_rng(0).standard_normal(768, np.float32)
     for size, thumbnail in ((100_000, 0), (100_000, THUMBNAIL_BYTES), (500_000, THUMBNAIL_BYTES)):
-        seen = EmbeddedPicture(
+        picture = EmbeddedPicture(
             {"width": 500, "height": 375}, os.urandom(thumbnail) or None, vector / np.linalg.norm(vector), 1
         )
         times = []
 
-        def at_once(_, jobs, seen=seen, times=times):
+        def embed_at_once(_, requests, picture=picture, times=times):
             times.append(time.perf_counter())
-            yield from (Result(job, None, os.urandom(32), "{}", seen) for job in jobs)
+            yield from (Result(request, digest=os.urandom(32), stamp="{}", picture=picture) for request in requests)
 
         shutil.rmtree(work / "written", ignore_errors=True)
         rows = ({"id": n, "path": f"https://pictures.invalid/{n}.jpg", "label": n % 100} for n in range(size))
         with (
-            patch.object(Pipeline, "_embed_locally", at_once),
+            patch.object(Pipeline, "_embed_locally", embed_at_once),
             patch.object(lookalike.Collection, "_refresh_index"),
             lookalike.Collection(work / "written") as collection,
         ):
             started = time.perf_counter()
             assert collection.index(rows).added == size
             times.append(time.perf_counter())
-            whole, stored = times[1] - started, collection.info().bytes
+            whole = times[1] - started
+            stored = collection.info().bytes
         print(
             f"{size:>9,} vectors, thumbnails of {thumbnail:>6,} bytes: {size / (times[1] - times[0]):6,.0f} a second, "
             f"{size / whole:6,.0f} with listing them; {stored / size:,.0f} bytes each"

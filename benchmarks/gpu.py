@@ -23,18 +23,22 @@ PHOTOS = ("astronaut", "chelsea", "coffee", "motorcycle_left", "camera", "brick"
 
 
 def check(model, device, count, work):
-    """Returns what failed."""
+    """Run every check, and return the names of those that failed."""
     os.environ |= {"HF_HUB_OFFLINE": "1", "LOOKALIKE_DEVICE": device, "LOOKALIKE_CACHE": str(work / "cache")}
     photos = [Image.open(files("skimage") / "data" / f"{name}.png").convert("RGB") for name in PHOTOS]
     paths = _write_views(photos, [work / "pictures" / f"{number:06}.jpg" for number in range(count)])
-    return [*_agreement(model, device, paths[:64]), *_speed(model, device, paths, work), *_tune(model, photos, work)]
+    failed = list(_check_agreement(model, device, paths[:64]))
+    failed += _check_speed(model, device, paths, work)
+    failed += _check_tuning(model, photos, work)
+    return failed
 
 
 def _write_views(photos, paths):
     """Distinct JPEGs of 500x375, about ImageNet's size. Every eighth is of the same photograph."""
 
     def write(number):
-        rng, photo = np.random.default_rng(number), photos[number % len(photos)]
+        rng = np.random.default_rng(number)
+        photo = photos[number % len(photos)]
         box = np.concatenate([rng.uniform(0, 0.3, 2), rng.uniform(0.7, 1, 2)]) * (photo.size * 2)
         view = ImageEnhance.Brightness(photo.resize((500, 375), box=tuple(box))).enhance(rng.uniform(0.7, 1.3))
         paths[number].parent.mkdir(parents=True, exist_ok=True)
@@ -45,21 +49,30 @@ def _write_views(photos, paths):
     return paths
 
 
-def _agreement(model, device, paths):
+def _lowest_cosine(vectors, others):
+    return (vectors * others).sum(axis=1).min()
+
+
+def _check_agreement(model, device, paths):
     expected = lookalike.load_model(model, speed="exact", device="cpu").embed_images(paths)
     for speed, least in (("exact", 0.9999), ("balanced", 0.998)):
         ours = lookalike.load_model(model, speed=speed, device=device)
-        lowest, runner = (ours.embed_images(paths) * expected).sum(1).min(), ours.backbone.runner(1)
+        lowest = _lowest_cosine(ours.embed_images(paths), expected)
+        runner = ours.backbone.runner(1)
         print(f"{speed}: {runner.precision}, batches of {runner.batch}, lowest cosine to the CPU's fp32 {lowest:.5f}")
         if not lowest > least:
             yield f"agreement at {speed}"
 
 
-def _speed(model, device, paths, work):
-    folder, count, runs = paths[0].parent, len(paths), {}
-    for way in ("usual", "loader", *["nvjpeg"] * (device == "cuda")):
-        place = "cpu" if device == TORCH_CPU else device
-        run = runs[way] = measure(*peer("gpu_index"), way, model, folder, work / f"{way}.npz", place)
+def _check_speed(model, device, paths, work):
+    folder = paths[0].parent
+    count = len(paths)
+    peer_device = "cpu" if device == TORCH_CPU else device
+    ways = ["usual", "loader", "nvjpeg"] if device == "cuda" else ["usual", "loader"]
+    runs = {}
+    for way in ways:
+        run = measure(*peer("gpu_index"), way, model, folder, work / f"{way}.npz", peer_device)
+        runs[way] = run
         report(f"transformers, {way}", run, runs["usual"], count)
         print(f"    {count / float(run.output):,.0f} a second once the model is loaded")
     run = fresh_index(folder, work / "indexed", "--model", model, expect=count)
@@ -68,14 +81,15 @@ def _speed(model, device, paths, work):
     with lookalike.Collection(work / "indexed", device="cpu") as collection:
         matches, vectors, _ = collection.sample(count)
         theirs = np.load(work / "usual.npz")["vectors"][[int(Path(match.path).stem) for match in matches]]
-        print(f"    lowest cosine to the usual script {(lowest := (vectors * theirs).sum(1).min()):.5f}")
+        lowest = _lowest_cosine(vectors, theirs)
+        print(f"    lowest cosine to the usual script {lowest:.5f}")
         if not lowest > 0.995:
             yield "agreement of the indexed vectors"
         if collection.search(Image.open(paths[3]))[0].path != str(paths[3]):
             yield "a query on the CPU among the GPU's vectors"
 
 
-def _tune(model, photos, work):
+def _check_tuning(model, photos, work):
     corners = itertools.product(photos, (0, 0.5), (0, 0.5))
     parts = [p.crop((x * p.width, y * p.height, (x + 0.5) * p.width, (y + 0.5) * p.height)) for p, x, y in corners]
     _write_views(parts, [work / "classes" / str(n % len(parts)) / f"{n}.jpg" for n in range(8 * len(parts))])
@@ -84,9 +98,10 @@ def _tune(model, photos, work):
     before, after = (run.json[when]["map@r"] for when in ("before", "after"))
     report(f"tune: MAP@R from {before:.3f} to {after:.3f}", run)
     tuned = lookalike.load_model(work / "tuned", speed="exact", device="cpu")
+    on_gpu = lookalike.load_model(work / "tuned")
     if not tuned.backbone.blocks:
         yield "the tune, which kept no trained blocks"
-    elif not (tuned.embed_images(parts) * lookalike.load_model(work / "tuned").embed_images(parts)).sum(1).min() > 0.99:
+    elif not _lowest_cosine(tuned.embed_images(parts), on_gpu.embed_images(parts)) > 0.99:
         yield "agreement of the tuned model"
 
 
@@ -101,4 +116,6 @@ if __name__ == "__main__":
     print(machine(), torch.cuda.get_device_name() if torch.cuda.is_available() else arguments.device, sep="; ")
     with tempfile.TemporaryDirectory() as scratch:
         failed = check(arguments.model.resolve(), arguments.device, arguments.pictures, Path(scratch).resolve())
-    sys.exit(f"Failed: {'; '.join(failed)}" if failed else print("Passed"))
+    if failed:
+        sys.exit(f"Failed: {'; '.join(failed)}")
+    print("Passed")

@@ -1,4 +1,4 @@
-"""Running a picture network on a device: in half precision where that keeps its vectors, in batches that fit."""
+"""Run a picture network on a device: in half precision where that keeps its vectors, in batches that fit."""
 
 import copy
 import threading
@@ -15,81 +15,105 @@ from lookalike.models.preprocessing import Preprocessing
 from lookalike.progress import log
 
 MAX_BATCH = 256
-_BYTES_A_PIXEL = 400  # of activations in half precision, with room for the widest transformers
-_LEAST_COSINE = 0.999  # of half precision to full
+_HALF_BYTES_PER_PIXEL = 400  # of activations in half precision, with room for the widest transformers
+_MIN_COSINE = 0.999  # of a device's vectors to the CPU's in full precision
 
 
 def torch_device(name: str) -> torch.device:
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    """Return torch's device for one of our names. `auto` is the best that torch finds."""
+    is_available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
     if name == "auto":
-        return torch.device(next(one for one, found in present.items() if found))
-    if not present.get(name, True):
+        return torch.device(next((gpu for gpu, is_there in is_available.items() if is_there), "cpu"))
+    if name in ("cpu", TORCH_CPU):
+        return torch.device("cpu")
+    if not is_available[name]:
         raise ModelError(f"torch finds no {name} device on this machine. Give --device cpu")
-    return torch.device("cpu" if name == TORCH_CPU else name)
+    return torch.device(name)
 
 
 def free_bytes(device: torch.device) -> int:
+    """Return how much memory a batch may take."""
     if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0]
+        free, _total = torch.cuda.mem_get_info(device)
+        return free
     if device.type == "mps":
         return (torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory()) // 2
     return 1024**3
 
 
 class Runner:
-    """`network` is in fp32, and takes normalised pictures: (pictures, 3, height, width)."""
+    """Embeds preprocessed pictures with a torch network. Safe to call from many threads.
+
+    `network` is in fp32, and takes normalised pictures: (pictures, 3, height, width). `may_halve` allows fp16.
+    """
 
     def __init__(self, network: nn.Module, preprocessing: Preprocessing, device: str, may_halve: bool) -> None:
-        self.device, self._full = torch_device(device), network.eval().requires_grad_(False)
-        self._mean, self._std = (
-            255 * torch.tensor(values, device=self.device) for values in (preprocessing.mean, preprocessing.std)
-        )
-        self._lock, self._half, self.batch = threading.Lock(), None, 2
-        height, width = preprocessing.height, preprocessing.width
+        self.device = torch_device(device)
+        self._lock = threading.Lock()
+        self._mean = 255 * torch.tensor(preprocessing.mean, device=self.device)
+        self._std = 255 * torch.tensor(preprocessing.std, device=self.device)
+        self._fp32 = network.eval().requires_grad_(False)
+        self._fp16: nn.Module | None = None
+
         if may_halve and (self.device.type != "cpu" or device == TORCH_CPU):
-            self._half = self._halved(trial_pictures(height, width))
-        fitting = free_bytes(self.device) // (height * width * _BYTES_A_PIXEL * (1 if self._half else 2))
-        self.batch = max(1, min(MAX_BATCH, fitting))
+            trial = trial_pictures(preprocessing.height, preprocessing.width)
+            self.batch = len(trial)
+            self._fp16 = self._try_fp16(trial)
+
+        bytes_per_pixel = _HALF_BYTES_PER_PIXEL if self._fp16 else 2 * _HALF_BYTES_PER_PIXEL
+        bytes_per_picture = preprocessing.height * preprocessing.width * bytes_per_pixel
+        self.batch = max(1, min(MAX_BATCH, free_bytes(self.device) // bytes_per_picture))
 
     @property
     def precision(self) -> str:
-        return "fp16" if self._half else "fp32"
+        """fp16 or fp32."""
+        return "fp16" if self._fp16 else "fp32"
 
     def __call__(self, pixels: Pixels) -> Vectors:
-        """(pictures, height, width, 3) to vectors of any length."""
+        """Embed (pictures, height, width, 3). The vectors are not normalised."""
         with self._lock:
-            vectors = self._in_batches(pixels, self._half)
-            if self._half and (overflown := ~np.isfinite(vectors).all(axis=1)).any():
-                vectors[overflown] = self._in_batches(pixels[overflown], None)
+            vectors = self._run_in_batches(pixels, self._fp16)
+            if self._fp16:
+                has_overflowed = ~np.isfinite(vectors).all(axis=1)
+                if has_overflowed.any():
+                    vectors[has_overflowed] = self._run_in_batches(pixels[has_overflowed], fp16=None)
             return vectors
 
     @cached_property
-    def _placed(self) -> nn.Module:
-        return self._full.to(self.device)
+    def _fp32_on_device(self) -> nn.Module:
+        """It takes the device's memory only once it is needed."""
+        return self._fp32.to(self.device)
 
-    def _halved(self, trial: Pixels) -> nn.Module | None:
-        """The trial's full precision is the CPU's, so a device that computes wrongly is caught as well."""
+    def _try_fp16(self, trial: Pixels) -> nn.Module | None:
+        """Return the network in fp16, if that keeps its vectors.
+
+        The reference is the CPU's, so a device that computes wrongly is caught as well.
+        """
         with torch.inference_mode():
-            expected = self._full(self._normalised(trial).cpu())
-        half = copy.deepcopy(self._full).half()
-        for network in (half, None):
-            cosines = torch.cosine_similarity(expected, torch.from_numpy(self._in_batches(trial, network)))
-            if (cosines > _LEAST_COSINE).all():
-                return network
+            expected = self._fp32(self._normalise(trial).cpu())
+
+        def agrees(fp16: nn.Module | None) -> bool:
+            vectors = torch.from_numpy(self._run_in_batches(trial, fp16))
+            return bool((torch.cosine_similarity(expected, vectors) > _MIN_COSINE).all())
+
+        fp16 = copy.deepcopy(self._fp32).half()
+        if agrees(fp16):
+            return fp16
+        if agrees(None):
+            return None
         raise ModelError(f"the {self.device.type} device gives other vectors than the CPU. Give --device cpu")
 
-    def _in_batches(self, pixels: Pixels, half: nn.Module | None) -> Vectors:
-        parts, done = [], 0
+    def _run_in_batches(self, pixels: Pixels, fp16: nn.Module | None) -> Vectors:
+        """Run the given network, or else the one in fp32. The batch size is halved whenever memory runs out."""
+        outputs = []
+        done = 0
         while done < len(pixels):
             batch = pixels[done : done + self.batch]
             try:
-                network = half.to(self.device) if half else self._placed
-                with torch.inference_mode():
-                    x = self._normalised(batch)
-                    parts.append(network(x.half() if half else x).float().cpu().numpy())
+                outputs.append(self._run(batch, fp16))
                 done += len(batch)
-            except RuntimeError as error:  # Apple's runtime has no class for it
-                if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
+            except RuntimeError as error:
+                if not _is_out_of_memory(error):
                     raise
                 if len(batch) == 1:
                     raise ModelError(
@@ -98,17 +122,30 @@ class Runner:
                     ) from None
                 self.batch = len(batch) // 2
                 log.warning("Out of memory on the %s device: going on in batches of %d", self.device.type, self.batch)
-        return np.concatenate(parts)
+        return np.concatenate(outputs)
 
-    def _normalised(self, pixels: Pixels) -> Tensor:
-        """They travel as bytes, which is a quarter of the traffic."""
+    def _run(self, batch: Pixels, fp16: nn.Module | None) -> Vectors:
+        network = fp16.to(self.device) if fp16 else self._fp32_on_device
+        with torch.inference_mode():
+            x = self._normalise(batch)
+            vectors: Vectors = network(x.half() if fp16 else x).float().cpu().numpy()
+        return vectors
+
+    def _normalise(self, pixels: Pixels) -> Tensor:
+        """Pixels travel to the device as bytes, which is a quarter of the traffic."""
         x = torch.from_numpy(np.require(pixels, requirements="W")).to(self.device)
-        return ((x - self._mean) / self._std).permute(0, 3, 1, 2)
+        return ((x - self._mean) / self._std).permute(0, 3, 1, 2)  # (pictures, 3, height, width)
+
+
+def _is_out_of_memory(error: RuntimeError) -> bool:
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)  # Apple's has no class for it
 
 
 def trial_pictures(height: int, width: int) -> Pixels:
-    """Smooth waves of colour, and a patch of them on white."""
+    """Draw two pictures to check a network on: smooth waves of colour, and a patch of them on white."""
     rows, columns, channels = np.ogrid[:height, :width, :3]
-    waves = 127 + 60 * np.sin(rows / height * (7 + 4 * channels)) + 60 * np.cos(columns / width * (13 - 5 * channels))
-    is_middle = (abs(rows / height - 0.5) < 0.25) & (abs(columns / width - 0.5) < 0.25)
+    y = rows / height
+    x = columns / width
+    waves = 127 + 60 * np.sin(y * (7 + 4 * channels)) + 60 * np.cos(x * (13 - 5 * channels))
+    is_middle = (abs(y - 0.5) < 0.25) & (abs(x - 0.5) < 0.25)
     return np.stack([waves, np.where(is_middle, waves, 255)]).astype(np.uint8)

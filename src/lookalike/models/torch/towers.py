@@ -1,7 +1,10 @@
-"""The picture tower of `models/onnx/transformer.py` in torch. Training puts layers of its own into the same blocks."""
+"""The vision transformer of `models/onnx/transformer.py` in torch, for GPUs and for training.
+
+Training puts linear layers of its own into the same blocks.
+"""
 
 from collections.abc import Callable
-from dataclasses import fields
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,120 +12,160 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lookalike.models import weights
 from lookalike.models.architectures import Architecture
 from lookalike.models.preprocessing import Preprocessing
+from lookalike.models.weights import Block, Linear, Norm, Weights
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": functional.gelu,
+    "gelu_new": partial(functional.gelu, approximate="tanh"),
+    "gelu_pytorch_tanh": partial(functional.gelu, approximate="tanh"),
     "quick_gelu": lambda x: x * torch.sigmoid(1.702 * x),
-    **dict.fromkeys(["gelu_pytorch_tanh", "gelu_new"], lambda x: functional.gelu(x, approximate="tanh")),
 }
+_BLOCK_LINEARS = ("query", "key", "value", "output", "up", "down")
 
-Layer = Callable[[weights.Linear], nn.Module]
+LinearFactory = Callable[[Linear], nn.Module]
 
 
-def tensor(values: Any) -> Tensor:
+def float_tensor(values: Any) -> Tensor:
+    """Copy an array into a float32 tensor."""
     return torch.tensor(np.asarray(values), dtype=torch.float32)
 
 
-class Frozen(nn.Module):
-    """A linear layer that is no part of a checkpoint."""
+class FrozenLinear(nn.Module):
+    """A linear layer that is not trained, and is left out of `state_dict`."""
 
     weight: Tensor  # (inputs, outputs)
     bias: Tensor
 
-    def __init__(self, linear: weights.Linear) -> None:
+    def __init__(self, linear: Linear) -> None:
         super().__init__()
-        for name, values in linear._asdict().items():
-            self.register_buffer(name, tensor(values), persistent=False)
+        self.register_buffer("weight", float_tensor(linear.weight), persistent=False)
+        self.register_buffer("bias", float_tensor(linear.bias), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
         return functional.linear(x, self.weight.T, self.bias)
 
 
-def _norm(norm: weights.Norm, settings: dict[str, Any]) -> nn.Module:
-    module = nn.LayerNorm(len(norm.gain), settings["layer_norm_eps"])
-    module.load_state_dict({"weight": tensor(norm.gain), "bias": tensor(norm.bias)})
+def _frozen_norm(norm: Norm, config: dict[str, Any]) -> nn.Module:
+    module = nn.LayerNorm(len(norm.gain), config["layer_norm_eps"])
+    module.load_state_dict({"weight": float_tensor(norm.gain), "bias": float_tensor(norm.bias)})
     return module.requires_grad_(False)
 
 
-def _attend(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
-    query, key, value = (x.reshape(*x.shape[:2], heads, -1).transpose(1, 2) for x in (query, key, value))
-    return functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+def _attention(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
+    """Multi-head attention, from and to (pictures, tokens, width)."""
+
+    def split_heads(x: Tensor) -> Tensor:
+        return x.reshape(*x.shape[:2], heads, -1).transpose(1, 2)  # (pictures, heads, tokens, head width)
+
+    attended = functional.scaled_dot_product_attention(split_heads(query), split_heads(key), split_heads(value))
+    return attended.transpose(1, 2).flatten(2)
 
 
-class _Block(nn.Module):
-    def __init__(self, block: weights.Block, settings: dict[str, Any], layer: Layer) -> None:
+class _TransformerBlock(nn.Module):
+    """A pre-norm block: attention, then an MLP."""
+
+    def __init__(self, block: Block, config: dict[str, Any], make_linear: LinearFactory) -> None:
         super().__init__()
-        parts = {part.name: getattr(block, part.name) for part in fields(block)}
-        self.norms = nn.ModuleList(_norm(parts.pop(name), settings) for name in list(parts) if "norm" in name)
-        self.linears = nn.ModuleDict({name: layer(linear) for name, linear in parts.items()})
-        self.heads, self.activate = settings["num_attention_heads"], _ACTIVATIONS[settings["hidden_act"]]
+        self.norms = nn.ModuleList([_frozen_norm(block.attention_norm, config), _frozen_norm(block.mlp_norm, config)])
+        self.linears = nn.ModuleDict({name: make_linear(getattr(block, name)) for name in _BLOCK_LINEARS})
+        self.heads = config["num_attention_heads"]
+        self.activation = _ACTIVATIONS[config["hidden_act"]]
 
-    def forward(self, x: Tensor, only_first: bool) -> Any:
-        at, context = self.linears, self.norms[0](x)
-        x, asking = (x[:, :1], context[:, :1]) if only_first else (x, context)
-        x = x + at["output"](_attend(at["query"](asking), at["key"](context), at["value"](context), self.heads))
-        return x + at["down"](self.activate(at["up"](self.norms[1](x))))
+    def forward(self, x: Tensor, class_token_only: bool) -> Any:
+        """With `class_token_only`, the other tokens are attended to, but their outputs are not computed."""
+        attention_norm, mlp_norm = self.norms
+        linears = self.linears
+        normed = attention_norm(x)
+        query = linears["query"](normed[:, :1] if class_token_only else normed)
+        attended = _attention(query, linears["key"](normed), linears["value"](normed), self.heads)
+        if class_token_only:
+            x = x[:, :1]
+        x = x + linears["output"](attended)
+        hidden = self.activation(linears["up"](mlp_norm(x)))
+        return x + linears["down"](hidden)
 
 
 class _AttentionPool(nn.Module):
-    """SigLIP's head."""
+    """SigLIP's head, in which one learnt probe attends to all tokens."""
 
     probe: Tensor
 
-    def __init__(self, own: weights.Weights, settings: dict[str, Any]) -> None:
+    def __init__(self, weights: Weights, config: dict[str, Any]) -> None:
         super().__init__()
-        self.heads, self.activate = settings["num_attention_heads"], _ACTIVATIONS[settings["hidden_act"]]
-        kernels, biases = (own[f"head.attention.in_proj_{half}"] for half in ("weight", "bias"))
-        parts = zip(kernels.reshape(3, -1, kernels.shape[1]), biases.reshape(3, -1), strict=True)
-        self.query, self.key, self.value = (Frozen(weights.Linear(kernel.T, bias)) for kernel, bias in parts)
-        self.output, self.up, self.down = (
-            Frozen(own.linear(f"head.{name}")) for name in ("attention.out_proj", "mlp.fc1", "mlp.fc2")
-        )
-        self.norm = _norm(own.norm("head.layernorm"), settings)
-        self.register_buffer("probe", tensor(own["head.probe"]), persistent=False)
+        self.heads = config["num_attention_heads"]
+        self.activation = _ACTIVATIONS[config["hidden_act"]]
+        kernels = np.split(weights["head.attention.in_proj_weight"], 3)  # the query's, the key's and the value's
+        biases = np.split(weights["head.attention.in_proj_bias"], 3)
+        self.query = FrozenLinear(Linear(kernels[0].T, biases[0]))
+        self.key = FrozenLinear(Linear(kernels[1].T, biases[1]))
+        self.value = FrozenLinear(Linear(kernels[2].T, biases[2]))
+        self.output = FrozenLinear(weights.linear("head.attention.out_proj"))
+        self.up = FrozenLinear(weights.linear("head.mlp.fc1"))
+        self.down = FrozenLinear(weights.linear("head.mlp.fc2"))
+        self.norm = _frozen_norm(weights.norm("head.layernorm"), config)
+        self.register_buffer("probe", float_tensor(weights["head.probe"]), persistent=False)
 
     def forward(self, x: Tensor) -> Any:
-        probe = self.query(self.probe).expand(len(x), -1, -1)
-        x = self.output(_attend(probe, self.key(x), self.value(x), self.heads))
-        return x + self.down(self.activate(self.up(self.norm(x))))
+        query = self.query(self.probe).expand(len(x), -1, -1)  # (pictures, 1, width)
+        x = self.output(_attention(query, self.key(x), self.value(x), self.heads))
+        hidden = self.activation(self.up(self.norm(x)))
+        return x + self.down(hidden)
 
 
-class Top(nn.Module):
-    """From the tokens that enter the block `first` to vectors."""
+class TopBlocks(nn.Module):
+    """The blocks from the number `first` on, with pooling and projection: from tokens to vectors."""
 
-    def __init__(self, architecture: Architecture, own: weights.Weights, first: int = 0, layer: Layer = Frozen) -> None:
+    def __init__(
+        self, architecture: Architecture, weights: Weights, first: int = 0, make_linear: LinearFactory = FrozenLinear
+    ) -> None:
         super().__init__()
-        settings, tower = architecture.vision, architecture.family.vision
-        numbers = range(first, settings["num_hidden_layers"])
-        self.blocks = nn.ModuleList(_Block(own.block(number), settings, layer) for number in numbers)
-        self.norm = _norm(own.norm("last norm"), settings)
+        config = architecture.vision
+        tower = architecture.family.vision
+        numbers = range(first, config["num_hidden_layers"])
+        self.blocks = nn.ModuleList(_TransformerBlock(weights.block(number), config, make_linear) for number in numbers)
+        self.norm = _frozen_norm(weights.norm("last norm"), config)
         self.has_class_token = tower.pooling == "class token"
-        self.pool = nn.Identity() if self.has_class_token else _AttentionPool(own, settings)
-        self.project = Frozen(own.linear(f"/{tower.projection}")) if tower.projection else nn.Identity()
+        self.pool = nn.Identity() if self.has_class_token else _AttentionPool(weights, config)
+        self.project = FrozenLinear(weights.linear(f"/{tower.projection}")) if tower.projection else nn.Identity()
 
     def forward(self, x: Tensor) -> Any:
         for block in self.blocks:
-            x = block(x, self.has_class_token and block is self.blocks[-1])
-        return self.project(self.pool(self.norm(x)))[:, 0]
+            is_last = block is self.blocks[-1]
+            x = block(x, class_token_only=self.has_class_token and is_last)
+        pooled = self.pool(self.norm(x))  # (pictures, 1, width)
+        return self.project(pooled)[:, 0]
 
 
 class PictureTower(nn.Module):
-    positions: Tensor
+    """The whole transformer, from normalised pictures to vectors."""
 
-    def __init__(self, architecture: Architecture, own: weights.Weights, preprocessing: Preprocessing) -> None:
+    positions: Tensor  # (tokens, width)
+
+    def __init__(self, architecture: Architecture, weights: Weights, preprocessing: Preprocessing) -> None:
         super().__init__()
-        settings = architecture.vision
-        self.top, self.patch = Top(architecture, own), settings["patch_size"]
-        self.grid = preprocessing.height // self.patch, preprocessing.width // self.patch
-        self.patches = Frozen(own.patches())
-        self.register_buffer("positions", tensor(own.positions(*self.grid)))
-        self.norm = _norm(own.norm("first norm"), settings) if "first norm/weight" in own else nn.Identity()
+        config = architecture.vision
+        self.patch_size = config["patch_size"]
+        self.grid = (preprocessing.height // self.patch_size, preprocessing.width // self.patch_size)
+        self.patch_embedding = FrozenLinear(weights.patches())
+        self.register_buffer("positions", float_tensor(weights.positions(*self.grid)))
+        has_first_norm = "first norm/weight" in weights
+        self.norm = _frozen_norm(weights.norm("first norm"), config) if has_first_norm else nn.Identity()
+        self.top = TopBlocks(architecture, weights)
 
     def forward(self, x: Tensor) -> Any:
-        (rows, columns), patch = self.grid, self.patch
-        x = x[..., : rows * patch, : columns * patch].reshape(len(x), 3, rows, patch, columns, patch)
-        x = self.patches(x.permute(0, 2, 4, 3, 5, 1).reshape(len(x), rows * columns, -1))
-        return self.top(self.norm(functional.pad(x, (0, 0, int(self.top.has_class_token), 0)) + self.positions))
+        rows, columns = self.grid
+        size = self.patch_size
+        x = x[..., : rows * size, : columns * size]
+        x = x.reshape(len(x), 3, rows, size, columns, size)
+        patches = x.permute(0, 2, 4, 3, 5, 1).reshape(len(x), rows * columns, -1)  # (pictures, patches, size² × 3)
+        tokens = self.patch_embedding(patches)
+        if self.top.has_class_token:
+            tokens = functional.pad(tokens, (0, 0, 1, 0))  # its embedding is in the first row of the positions
+        return self.top(self.norm(tokens + self.positions))
+
+
+tensor = float_tensor  # MOVED
+Frozen = FrozenLinear  # MOVED
+Top = TopBlocks  # MOVED
