@@ -1,43 +1,81 @@
-"""Looking through a collection with no query: its items in order, and the values that its columns have."""
+"""Facets: the values that a column has, with their counts, or its range."""
 
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from lookalike.filtering.conditions import Column, fold
-from lookalike.indexes.listings import Listing
+from lookalike.filtering.columns import Field, Value
+from lookalike.filtering.text import fold
 from lookalike.results import Facet
 from lookalike.store.database import Database
-from lookalike.store.items import read_items
+from lookalike.store.items import Item, read_items
+from lookalike.store.postings import ColumnPart
 
 MAX_CHOICES = 300  # a column with more distinct values than this is no use as a list to pick from
 
 
-def facet(db: Database, listing: Listing, name: str, column: Column) -> Facet:
-    counts: dict[Any, int] = {}
-    examples: dict[Any, int] = {}
-    is_range, is_listed = column.type in ("number", "date"), True
-    for postings, keys, alive in listing.columns(name):
-        is_alive = np.ones(len(postings.rows), bool) if alive is None else alive[postings.rows]
-        living = np.flatnonzero(is_alive)
-        starts = living.searchsorted(postings.starts)
-        places = np.flatnonzero(np.diff(starts))
-        is_listed &= is_range or len(places) <= MAX_CHOICES
-        for place in places[[0, -1]] if is_range and len(places) else places[: MAX_CHOICES * is_listed]:
-            value = postings.values[place]
-            counts[value] = counts.get(value, 0) + int(starts[place + 1] - starts[place])
-            examples[value] = int(keys[postings.rows[living[starts[place]]]])
-    if is_range:
-        return Facet(name, column.type, [], min(counts, default=None), max(counts, default=None))
-    found = read_items(db, list(examples.values())) if is_listed else {}
+class _Histogram(NamedTuple):
+    """The values that a part's living rows have, in order."""
 
-    def spelling(value: Any) -> str:
-        """The index has the values in lower case, and an item has them as they were written."""
-        own = next(cell for title, cell in found[examples[value]].metadata.items() if fold(title) == fold(name))
-        return next(
-            (one for one in (own if isinstance(own, list) else [own]) if isinstance(one, str) and fold(one) == value),
-            str(value),
-        )
+    places: NDArray[np.int64]  # among the part's values
+    counts: NDArray[np.int64]
+    example_keys: NDArray[np.int64]  # of an item that has each
 
-    commonest = sorted(counts, key=lambda value: -counts[value]) if is_listed else []
-    return Facet(name, column.type, [(spelling(value), counts[value]) for value in commonest], None, None)
+
+def build_facet(db: Database, field: Field, parts: Iterable[ColumnPart]) -> Facet:
+    """Return the range of a number or date column, or else the commonest values. Call it within a transaction."""
+    if field.column.type in ("number", "date"):
+        ends = [value for part in parts for value in _extremes(part)]
+        return Facet(field.name, field.column.type, [], min(ends, default=None), max(ends, default=None))
+    return Facet(field.name, field.column.type, _count_values(db, field, parts), None, None)
+
+
+def _extremes(part: ColumnPart) -> list[Value]:
+    places = _histogram(part).places
+    return [part.values[places[0]], part.values[places[-1]]] if len(places) else []
+
+
+def _count_values(db: Database, field: Field, parts: Iterable[ColumnPart]) -> list[tuple[str, int]]:
+    counts: Counter[Value] = Counter()
+    example_keys: dict[Value, int] = {}
+    for part in parts:
+        histogram = _histogram(part)
+        if len(histogram.places) > MAX_CHOICES:
+            return []
+        for place, count, key in zip(*histogram, strict=True):
+            counts[part.values[place]] += int(count)
+            example_keys[part.values[place]] = int(key)
+    examples = read_items(db, list(example_keys.values()))
+    return [(_as_written(value, examples[example_keys[value]], field), count) for value, count in counts.most_common()]
+
+
+def _histogram(part: ColumnPart) -> _Histogram:
+    rows = part.postings.rows
+    starts = part.postings.starts
+    if part.alive is not None:
+        living = np.flatnonzero(part.alive[rows])
+        rows = rows[living]
+        starts = living.searchsorted(starts)
+    counts = np.diff(starts)
+    places = np.flatnonzero(counts)
+    return _Histogram(places, counts[places], part.keys[rows[starts[places]]])
+
+
+def _as_written(value: Value, item: Item, field: Field) -> str:
+    """Postings have the values folded, and an item has them as they were written."""
+    for name in field.spellings:
+        cell = item.metadata.get(name)
+        for written in cell if isinstance(cell, list) else [cell]:
+            if isinstance(written, str) and fold(written) == value:
+                return written
+    return str(value)
+
+
+def facet(db: Database, listing: Any, name: str, column: Any) -> Facet:  # OBSOLETE
+    from lookalike.store.filters import read_schema
+
+    field = read_schema(db, listing.sources).field(name)
+    return build_facet(db, field, (ColumnPart(*part) for part in listing.columns(name)))

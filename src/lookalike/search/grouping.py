@@ -1,67 +1,118 @@
-"""From nearest items to matches: one for each product, or for each value of a column."""
+"""Grouping the nearest items into matches: one for each product, or for each value of a column."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from lookalike.filtering.conditions import NOT_IN_GROUPS, Condition, Filter, fold
+from lookalike.filtering.columns import ID, PATH, SOURCE, Field, Value
+from lookalike.filtering.text import group_key
+from lookalike.filtering.tree import Filter, GroupIn, Not
 from lookalike.indexes.protocol import Index, Neighbours
 from lookalike.models.encoder import Vectors
 from lookalike.results import Match
 from lookalike.store.database import Database
-from lookalike.store.filters import group_of
 from lookalike.store.items import Item, read_items
 
-_DEEP = 16  # times k neighbours without k groups among them: the groups are large, and are then filtered out
+_GROWTH = 4  # times as many neighbours are asked for, when too few groups are among them
+_EXCLUSION_DEPTH = 16  # times k neighbours without k groups: the groups are large, and are then filtered out
+
+
+def search_groups(
+    db: Database,
+    index: Index,
+    queries: Vectors,
+    *,
+    k: int,
+    where: Filter,
+    group_by: Field,
+    min_score: float | None,
+    by_text: bool,
+) -> list[list[Match]]:
+    """Return each query's k best groups, each shown by its best item. Call it within a transaction."""
+    search = _GroupedSearch(db, index, k, where, group_by, min_score, by_text)
+    nearest = index.search(queries, k, where, by_text)  # type: ignore[arg-type, unused-ignore]
+    return [search.complete(query, neighbours) for query, neighbours in zip(queries, nearest, strict=True)]
+
+
+class _Group(NamedTuple):
+    value: Value
+    is_fallback: bool = False  # an item with no value in the column stands with its product alone
 
 
 @dataclass(frozen=True)
-class Ranking:
-    """Call it within a transaction."""
-
+class _GroupedSearch:
     db: Database
     index: Index
     k: int
     where: Filter
-    group_by: str  # a column
+    group_by: Field
     min_score: float | None
     by_text: bool
 
-    def __call__(self, queries: Vectors) -> list[list[Match]]:
-        found = self.index.search(queries, self.k, self.where, self.by_text)
-        return [self._grouped(query, neighbours) for query, neighbours in zip(queries, found, strict=True)]
-
-    def _grouped(self, query: Vectors, neighbours: Neighbours) -> list[Match]:
-        """Ask for more and more neighbours until they hold k groups."""
-        best: dict[tuple[str, str], Match] = {}
+    def complete(self, query: Vectors, neighbours: Neighbours) -> list[Match]:
+        """Start from a query's k nearest items, and ask for more until they hold k groups or there are no more."""
+        best: dict[_Group, Match] = {}
         items: dict[int, Item] = {}
-        wanted, where, column = self.k, self.where, fold(self.group_by)
+        depth = self.k
+        where = self.where
         while True:
-            keys, scores, had = neighbours.keys.tolist(), neighbours.scores.clip(-1, 1).tolist(), len(best)
-            items |= read_items(self.db, [key for key in keys if key not in items])
-            for key, score in zip(keys, scores, strict=True):
-                group = _group(items[key], column)
-                if score >= (-1 if self.min_score is None else self.min_score) and (
-                    group not in best or score > best[group].score
-                ):
-                    best[group] = items[key].as_match(score)
-            if (
-                len(best) >= self.k
-                or len(keys) < wanted
-                or (self.min_score is not None and scores[-1] < self.min_score)
-            ):
+            known_groups = len(best)
+            self._keep_best(neighbours, best, items)
+            if len(best) >= self.k or self._is_exhausted(neighbours, depth):
                 return sorted(best.values(), key=lambda match: (-match.score, match.key))[: self.k]
-            if wanted >= _DEEP * self.k and (len(best) > had or where is self.where):
-                where = (*self.where, Condition(self.group_by, NOT_IN_GROUPS, tuple(v for c, v in best if c == column)))
+            has_more_to_exclude = len(best) > known_groups or where is self.where
+            if depth >= _EXCLUSION_DEPTH * self.k and has_more_to_exclude:
+                found = tuple(group.value for group in best if not group.is_fallback)
+                where = self._without(found)
             else:
-                wanted *= 4
-            neighbours = self.index.search(query[None], wanted, where, self.by_text)[0]
+                depth *= _GROWTH
+            [neighbours] = self.index.search(query[None], depth, where, self.by_text)  # type: ignore[arg-type, unused-ignore]
+
+    def _without(self, found: tuple[Value, ...]) -> Any:
+        if isinstance(self.where, tuple):
+            from lookalike.filtering.tree import Condition
+
+            return (*self.where, Condition(self.group_by.name, "not in the groups", tuple(map(str, found))))
+        return self.where.narrowed(Not(GroupIn(self.group_by, found)))
+
+    def _keep_best(self, neighbours: Neighbours, best: dict[_Group, Match], items: dict[int, Item]) -> None:
+        """Update each group's best match. `items` holds those that have been read."""
+        keys = neighbours.keys.tolist()
+        scores = neighbours.scores.clip(-1, 1).tolist()
+        items |= read_items(self.db, [key for key in keys if key not in items])
+        min_score = -1 if self.min_score is None else self.min_score
+        for key, score in zip(keys, scores, strict=True):
+            if score < min_score:
+                break
+            group = _group_of(items[key], self.group_by)
+            if group not in best or score > best[group].score:
+                best[group] = items[key].as_match(score)
+
+    def _is_exhausted(self, neighbours: Neighbours, depth: int) -> bool:
+        if len(neighbours.keys) < depth:
+            return True
+        return self.min_score is not None and min(float(neighbours.scores[-1]), 1) < self.min_score
 
 
-def _group(item: Item, column: str) -> tuple[str, str]:
-    """An item with no value in the column stands with its product alone."""
-    if column != "id":
-        for name, value in item.metadata.items():
-            if fold(name) == column:
-                return column, group_of(value)
-        if built_in := {"path": item.location, "source": str(item.source)}.get(column):
-            return column, built_in
-    return "id", item.id
+def _group_of(item: Item, field: Field) -> _Group:
+    if field is ID:
+        return _Group(item.id)
+    if field is SOURCE:
+        return _Group(item.source)
+    if field is PATH and item.location:
+        return _Group(item.location)
+    for name in field.spellings:
+        if name in item.metadata:
+            return _Group(group_key(item.metadata[name]))
+    return _Group(item.id, is_fallback=True)
+
+
+def Ranking(
+    db: Database, index: Index, k: int, where: Any, group_by: str, min_score: Any, by_text: bool
+) -> Any:  # OBSOLETE
+    from lookalike.store.filters import read_schema
+    from lookalike.store.sources import read_sources
+
+    field = read_schema(db, read_sources(db)).group_field(group_by)
+    return lambda queries: search_groups(
+        db, index, queries, k=k, where=where, group_by=field, min_score=min_score, by_text=by_text
+    )

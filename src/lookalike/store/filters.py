@@ -1,189 +1,214 @@
-"""Which items a filter keeps. Users' text is compared in Python, and never becomes SQL."""
+"""Translating a filter into a mask over items. Users' text is compared in Python, and never becomes SQL."""
 
 import hashlib
 import json
-import os
+import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.errors import FilterError, suggestion
-from lookalike.filtering.conditions import NOT_IN_GROUPS, Column, Condition, Filter, Value, as_number, fold, predicate
-from lookalike.images.formats import is_url
-from lookalike.progress import log
+from lookalike.filtering.binding import bind_filter
+from lookalike.filtering.columns import ID, PATH, SOURCE, Column, Field, Schema, Value
+from lookalike.filtering.hints import log_hints
+from lookalike.filtering.operators import OPERATORS
+from lookalike.filtering.parsing import Where
+from lookalike.filtering.text import fold, group_key
+from lookalike.filtering.tree import And, Condition, Expression, Filter, GroupIn, Not, Or
+from lookalike.store.changes import last_sequence
 from lookalike.store.database import Database, to_json, to_text
-from lookalike.store.postings import Postings, Span
+from lookalike.store.postings import ColumnPart, Postings
 from lookalike.store.schema import KEPT_PICTURES
-from lookalike.store.sources import Source, merged_columns
-from lookalike.store.spaces import last_sequence
+from lookalike.store.sources import Source, merged_columns, read_sources
 
-_BUILT_IN = {"id": "id", "path": "location", "source": "source"}  # a table's own column of such a name comes first
-_FEW_KEYS = 50_000  # are looked up one by one, and more are scanned
-
-
-def filterable_columns(sources: list[Source]) -> dict[str, Column]:
-    columns = merged_columns(sources)
-    taken = set(map(fold, columns))
-    return columns | {name: Column("text") for name in _BUILT_IN if name not in taken}
+_SQL_COLUMNS = {ID: "id", PATH: "location", SOURCE: "source"}
+_MAX_LOOKUPS = 50_000  # up to so many keys are looked up one by one. For more, the table is scanned
 
 
-def find_column(sources: list[Source], name: str) -> tuple[str, Column]:
-    columns, wanted = filterable_columns(sources), fold(name)
-    for spelling, column in columns.items():
-        if fold(spelling) == wanted:
-            return spelling, column
-    raise FilterError(f"there is no column {name!r}. The columns are {', '.join(columns)}.{suggestion(name, columns)}")
+def read_schema(db: Database, sources: list[Source]) -> Schema:
+    """Return the schema of a collection that has these sources."""
+    return Schema(
+        columns=merged_columns(sources),
+        spellings=[name for source in sources for name in source.columns],
+        source_names={source.id: source.name for source in sources},
+        folder=db.folder,
+        pictures_folder=KEPT_PICTURES,
+    )
 
 
-def resolve(condition: Condition, sources: list[Source]) -> tuple[str, Column, list[str]]:
-    """The column that a condition is about, and how the sources spell it: in no way, if it is built in."""
-    name, column = find_column(sources, condition.column)
-    if name == "folder" and condition.operator == "under" and os.path.isabs(condition.operands[0]):
-        return "path", column, []
-    if name == "id" and condition.operator == NOT_IN_GROUPS:
-        return name, column, []
-    return name, column, sorted({own for source in sources for own in source.columns if fold(own) == fold(name)})
+def filter_keys(db: Database, keys: NDArray[np.int64], where: Where | None) -> NDArray[np.int64]:
+    """Return those of the sorted keys whose items pass a user's filter, with no index. Call it in a transaction."""
+    if where is None:
+        return keys
+    selector = Selector(db, keys)
+    schema = read_schema(db, read_sources(db))
+    bound = bind_filter(where, schema, lambda field: [selector.column(field)])
+    return keys[selector.mask(bound)]
 
 
-def group_of(value: Any) -> str:
-    """Items with the same text here are one group."""
-    return fold(str(value))
+class _ColumnName(NamedTuple):
+    """All that a column's postings depend on."""
+
+    name: str
+    spellings: tuple[str, ...]
+    is_folded: bool
+    as_groups: bool
+
+
+class _Snapshot(NamedTuple):
+    postings: Postings
+    sequence: int  # of the last change that its reader saw
 
 
 class Selector:
     """Filters a fixed set of items. It reads a column when that is first needed, and keeps it, in `folder` too.
 
-    So what it says of an item that has changed since it was made means nothing. Call it within a transaction.
+    So what it says of an item that has changed since it was made means nothing. Call it within a transaction,
+    from any thread.
     """
 
     def __init__(self, db: Database, keys: NDArray[np.int64], folder: Path | None = None) -> None:
-        self._db, self._keys, self._folder = db, keys, folder
-        self._columns: dict[tuple[Any, ...], Postings] = {}
+        self._db = db
+        self._keys = keys
+        self._folder = folder
+        self._columns: dict[_ColumnName, _Snapshot] = {}
+        self._reading = threading.Lock()  # so that threads which need the same column read it once
 
-    def keeps(self, where: Filter, sources: list[Source]) -> NDArray[np.bool_]:
-        """For each of the sorted keys, whether its item passes."""
-        kept = None
-        for condition in where:
-            postings, spans = self.matching(condition, sources)
-            holds = postings.mask(spans, len(self._keys))
-            if "" in condition.operands and condition.operator != NOT_IN_GROUPS:
-                holds |= ~postings.mask([(0, len(postings.values))], len(self._keys))
-            holds = ~holds if condition.operator in ("!=", NOT_IN_GROUPS) else holds
-            kept = holds if kept is None else kept & holds
-        return np.ones(len(self._keys), bool) if kept is None else kept
+    def mask(self, where: Filter) -> NDArray[np.bool_]:
+        """Return for each of the sorted keys whether its item passes."""
+        return self._evaluate(where.root)
 
-    def matching(self, condition: Condition, sources: list[Source]) -> tuple[Postings, list[Span]]:
-        """The condition's column, and its values that match. For `!=` they are those that match `=`."""
-        name, column, spellings = resolve(condition, sources)
-        is_group = condition.operator == NOT_IN_GROUPS
-        is_exact = column.type == "date" or (not spellings and (is_group or name == "path"))
-        postings = self._postings(name, spellings, is_group, is_exact)
-        if is_group:
-            return postings, [
-                postings.equal(int(o) if name == "source" and not spellings else o) for o in condition.operands
-            ]
-        if name == "path" and not spellings:
-            find = postings.starting if condition.operator == "under" else postings.equal
-            return postings, [find(path) for path in path_operands(condition, self._db.folder)]
-        test = predicate(condition, column)
-        if name == "source" and not spellings:
-            return postings, [postings.equal(source.id) for source in sources if test(source.name)]
-        return postings, _spans(condition, column, postings)
+    def column(self, field: Field, alive: NDArray[np.bool_] | None = None) -> ColumnPart:
+        """Return the items' values in one column. `alive` masks out the items that have changed since."""
+        return ColumnPart(self._postings(field, as_groups=False), self._keys, alive)
 
-    def _postings(self, name: str, spellings: list[str], is_group: bool, is_exact: bool) -> Postings:
-        identity = (name, *spellings, is_group, is_exact)
-        if identity not in self._columns:
-            file = (
-                self._folder
-                and self._folder / f"column-{hashlib.sha256(to_json(identity).encode()).hexdigest()[:16]}.npz"
-            )
-            sequence = last_sequence(self._db)
-            postings = Postings.load(file, sequence) if file else None
-            if postings is None:
-                postings = Postings.of(self._keys, self._cells(name, spellings, is_group), str if is_exact else fold)
-                if file:
-                    postings.save(file, sequence)
-            self._columns[identity] = postings
-        return self._columns[identity]
+    def _evaluate(self, expression: Expression) -> NDArray[np.bool_]:
+        match expression:
+            case And(children):
+                return self._combine(children, np.logical_and)
+            case Or(children):
+                return self._combine(children, np.logical_or)
+            case Not(child):
+                return ~self._evaluate(child)
+            case _:
+                postings = self._postings(expression.field, as_groups=isinstance(expression, GroupIn))
+                return postings.mask(postings.spans(expression), len(self._keys))
 
-    def _cells(self, name: str, spellings: list[str], is_group: bool) -> Iterator[tuple[int, Value]]:
-        is_few = len(self._keys) <= _FEW_KEYS
-        among = "catalogue.key IN (SELECT value FROM json_each(?1))" if is_few else "?1 IS NULL"
-        keys = to_json(self._keys.tolist()) if is_few else None
-        if not spellings:
-            for key, value in self._db.execute(f"SELECT key, {_BUILT_IN[name]} FROM catalogue WHERE {among}", (keys,)):
-                if value != b"":
-                    yield key, to_text(value) if isinstance(value, bytes) else value
-            return
+    def _combine(self, children: Sequence[Expression], operation: np.ufunc) -> NDArray[np.bool_]:
+        if not children:
+            return np.full(len(self._keys), operation.identity, bool)
+        mask = self._evaluate(children[0])
+        for child in children[1:]:
+            operation(mask, self._evaluate(child), out=mask)
+        return mask
+
+    def _postings(self, field: Field, as_groups: bool) -> Postings:
+        name = _ColumnName(field.name, field.spellings, field.is_folded, as_groups)
+        sequence = last_sequence(self._db)
+        if postings := self._cached(name, sequence):
+            return postings
+        with self._reading:
+            if postings := self._cached(name, sequence):  # another thread has just read it
+                return postings
+            postings = self._load(field, as_groups, sequence)
+            self._columns[name] = _Snapshot(postings, sequence)
+            return postings
+
+    def _cached(self, name: _ColumnName, sequence: int) -> Postings | None:
+        """A column that was read after the caller's transaction began may have values that it must not see."""
+        snapshot = self._columns.get(name)
+        return snapshot.postings if snapshot and snapshot.sequence <= sequence else None
+
+    def _load(self, field: Field, as_groups: bool, sequence: int) -> Postings:
+        """Read a column from its file, or else from the store."""
+        is_verbatim = not field.is_folded or (as_groups and field.is_built_in)
+        file = self._file([field.name, *field.spellings, as_groups, is_verbatim])
+        if file and (saved := Postings.load(file, sequence)):
+            return saved
+        cells = self._read_built_in(field) if field.is_built_in else self._read_metadata(field, as_groups)
+        postings = Postings.build(self._keys, cells, str if is_verbatim else fold)
+        if file:
+            postings.save(file, sequence)
+        return postings
+
+    def _file(self, identity: list[str | bool]) -> Path | None:
+        if self._folder is None:
+            return None
+        digest = hashlib.sha256(to_json(identity).encode()).hexdigest()
+        return self._folder / f"column-{digest[:16]}.npz"
+
+    def _read_built_in(self, field: Field) -> Iterator[tuple[int, Value]]:
+        among, keys = self._among_keys()
+        for key, value in self._db.execute(f"SELECT key, {_SQL_COLUMNS[field]} FROM catalogue WHERE {among}", (keys,)):
+            if not isinstance(value, bytes):
+                yield key, value
+            elif value:  # a ready vector may have no path
+                yield key, to_text(value)
+
+    def _read_metadata(self, field: Field, as_groups: bool) -> Iterator[tuple[int, Value]]:
+        """Yield a key with each of its item's values, or once with its group."""
+        among, keys = self._among_keys()
         rows = self._db.execute(
             f"""SELECT catalogue.key, cell.type, cell.value FROM catalogue CROSS JOIN json_each(metadata) AS cell
             WHERE {among} AND cell.key IN (SELECT value FROM json_each(?2))""",
-            (keys, to_json(spellings)),
+            (keys, to_json(field.spellings)),
         )
-        for key, kind, value in rows:
-            value = json.loads(value) if kind == "array" else kind if kind in ("true", "false") else value
-            if is_group:
-                yield key, group_of(value)
-            elif kind == "array":
-                yield from ((key, str(one) if isinstance(one, bool) else one) for one in value)
+        for key, json_type, cell in rows:
+            if json_type == "array":
+                cell = json.loads(cell)
+            elif json_type in ("true", "false"):  # which SQLite gives as 1 and 0
+                cell = json_type
+            if as_groups:
+                yield key, group_key(cell)
+            elif json_type == "array":
+                for value in cell:
+                    yield key, str(value) if isinstance(value, bool) else value
             else:
-                yield key, value
+                yield key, cell
+
+    def _among_keys(self) -> tuple[str, str | None]:
+        """Return an SQL condition that at least these items meet, and the value of its parameter."""
+        if len(self._keys) > _MAX_LOOKUPS:
+            return "?1 IS NULL", None
+        return "catalogue.key IN (SELECT value FROM json_each(?1))", to_json(self._keys.tolist())
+
+    def keeps(self, where: Sequence[Condition], sources: list[Source]) -> NDArray[np.bool_]:  # OBSOLETE
+        return self.mask(bind_conditions(where, read_schema(self._db, sources), [self]))
+
+    def matching(self, condition: Condition, sources: list[Source]) -> tuple[Postings, None]:  # OBSOLETE
+        return self.column(read_schema(self._db, sources).field(condition.column)).postings, None
 
 
-def _spans(condition: Condition, column: Column, postings: Postings) -> list[Span]:
-    """Values are in order, so all but `under` are found by bisection."""
-    sign, operands = condition.operator, list(filter(None, condition.operands))
-    test, first_text, is_date = predicate(condition, column), postings.first_text, column.type == "date"
-    if sign == "under":
-        return [(place, place + 1) for place, value in enumerate(postings.values) if test(value)]
-    if sign in ("=", "!="):
-        if not is_date:
-            wanted = [*map(fold, operands), *(number for number in map(as_number, operands) if number is not None)]
-            return list(map(postings.equal, wanted))
-        ends = (
-            (predicate(Condition(condition.column, end, (one,)), column) for end in (">=", ">")) for one in operands
-        )
-        return [postings.between(is_reached, is_passed, texts=True) for is_reached, is_passed in ends]
-    if column.type not in ("number", "date") and first_text < len(postings.values):
-        test(postings.values[first_text])  # raises, and says why
-    if sign[0] == ">":
-        return [postings.between(test, lambda _: False, is_date)]
-    return [postings.between(lambda _: True, lambda value: not test(value), is_date)]
+def bind_conditions(where: Sequence[Condition], schema: Schema, selectors: Sequence[Selector]) -> Filter:  # OBSOLETE
+    written = [{one.column: {one.operator: one.operands}} for one in where if one.operator in OPERATORS]
+    bound = bind_filter(written, schema, lambda field: [selector.column(field) for selector in selectors])
+    for one in where:
+        if one.operator not in OPERATORS:
+            field = schema.group_field(one.column)
+            bound = bound.narrowed(
+                Not(GroupIn(field, tuple(map(int, one.operands)) if field == SOURCE else one.operands))
+            )
+    return bound
 
 
-def path_operands(condition: Condition, own_folder: str) -> list[str]:
-    """The stored paths that it means, or for `under` their starts. Users give them from anywhere, or through links."""
-    if condition.operator not in ("=", "!=", "under"):
-        raise FilterError(f"cannot filter by {condition}: paths take =, != and under")
-    spellings = {
-        spelt
-        for path in filter(None, condition.operands)
-        for local in [os.path.expanduser(path)]
-        for spelt in ([path] if is_url(path) else [os.path.abspath(local), os.path.realpath(local)])
-    }
-    own = os.path.join(own_folder, "")  # pictures within the collection are stored as seen from it
-    if condition.operator != "under":
-        return [path.removeprefix(own) for path in spellings]
-    folders = [one.rstrip("/") + "/" if is_url(one) else os.path.join(one, "") for one in spellings]
-    folders += [KEPT_PICTURES for folder in folders if own.startswith(folder) or folder.startswith(own + KEPT_PICTURES)]
-    return folders
+def filterable_columns(sources: list[Source]) -> dict[str, Column]:  # OBSOLETE
+    schema = read_schema(Database(""), sources)
+    return {name: schema.field(name).column for name in schema.names}
 
 
-def explain_nothing(where: Filter, sources: list[Source], selectors: Sequence[Selector]) -> None:
-    """Say which conditions no item meets, since that is mostly a slip."""
-    for condition in (one for one in where if any(one.operands) and one.operator != NOT_IN_GROUPS):
-        found = [selector.matching(condition, sources) for selector in selectors]
-        if any(start < end for _, spans in found for start, end in spans):
-            continue
-        name, wanted = find_column(sources, condition.column)[0], condition.operands[0]
-        if not any(postings.values for postings, _ in found):
-            log.warning("No item has a value for %s", name)
-        elif condition.operator in ("=", "!=", "under"):
-            known = (str(value) for postings, _ in found if len(postings.values) < 10_000 for value in postings.values)
-            hint = suggestion(wanted, [source.name for source in sources] if name == "source" else known)
-            if len(condition.operands) == 1 and ("," in wanted or "|" in wanted):
-                hint = f" For one of several, write '{name} in {wanted.replace('|', ',')}'."
-            log.warning("No item has %s %s.%s", name, " or ".join(map(repr, condition.operands[:5])), hint)
+def find_column(sources: list[Source], name: str) -> tuple[str, Column]:  # OBSOLETE
+    field = read_schema(Database(""), sources).field(name)
+    return field.name, field.column
+
+
+def resolve(condition: Condition, sources: list[Source]) -> tuple[str, Column]:  # OBSOLETE
+    return find_column(sources, condition.column)
+
+
+def explain_nothing(
+    where: Sequence[Condition], sources: list[Source], selectors: Sequence[Selector]
+) -> None:  # OBSOLETE
+    schema = read_schema(selectors[0]._db if selectors else Database(""), sources)
+    log_hints(bind_conditions(where, schema, selectors), lambda field: [one.column(field) for one in selectors])
