@@ -1,110 +1,187 @@
-"""Marks: a user's word that an item is, or is not, the same thing as a query picture or as another item."""
+"""Relevance feedback: a user's word that an item is, or is not, the same thing as a picture or as another item."""
 
 import csv
 import io
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 from lookalike.errors import PictureError, UsageError
 from lookalike.images.decoding import thumbnail
 from lookalike.images.formats import is_url
-from lookalike.ingest.editing import keys_named
-from lookalike.reports.sheets import as_cell
+from lookalike.reports.csv_cells import escape_cell
 from lookalike.results import Match
-from lookalike.search.queries import Item, Query
-from lookalike.search.rerank import read_again
-from lookalike.store import duplicates, items
+from lookalike.search.browsing import read_item_picture
+from lookalike.search.lookup import required_keys
+from lookalike.search.queries import Item, Queries, Query, parse_query
+from lookalike.store import feedback, items
 from lookalike.store.database import Database
+from lookalike.store.lookup import find_keys
 from lookalike.store.schema import MARKED_PICTURES
 
-_SIDE = 768
-_MAX_PAIRS = 10_000
+_KEPT_SIDE = 768  # pixels, of a query picture
+_MAX_PAIRS = 10_000  # that one call marks
 
-Named = str | os.PathLike[str] | Item
+Target: TypeAlias = str | os.PathLike[str] | Item | Match
 
 
-def mark(db: Database, query: Query, key: int, same: bool | None) -> None:
-    """A query picture is kept in the collection, shrunk and without its EXIF. It does not become an item."""
-    subject = query.subject
-    if not query.is_picture and not (isinstance(subject, Item | Match) and subject.key):
-        raise UsageError("a mark compares an item with a picture, or with another item by its key")
-    content = thumbnail(query.picture(_SIDE).image, _SIDE) if query.is_picture else b""
+class _MarkedPair(NamedTuple):
+    query: items.Item | str  # an item, or the path of a kept picture
+    item: items.Item
+    is_same: bool
+
+
+def mark_relevance(db: Database, query: Queries, item: Item | Match, same: bool | None) -> None:
+    """Mark an item as the same thing as a picture or another item, or as different. None takes the mark back.
+
+    A product, named by its id, stands for each of its pictures.
+    """
+    part, *others = parse_query(query)
+    if not isinstance(item, Item | Match):
+        raise UsageError(f"what is marked is an Item(id) or an earlier match, not {type(item).__name__}")
+    if others or not (part.is_picture or isinstance(part.subject, Item | Match)):
+        raise UsageError("a mark compares an item with one picture, or with another item")
+    if isinstance(part.subject, Item | Match):
+        _mark_against_item(db, part.subject, item, same)
+    else:
+        _mark_against_picture(db, part, item, same)
+
+
+def marked_keys(db: Database, item: int | Item | Match) -> tuple[list[int], list[int]]:
+    """Return the keys of the items that are marked as the same thing as this one, and as different."""
+    with db.reading():
+        keys = required_keys(db, item) if isinstance(item, Item | Match) else [int(item)]
+        marks = [mark for key in keys for mark in feedback.marked_against(db, key).items()]
+    same = dict.fromkeys(other for other, is_same in marks if is_same and other not in keys)
+    different = dict.fromkeys(other for other, is_same in marks if not is_same and other not in keys)
+    return list(same), list(different)
+
+
+def mark_distinct(db: Database, first: Target, second: Target, are_distinct: bool) -> None:
+    """Note that two pictures, products or folders never belong in one group of duplicates, or take that back."""
     with db.writing():
-        items.required_item(db, key)
-        if isinstance(subject, Item | Match):
-            asker, key = sorted([items.required_item(db, subject.key or 0).key, key])
-            if asker == key:
-                raise UsageError("an item cannot be marked against itself")
-        name = os.path.basename(items.keep_picture(db.folder, content, ".jpg", MARKED_PICTURES)) if content else asker
-        db.execute("DELETE FROM lessons WHERE (query, item) = (?, ?)", (name, key))
-        if same is not None:
-            db.execute("INSERT INTO lessons VALUES (?, ?, ?)", (name, key, same))
-        elif content and not db.one("SELECT 1 FROM lessons WHERE query = ?", (name,)):
-            Path(db.folder, MARKED_PICTURES, str(name)).unlink()
+        pairs = _all_pairs(_target_keys(db, first), _target_keys(db, second))
+        if are_distinct:
+            feedback.save_distinct(db, pairs)
+        else:
+            feedback.delete_distinct(db, pairs)
 
 
-def marks(db: Database) -> Iterator[tuple[items.Item | str, items.Item, bool]]:
-    """Those whose items are still there. The query is an item, or the path of a kept picture."""
-    rows = db.execute("SELECT * FROM lessons").fetchall()
-    found = items.read_items(db, [key for row in rows for key in row[:2] if isinstance(key, int)])
-    for query, key, same in rows:
-        asker = found.get(query) if isinstance(query, int) else os.path.join(db.folder, MARKED_PICTURES, query)
-        if asker and key in found:
-            yield asker, found[key], bool(same)
-
-
-def marked(db: Database, key: int) -> tuple[list[int], list[int]]:
-    """The other items that are the same thing as this one, and those that are different."""
-    others = db.execute(
-        """SELECT iif(item = ?1, query, item) AS other, same FROM lessons
-        WHERE ?1 IN (query, item) AND other IN (SELECT key FROM items) AND typeof(other) = 'integer'""",
-        (key,),
-    ).fetchall()
-    return [other for other, same in others if same], [other for other, same in others if not same]
-
-
-def mark_distinct(db: Database, first: Named, second: Named, are_distinct: bool) -> None:
-    """For `duplicates`."""
-    with db.writing():
-        ours, theirs = (keys_named(db, name if isinstance(name, Item) else os.fspath(name)) for name in (first, second))
-        if len(ours) * len(theirs) > _MAX_PAIRS:
-            raise UsageError(f"that would be over the limit of {_MAX_PAIRS:,} pairs. Name two pictures")
-        change = duplicates.save_marks if are_distinct else duplicates.drop_marks
-        change(db, duplicates.NOT_DUPLICATES, itertools.product(ours, theirs))
-
-
-def as_table(db: Database) -> str:
-    """CSV of pairs, which `evaluate` and `tune` read."""
-    writer = csv.writer(out := io.StringIO())
+def marks_csv(db: Database) -> str:
+    """Return the marks as a table of pairs, which `evaluate` and `tune` read."""
+    with db.reading():
+        pairs = _read_pairs(db)
+    out = io.StringIO()
+    writer = csv.writer(out)
     writer.writerow(["path_1", "path_2", "match", "id_1", "id_2"])
-    for query, item, same in marks(db):
-        path, name = (query, "") if isinstance(query, str) else (query.path, query.id)
-        writer.writerow([as_cell(path), as_cell(item.path), int(same), as_cell(name), as_cell(item.id)])
+    for query, item, is_same in pairs:
+        query_path = query if isinstance(query, str) else query.path
+        query_id = "" if isinstance(query, str) else query.id
+        paths = map(escape_cell, [query_path, item.path])
+        ids = map(escape_cell, [query_id, item.id])
+        writer.writerow([*paths, int(is_same), *ids])
     return out.getvalue()
 
 
-def as_dataset(db: Database) -> list[dict[str, Any]]:
-    """The marks as pairs. If there are none, the items with their own columns."""
+def training_records(db: Database) -> list[dict[str, Any]]:
+    """Return the marks as records of pairs or, if there are none, the items with their own columns."""
+    with db.reading():
+        if pairs := _read_pairs(db):
+            return [
+                {"path_1": _pair_picture(db, query), "path_2": _pair_picture(db, item), "match": is_same}
+                for query, item, is_same in pairs
+            ]
+        return [_item_record(item) for item in items.read_items(db, items.all_keys(db).tolist()).values()]
 
-    def picture(one: items.Item | str) -> Any:
-        """A pair has no boxes, and nothing is fetched."""
-        if isinstance(one, str) or not (one.box or is_url(one.path)):
-            return one if isinstance(one, str) else one.path
-        try:
-            return thumbnail(
-                read_again(one.path, one.box, _SIDE, lambda: items.item_thumbnail(db, one.key)).image, _SIDE
-            )
-        except PictureError:
-            return one.path
 
-    if pairs := [{"path_1": picture(query), "path_2": picture(item), "match": same} for query, item, same in marks(db)]:
-        return pairs
-    return [
-        item.metadata
-        | {"id": item.id, "path": item.path, "text": item.captions}
-        | (item.box._asdict() if item.box else {})
-        for item in items.read_items(db, items.all_keys(db).tolist()).values()
-    ]
+def _mark_against_item(db: Database, query: Item | Match, item: Item | Match, same: bool | None) -> None:
+    with db.writing():
+        item_keys = required_keys(db, item)
+        query_keys = required_keys(db, query)
+        if set(query_keys) == set(item_keys):
+            raise UsageError("an item cannot be marked against itself")
+        pairs = [(first, second) for first, second in _all_pairs(query_keys, item_keys) if first != second]
+        _write_marks(db, pairs, same)
+
+
+def _mark_against_picture(db: Database, query: Query, item: Item | Match, same: bool | None) -> None:
+    """The picture is kept in the collection while it has marks, shrunk and without its EXIF. It is no item."""
+    content = thumbnail(query.picture(_KEPT_SIDE).image, _KEPT_SIDE)
+    with db.writing():
+        keys = required_keys(db, item)
+        kept = Path(items.keep_picture(db.folder, content, ".jpg", MARKED_PICTURES))
+        _write_marks(db, [(kept.name, key) for key in keys], same)
+        if not feedback.is_picture_marked(db, kept.name):
+            kept.unlink()
+
+
+def _write_marks(db: Database, pairs: Sequence[tuple[feedback.MarkedQuery, int]], same: bool | None) -> None:
+    if same is None:
+        feedback.delete_relevance(db, pairs)
+    else:
+        feedback.save_relevance(db, pairs, bool(same))
+
+
+def _target_keys(db: Database, target: Target) -> list[int]:
+    if isinstance(target, Item | Match):
+        return find_keys(db, target.id, key=target.key)
+    return find_keys(db, os.fspath(target))
+
+
+def _all_pairs(firsts: list[int], seconds: list[int]) -> list[tuple[int, int]]:
+    if len(firsts) * len(seconds) > _MAX_PAIRS:
+        raise UsageError(f"that would be over the limit of {_MAX_PAIRS:,} pairs. Name two pictures")
+    return list(itertools.product(firsts, seconds))
+
+
+def _read_pairs(db: Database) -> list[_MarkedPair]:
+    marks = feedback.read_relevance(db)
+    keys = [key for mark in marks for key in (mark.query, mark.item) if isinstance(key, int)]
+    found = items.read_items(db, keys)
+    kept_folder = os.path.join(db.folder, MARKED_PICTURES)
+    pairs = []
+    for mark in marks:
+        query = found[mark.query] if isinstance(mark.query, int) else os.path.join(kept_folder, mark.query)
+        pairs.append(_MarkedPair(query, found[mark.item], mark.is_same))
+    return pairs
+
+
+def _pair_picture(db: Database, picture: items.Item | str) -> str | bytes:
+    """A pair has no boxes, and nothing is fetched for it. So a box or a URL is given as a JPEG, not as a path."""
+    if isinstance(picture, str):
+        return picture
+    if not picture.box and not is_url(picture.path):
+        return picture.path
+    try:
+        decoded = read_item_picture(
+            picture.path, picture.box, _KEPT_SIDE, lambda: items.item_thumbnail(db, picture.key)
+        )
+    except PictureError:
+        return picture.path
+    return thumbnail(decoded.image, _KEPT_SIDE)
+
+
+def _item_record(item: items.Item) -> dict[str, Any]:
+    record = item.metadata | {"id": item.id, "path": item.path, "text": item.captions}
+    if item.box:
+        record |= item.box._asdict()
+    return record
+
+
+def mark(db: Database, query: Query, key: int, same: bool | None) -> None:  # OBSOLETE
+    mark_relevance(db, query, Item(key=key), same)
+
+
+def marked(db: Database, key: int) -> tuple[list[int], list[int]]:  # OBSOLETE
+    marks = feedback.marked_against(db, key)
+    return [other for other in marks if marks[other]], [other for other in marks if not marks[other]]
+
+
+def as_table(db: Database) -> str:  # OBSOLETE
+    return marks_csv(Database(db.folder))
+
+
+def as_dataset(db: Database) -> list[dict[str, Any]]:  # OBSOLETE
+    return training_records(Database(db.folder))

@@ -1,6 +1,5 @@
-"""Re-ordering a search's top matches by their patches."""
+"""Re-ranking a search's top matches by their patches."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -8,57 +7,49 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lookalike.errors import PictureError
-from lookalike.images.boxes import Box
-from lookalike.images.decoding import Decoded, decode, read_picture
 from lookalike.matching.patches import CANDIDATES, second_opinion
 from lookalike.progress import log
 from lookalike.results import Match
+from lookalike.search.browsing import read_item_picture, thumbnail
+from lookalike.search.browsing import read_item_picture as read_again  # noqa: F401  # MOVED
 from lookalike.search.queries import Query
 from lookalike.search.searcher import Options, Searcher
-from lookalike.sources.contents import read_content
 from lookalike.store import items, spaces
 from lookalike.store.database import Database
 
 if TYPE_CHECKING:
     from lookalike.models.model import Model
 
-_ENOUGH_FOR_A_MEAN = 1000
+_MEAN_SAMPLE = 1000  # items, whose vectors stand for the gallery's mean
 
 
-def read_again(path: str, box: Box | None, side: int, thumbnail: Callable[[], bytes | None]) -> Decoded:
-    """From the file, or from the stored thumbnail for a URL or a file that is away."""
-    try:
-        with read_content(path).file as file:
-            return decode(file, path, side, box)
-    except PictureError as error:
-        if stored := thumbnail():
-            return read_picture(stored)
-        raise PictureError(f"{path}: {error}") from None
-
-
-def reranked(
-    db: Database,
-    searcher: Searcher,
-    model: "Model",
-    query: Query,
-    options: Options,
-    thumbnail: Callable[[Match], bytes | None],
-) -> list[Match]:
-    """Scores stay the cosines, so they may not descend."""
-    side, view = model.backbone.preprocessor.decode_side, searcher.view()
-    [matches], [vector] = searcher.search_with_vectors([[query]], replace(options, k=max(options.k, CANDIDATES)))
-    if len(top := matches[:CANDIDATES]) < 2:
+def search_and_rerank(db: Database, searcher: Searcher, model: "Model", query: Query, options: Options) -> list[Match]:
+    """Search by one picture, and re-order the top matches. Scores stay the cosines, so they may not descend."""
+    view = searcher.view()
+    deep_enough = replace(options, k=max(options.k, CANDIDATES))
+    [matches], [query_vector] = searcher.search_with_vectors([[query]], deep_enough)
+    candidates = matches[:CANDIDATES]
+    if len(candidates) < 2:
         return matches
+
+    side = model.backbone.preprocessor.decode_side
     try:
-        pictures = [read_again(match.path, match.box, side, partial(thumbnail, match)) for match in top]
+        pictures = [
+            read_item_picture(match.path, match.box, side, partial(thumbnail, db, match)) for match in candidates
+        ]
     except PictureError as error:
         log.warning("Not re-ranked, since a candidate cannot be read: %s", error)
         return matches[: options.k]
-    own, others = (
-        view.head(spaces.item_vectors(db, view.space, keys))
-        for keys in ([match.key for match in top], items.spread_keys(db, _ENOUGH_FOR_A_MEAN))
-    )
+
+    candidate_vectors = view.head(spaces.item_vectors(db, view.space, [match.key for match in candidates]))
+    gallery_sample = view.head(spaces.item_vectors(db, view.space, items.spread_keys(db, _MEAN_SAMPLE)))
     patches = model.embed_patches([query.picture(side), *pictures])
-    scores = second_opinion(np.vstack([vector, own]), patches, others.mean(axis=0))
-    matches[:CANDIDATES] = [top[place] for place in np.argsort(-scores, kind="stable")]
-    return matches[: options.k]
+    scores = second_opinion(np.vstack([query_vector, candidate_vectors]), patches, gallery_sample.mean(axis=0))
+    reranked = [candidates[place] for place in np.argsort(-scores, kind="stable")]
+    return [*reranked, *matches[CANDIDATES:]][: options.k]
+
+
+def reranked(
+    db: Database, searcher: Searcher, model: "Model", query: Query, options: Options, _: object
+) -> list[Match]:  # OBSOLETE
+    return search_and_rerank(db, searcher, model, query, options)

@@ -1,0 +1,83 @@
+"""Reading a collection with no query: a product's pictures, pages and samples of items, facets and thumbnails."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import numpy as np
+
+from lookalike.errors import PictureError, UsageError
+from lookalike.filtering.parsing import Where
+from lookalike.images.boxes import Box
+from lookalike.images.decoding import THUMBNAIL_SIDE, Decoded, decode, read_picture
+from lookalike.models.encoder import Vectors
+from lookalike.results import Facet, Match, Results
+from lookalike.search.lookup import picture_keys
+from lookalike.search.queries import Item
+from lookalike.search.searcher import Searcher
+from lookalike.sources.contents import file_thumbnail, read_content
+from lookalike.store import items, spaces
+from lookalike.store.database import Database
+from lookalike.store.filters import filter_keys
+
+
+def list_pictures(db: Database, item: Item | Match, where: Where | None = None) -> list[Match]:
+    """Return the pictures that an id or a key names and that pass, with scores of 0. An unknown item has none."""
+    if not isinstance(item, Item | Match):
+        raise UsageError(f"name the item as Item(id), or by an earlier match, not by {type(item).__name__}")
+    with db.reading():
+        found = items.read_items(db, picture_keys(db, item))
+        keys = filter_keys(db, np.array(sorted(found), np.int64), where or None)
+        return [found[key].as_match(0) for key in keys.tolist()]
+
+
+def browse(
+    db: Database, searcher: Searcher, k: int, *, offset: int = 0, where: Where | None = None
+) -> tuple[Results, int]:
+    """Return a page of the items that pass, in the order in which they were added, and how many pass."""
+    with db.errors():
+        matches, total = searcher.browse(k, offset, where)
+    return as_results(db, matches), total
+
+
+def sample(
+    db: Database, searcher: Searcher, size: int, *, where: Where | None = None, for_text: bool = False
+) -> tuple[Results, Vectors, int]:
+    """Return a seeded sample of the items that pass, with scores of 0; their vectors; and how many pass."""
+    with db.reading():
+        view = searcher.view(for_text)
+        keys = filter_keys(db, items.all_keys(db), where)
+        chosen = sorted(np.random.default_rng(0).permutation(keys)[:size].tolist())
+        found = items.read_items(db, chosen)
+        vectors = view.head(spaces.item_vectors(db, view.space, chosen))
+    return as_results(db, (found[key].as_match(0) for key in chosen)), vectors, len(keys)
+
+
+def facets(db: Database, searcher: Searcher) -> list[Facet]:
+    """Return each column's values with their counts, or its range."""
+    with db.errors():
+        return searcher.facets()
+
+
+def thumbnail(db: Database, match: Match, side: int = THUMBNAIL_SIDE) -> bytes | None:
+    """Return a JPEG with no EXIF: the stored one or, if that is too small, one from the file. It fetches nothing."""
+    with db.errors():
+        stored = items.item_thumbnail(db, match.key)
+    if stored and side <= THUMBNAIL_SIDE:
+        return stored
+    return file_thumbnail(match.path, match.box, side) or stored
+
+
+def as_results(db: Database, matches: Iterable[Match]) -> Results:
+    """Wrap matches in a list that can show their thumbnails."""
+    return Results(matches, partial(thumbnail, db))
+
+
+def read_item_picture(path: str, box: Box | None, side: int, fallback: Callable[[], bytes | None]) -> Decoded:
+    """Decode an indexed picture from its file, or from the `fallback` thumbnail if it is at a URL or is away."""
+    try:
+        with read_content(path).file as file:
+            return decode(file, path, side, box)
+    except PictureError as error:
+        if stored := fallback():
+            return read_picture(stored)
+        raise PictureError(f"{path}: {error}") from None
