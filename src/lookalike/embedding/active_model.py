@@ -1,4 +1,4 @@
-"""Which model a collection uses. Vectors of two spaces never meet."""
+"""Load a collection's model, and keep its own copies of tuned ones."""
 
 import os
 import shutil
@@ -23,64 +23,94 @@ if TYPE_CHECKING:
     from lookalike.models.model import Model
 
 
-class Models:
-    """Loads a model when it is first needed, and keeps the last one. A tuned one comes from the collection's copy."""
+class ModelLoader:
+    """Loads a collection's model when it is first needed, and keeps the last one. Threads may share it.
+
+    A tuned model comes from the collection's own copy, so the folder that the user named may change or go.
+    """
 
     def __init__(self, db: Database, device: str) -> None:
-        self._db, self._device, self._kept = db, device, Path(db.folder, KEPT_MODELS)
-        self._last: Model | None = None
-        self._tuning: tuple[ModelChoice, Tuning | None] | None = None
-        self._given: LoadedModel | None = None
-        self._loading = threading.Lock()
+        self._db = db
+        self._device = device
+        self._copies = Path(db.folder, KEPT_MODELS)  # a folder for each tuning, named by its digest
+        self._lock = threading.Lock()
+        self._last_model: Model | None = None
+        self._last_copy: Tuning | None = None
+        self._given_tuning: Tuning | None = None
 
     def accept(self, model: AnyModel | None) -> None:
         """Note the `model` argument of a job. A loaded tuned model is taken as it is, not from its folder."""
-        self._given = model if isinstance(model, LoadedModel) else None
+        self._given_tuning = model.tuning if isinstance(model, LoadedModel) else None
 
     def load(self, choice: ModelChoice) -> "Model":
+        """Return the model for a choice, on the collection's device."""
         from lookalike.models.model import Model
 
-        with self._loading:
-            if self._last is None or self._last.choice != choice:
-                self._last = Model(choice, self._given_tuning(choice) or self.own_tuning(choice), self._device)
-            return self._last
+        with self._lock:
+            if self._last_model is None or self._last_model.choice != choice:
+                tuning = self._given_tuning
+                if tuning is None or tuning.digest != choice.revision:
+                    tuning = self.own_tuning(choice)
+                self._last_model = Model(choice, tuning, self._device)
+            return self._last_model
 
     def unload(self) -> None:
-        self._last = None
+        """Forget the last model, so that the next is read from its files."""
+        self._last_model = None
 
     def of(self, space: Space) -> "Model":
+        """Return the model that made a space's vectors, or raise if it is unknown or has changed since."""
         if not space.model.name:
             raise CollectionError(
                 f"{self._db.folder} holds ready vectors of no known model, so it takes only vectors and its own items. "
                 "If you know their model, index them again with --model"
             )
         model = self.load(space.model)
-        if model.backbone.dimensions != space.dimensions and model.backbone.fingerprint == space.fingerprint:
-            raise ModelError(f"the vectors here are {space.dimensions} wide, so they are not as {model!r} made them")
         if model.backbone.fingerprint != space.fingerprint:
             raise CollectionError(
                 f"the model {space.model.name} has changed since this collection was indexed. "
                 "Restore it, or run `lookalike reindex` to embed the pictures with it as it is now"
             )
+        if model.backbone.dimensions != space.dimensions:
+            raise ModelError(f"the vectors here are {space.dimensions} wide, so they are not as {model!r} made them")
         return model
 
     def heads(self, space: Space) -> Heads:
-        """Without loading the backbone."""
+        """Return the heads of a space's model, without loading its backbone."""
         tuning = self.own_tuning(space.model)
         return tuning.heads if tuning else Heads()
 
+    def own_tuning(self, choice: ModelChoice) -> Tuning | None:
+        """Return the collection's copy of a tuned model, or None if the choice names no such model."""
+        # Of the models that are folders, only a tuned one has a revision, which is its digest.
+        if not choice.revision or not os.path.isabs(choice.name):
+            return None
+        tuning = self._last_copy
+        if tuning is None or tuning.digest != choice.revision:
+            folder = self._copies / choice.revision
+            if not is_tuned(folder):
+                raise CollectionError(
+                    f"the collection's copy of {choice.name} is gone from {folder}. "
+                    "Give it the model again with `lookalike reindex --model FOLDER`"
+                )
+            tuning = replace(read_tuning(folder), digest=choice.revision)
+            self._last_copy = tuning
+        return tuning
+
     def save_space(self, model: "Model") -> Space:
-        """Within a transaction, and under the lock for bulk jobs."""
+        """Record a model's space, and copy its tuning. Call it in a transaction, under the lock for bulk jobs."""
         if model.tuning:
-            write_tuning(model.tuning, self._kept / model.tuning.digest)
+            write_tuning(model.tuning, self._copies / model.tuning.digest)
         return spaces.save_space(self._db, model.backbone.fingerprint, model.choice, model.backbone.dimensions)
 
     def prune(self, *wanted: ModelChoice) -> None:
-        for folder in self._kept.glob("*"):
-            if folder.name not in [choice.revision for choice in wanted]:
+        """Delete the copies of all tuned models but these."""
+        digests = {choice.revision for choice in wanted}
+        for folder in self._copies.glob("*"):
+            if folder.name not in digests:
                 shutil.rmtree(folder, ignore_errors=True)
 
-    def space_to_index_in(self, wanted: ModelChoice) -> Space:
+    def space_to_index_in(self, wanted: ModelChoice) -> Space:  # OBSOLETE
         """The active space, if `wanted` belongs to it. An empty collection takes any model."""
         db = self._db
         active = spaces.active_space(db)
@@ -103,7 +133,7 @@ class Models:
                 spaces.activate(db, space)
         return space
 
-    def space_for(self, ready: "Import", named: ModelChoice | None) -> Space:
+    def space_for(self, ready: "Import", named: ModelChoice | None) -> Space:  # OBSOLETE
         """Ready vectors say which space they are in, or the user does. Their width proves nothing."""
         db, name = self._db, ready.name
         active = spaces.active_space(db) if count_items(db) else None
@@ -148,26 +178,12 @@ class Models:
             spaces.activate(db, space)
         return space
 
-    def _fits(self, active: Space, wanted: ModelChoice) -> bool:
+    def _fits(self, active: Space, wanted: ModelChoice) -> bool:  # OBSOLETE
         if wanted.name != active.model.name and not os.path.isabs(wanted.name):
             return False  # another hub name is refused unseen, which spares its download
         model, own = self.load(wanted), self.own_tuning(active.model)
         tunings = [tuning.digest if tuning else None for tuning in (model.tuning, own)]
         return model.backbone.fingerprint == active.fingerprint and tunings[0] == tunings[1]
 
-    def _given_tuning(self, choice: ModelChoice) -> Tuning | None:
-        tuning = self._given.tuning if self._given else None
-        return tuning if tuning and tuning.digest == choice.revision else None
 
-    def own_tuning(self, choice: ModelChoice) -> Tuning | None:
-        """Of a folder, only a tuned model has a revision."""
-        known = self._tuning
-        if known is None or known[0] != choice:
-            folder, is_kept = self._kept / (choice.revision or ""), choice.revision and os.path.isabs(choice.name)
-            if is_kept and not is_tuned(folder):
-                raise CollectionError(
-                    f"the collection's copy of {choice.name} is gone from {folder}. "
-                    "Give it the model again with `lookalike reindex --model FOLDER`"
-                )
-            known = self._tuning = choice, replace(read_tuning(folder), digest=folder.name) if is_kept else None
-        return known[1]
+Models = ModelLoader  # MOVED
