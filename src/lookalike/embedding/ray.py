@@ -3,6 +3,7 @@
 import itertools
 import logging
 import math
+import os
 import pickle
 import socket
 import zlib
@@ -178,6 +179,8 @@ class _Worker:
 
     def __init__(self, config: _WorkerConfig, attempts: Any) -> None:
         log.setLevel(logging.ERROR)
+        # The model's sessions size themselves by this, and the machine's other cores belong to other workers.
+        os.environ["LOOKALIKE_THREADS"] = str(config.pool.cores_each)
         self._config = config
         self._attempts = attempts
         self._cache: _CacheSnapshot = ray.get(config.cache_snapshot)
