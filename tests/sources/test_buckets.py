@@ -16,7 +16,7 @@ from samples import counts, everything, run
 import lookalike
 from lookalike.errors import SourceError
 from lookalike.sources import buckets
-from lookalike.sources.reader import Reader
+from lookalike.sources.reader import ContentReader
 
 # ruff: noqa: F811  (the fixtures are imported)
 
@@ -127,7 +127,7 @@ def test_shards_in_a_bucket_are_listed_once_and_read_by_ranges(collection, bucke
     assert collection.thumbnail(best) and not collection.duplicates().skipped
     assert counts(collection.index()) == (0, 0, 0, 4) and not bucket.take_reads()
     assert collection.reindex(other_tiny).embedded == 4
-    with closing(Reader()) as reader:
+    with closing(ContentReader()) as reader:
         assert reader.start(best.path).result().file.getvalue() == jpeg(6)
 
 
@@ -192,7 +192,7 @@ def test_the_command_line_neither_stores_nor_prints_a_key(bucket, tiny, tmp_path
     assert not any(SECRET.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     monkeypatch.setenv("AWS_ENDPOINT_URL", dead_endpoint.replace("//", f"//user:{SECRET}@"))
     with pytest.raises(SourceError, match="cannot be reached") as raised:
-        buckets.look_up(url)
+        buckets.stat(url)
     assert SECRET not in str(raised.value)
 
 

@@ -13,7 +13,7 @@ from samples import counts, draw, everything
 import lookalike
 from lookalike.errors import PictureError, SourceError
 from lookalike.sources import tars
-from lookalike.sources.reader import Reader
+from lookalike.sources.reader import ContentReader
 
 
 @pytest.fixture
@@ -129,7 +129,7 @@ def test_samples_may_have_ids_labels_several_pictures_and_faults(collection, tmp
 
 def test_a_reader_needs_only_the_location_and_distrusts_an_old_stamp(shards, opened):
     def read(name, stamp=None):
-        with closing(Reader()) as reader:
+        with closing(ContentReader()) as reader:
             return reader.start(str(shards / "00001.tar" / name), stamp).result()
 
     first = read("000010005.jpg")

@@ -16,7 +16,7 @@ from lookalike.sources import urls
 
 @pytest.fixture(autouse=True)
 def short_limits(monkeypatch):
-    monkeypatch.setattr(urls, "PAUSES", (0.01, 0.01))
+    monkeypatch.setattr(urls, "RETRY_DELAYS", (0.01, 0.01))
     monkeypatch.setattr(urls, "MAX_BYTES", 1024**2)
 
 
@@ -31,7 +31,7 @@ def feed(address, *names):
 
 
 def test_each_fault_is_retried_or_reported(collection, monkeypatch):
-    monkeypatch.setattr(urls, "SECONDS", 1.0)
+    monkeypatch.setattr(urls, "TIMEOUT_SECONDS", 1.0)
     asked = Counter()
 
     def answer(request):

@@ -1,1 +1,1 @@
-"""Labels, splits and roles, from any source."""
+"""Read any source as a dataset, with labels, captions, splits and roles."""

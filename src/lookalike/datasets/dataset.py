@@ -1,64 +1,64 @@
-"""A table, a folder or ready vectors as a dataset: pictures with labels, captions, splits and roles."""
+"""Read a table, a folder, shards or ready vectors as a dataset: pictures with labels, captions, splits and roles."""
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lookalike.datasets import pairs
+from lookalike.datasets.columns import Texts as Texts  # MOVED
+from lookalike.datasets.columns import label_text, object_array
+from lookalike.datasets.columns import object_array as texts  # noqa: F401  # MOVED
+from lookalike.datasets.folders import list_labelled_folder
+from lookalike.datasets.ready_vectors import read_vector_columns
+from lookalike.datasets.splits import SPLITS as SPLITS  # MOVED
 from lookalike.errors import SourceError, suggestion
 from lookalike.images.formats import extension, is_object
 from lookalike.results import Skipped
-from lookalike.sources import folders, shards
-from lookalike.sources import locations as places
-from lookalike.sources.entries import Entry, Findings
-from lookalike.sources.tables.cells import as_cell
-from lookalike.sources.tables.entries import read_table
-from lookalike.sources.tables.layouts import plain
+from lookalike.sources import locations
+from lookalike.sources.entries import Entry, ListingReport
+from lookalike.sources.shards import ListingCache, find_shards, holds_shards, list_shards
+from lookalike.sources.tables.cells import SavePicture
+from lookalike.sources.tables.entries import list_table
+from lookalike.sources.tables.formats import TABLE_FORMAT_NAMES, is_table_name
+from lookalike.sources.tables.header import normalise_name
 from lookalike.sources.tables.options import TableOptions
-from lookalike.sources.tables.readers import TABLE_KINDS, Keep, is_table_name
-from lookalike.sources.tables.type_inference import as_text
-from lookalike.sources.vectors import PLURALS
+from lookalike.sources.vector_readers import vector_column
+from lookalike.sources.vectors import is_ready_vectors, open_vectors
 
-SPLITS = {
-    **dict.fromkeys(["train", "training", "bounding_box_train"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
-_ROLE_FOLDERS = {"query": "query", "gallery": "gallery", "bounding_box_test": "gallery"}
-_MAX_CAPTION_BYTES = 100_000
-
-Texts = NDArray[np.object_]
+_SPLIT_AND_ROLE_COLUMNS = ("split", "role", "is_query", "is_gallery")
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Columns of equal length. The empty text is "no value"."""
+    """Columns of equal length, with a row for each picture. The empty text is "no value"."""
 
     name: str
     ids: Texts
     locations: Texts  # empty for ready vectors that come without paths
     boxes: Texts
-    captions: Texts  # of tuples
-    rows: Texts  # of row numbers, or of None
+    captions: Texts  # of tuples. Ready vectors have none, since there is no model to embed them with
+    rows: Texts  # of the numbers of the table's rows, or of None
     columns: dict[str, Texts]
     skipped: list[Skipped] = field(default_factory=list)
-    vectors: NDArray[np.floating] | None = None
+    vectors: NDArray[np.floating] | None = None  # ready ones as they were stored: unchecked, and perhaps read-only
+    fingerprint: str | None = None  # of the model that made them, if their file says
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def column(self, name: str) -> Texts | None:
-        own = {plain(spelling): values for spelling, values in self.columns.items()}
-        return ({"id": self.ids} | own).get(plain(name))
+        """Return the column with this name in any spelling, or None. `id` is one too."""
+        by_name = {"id": self.ids}
+        by_name |= {normalise_name(spelling): values for spelling, values in self.columns.items()}
+        return by_name.get(normalise_name(name))
 
     def required(self, name: str) -> Texts:
+        """Return the column with this name, or raise a SourceError that lists the others."""
         values = self.column(name)
         if values is None:
             listed = f" Its columns are {', '.join(self.columns)}." if self.columns else ""
@@ -66,135 +66,126 @@ class Dataset:
         return values
 
     def with_columns(self, **columns: Texts) -> "Dataset":
-        others = {name: values for name, values in self.columns.items() if plain(name) not in columns}
+        """Return a copy in which these columns are added, or replace those of the same name."""
+        others = {name: values for name, values in self.columns.items() if normalise_name(name) not in columns}
         return replace(self, columns=others | columns)
 
     def where(self, row: int) -> str:
-        """How a message names a picture."""
+        """Return what a message calls a row: its picture's location, else its vector's id."""
         return str(self.locations[row] or f"vector {self.ids[row]}")
 
 
-def texts(values: Iterable[Any], size: int) -> Texts:
-    return np.fromiter(values, object, size)
+def read_dataset(source: Any, options: TableOptions, keep: SavePicture) -> Dataset:
+    """Read a path, records, a data frame, or ready vectors in any form that `index` takes.
+
+    `keep` saves each picture that a table holds in memory.
+    """
+    if isinstance(source, str | os.PathLike):
+        return _read_path(os.fspath(source), options, keep)
+    if isinstance(source, Mapping) or is_ready_vectors(source, options):
+        return _read_vectors(source, options)
+    if not isinstance(source, Iterable) and not hasattr(source, "to_batches"):
+        raise SourceError(f"a dataset is a path, records or a dict of arrays, not {type(source).__name__}")
+    records = list(source) if isinstance(source, Iterator) else source  # they are read twice
+    report = ListingReport()
+    return _from_entries("records", _list_table(records, options, report, keep), report, options)
 
 
-def read_dataset(source: Any, options: TableOptions, keep: Keep) -> Dataset:
-    """From a path, from records or a data frame, or from a mapping of arrays that has `vectors`."""
-    if isinstance(source, Mapping):
-        return _from_arrays("the vectors", source)
-    findings = Findings()
-    if not isinstance(source, str | os.PathLike):
-        if not isinstance(source, Iterable) and not hasattr(source, "to_batches"):
-            raise SourceError(f"a dataset is a path, records or a dict of arrays, not {type(source).__name__}")
-        records = list(source) if isinstance(source, Iterator) else source  # they are read twice
-        return _from_entries("records", _table_entries(records, options, findings, keep), findings, options)
-    path = places.resolved(source) if is_object(os.fspath(source)) else os.path.abspath(os.path.expanduser(source))
-    if not (kind := places.kind_of(path)):
-        raise SourceError(f"{path if is_object(path) else source} does not exist")
-    if shards.holds_shards(path) if kind == "folder" else extension(path) == ".tar":
-        return _from_entries(path, _shard_entries(path, kind, options, findings), findings, options)
-    if kind == "folder":
-        return _from_entries(path, _folder_entries(places.resolved(path), findings), findings, options)
-    if extension(path) == ".npz":
-        with places.reading(path, "an .npz of plain arrays"), places.open_binary(path) as file, np.load(file) as arrays:
-            return _from_arrays(path, dict(arrays))
-    if not is_table_name(path):
-        raise SourceError(f"{source} is not a folder, a .tar, an .npz or a table. Tables are {TABLE_KINDS}")
-    return _from_entries(path, _table_entries(path, options, findings, keep), findings, options)
+def dataset_from_comparisons(name: str, comparisons: Iterable[pairs.Comparison]) -> Dataset:
+    """Return the pictures of matching and non-matching pairs as a dataset, with a label for each class."""
+    return _from_entries(name, pairs.as_classes(comparisons), ListingReport(), TableOptions())
 
 
-def _table_entries(table: Any, options: TableOptions, findings: Findings, keep: Keep) -> Iterator[Entry]:
-    if columns := pairs.comparing_columns(table, options, keep):
-        return pairs.as_classes(pairs.read_comparisons(table, columns, options, findings, keep))
-    return read_table(table, options, findings, keep, {})
+def _read_path(given: str, options: TableOptions, keep: SavePicture) -> Dataset:
+    path = locations.resolve(given) if is_object(given) else os.path.abspath(os.path.expanduser(given))
+    kind = locations.kind_of(path)
+    if kind is None:
+        raise SourceError(f"{path if is_object(path) else given} does not exist")
+    report = ListingReport()
+    if kind == "folder" and holds_shards(path):
+        entries = _list_shards(path, find_shards(path, path, report), options, report)
+    elif kind == "folder":
+        entries = list_labelled_folder(locations.resolve(path), report)
+    elif extension(path) == ".tar":
+        entries = _list_shards(path, {path: locations.current_stamp(path) or ""}, options, report)
+    elif is_ready_vectors(path, options):
+        return _read_vectors(path, options)
+    elif is_table_name(path):
+        entries = _list_table(path, options, report, keep)
+    else:
+        raise SourceError(f"{given} is not a folder, a .tar, an .npz or a table. Tables are {TABLE_FORMAT_NAMES}")
+    return _from_entries(path, entries, report, options)
 
 
-def _shard_entries(path: str, kind: str, options: TableOptions, findings: Findings) -> Iterator[Entry]:
-    found = shards.find(path, path, findings) if kind == "folder" else {path: places.current_stamp(path) or ""}
+def _read_vectors(source: Any, options: TableOptions) -> Dataset:
+    reader = open_vectors(source)
+    columns = read_vector_columns(reader, options)  # first, so that its working memory is free for the vectors
+    return Dataset(
+        name=reader.name,
+        ids=columns.ids,
+        locations=columns.locations,
+        boxes=columns.boxes,
+        captions=object_array([()] * reader.size, reader.size),
+        rows=np.full(reader.size, None),
+        columns=columns.metadata,
+        vectors=reader.matrix(),
+        fingerprint=reader.scalars.get("fingerprint") or None,
+    )
+
+
+def _list_table(table: Any, options: TableOptions, report: ListingReport, keep: SavePicture) -> Iterator[Entry]:
+    compared = pairs.compared_columns(table, options)
+    if compared:
+        return pairs.as_classes(pairs.read_comparisons(table, compared, options, report, keep))
+    return _without_vectors(list_table(table, options, report, save_picture=keep), report)
+
+
+def _without_vectors(entries: Iterable[Entry], report: ListingReport) -> Iterator[Entry]:
+    """Drop the vectors of a table whose pictures are embedded instead, which would fill memory as text."""
+    unused = None
+    for number, entry in enumerate(entries):
+        if number == 0:  # the columns' types are known from here on
+            unused = vector_column(name for name, column in report.columns.items() if column.type == "list")
+        if unused:
+            entry.metadata.pop(unused, None)
+        yield entry
+
+
+def _list_shards(name: str, shards: Mapping[str, str], options: TableOptions, report: ListingReport) -> Iterator[Entry]:
     with tempfile.TemporaryDirectory(prefix="lookalike-") as folder:
-        yield from (
-            entry for entry, _ in shards.read_shards(path, found, shards.Listings(folder), options, findings, {})
-        )
+        for entry, _ in list_shards(name, shards, ListingCache(folder), options, report):
+            yield entry
 
 
-def _folder_entries(root: str, findings: Findings) -> Iterator[Entry]:
-    """The first levels may be a split and a role, and the rest is the label."""
-    for entry in (folders.entry(path, root) for files in folders.files(root, root, findings) for path, _ in files):
-        steps, columns = entry.metadata.get("folder", "").split("/"), dict(entry.metadata)
-        if steps[0].lower() in SPLITS:
-            columns["split"] = steps.pop(0)
-        if steps and steps[0].lower() in _ROLE_FOLDERS:
-            columns["role"] = _ROLE_FOLDERS[steps.pop(0).lower()]
-            columns.setdefault("split", "test")
-        if any(steps):
-            columns["label"] = "/".join(steps)
-        yield entry._replace(metadata=columns, captions=_captions(Path(entry.location), findings))
-
-
-def _captions(picture: Path, findings: Findings) -> tuple[str, ...]:
-    """One a line."""
-    path = picture.with_suffix(".txt")
-    with suppress(OSError):
-        if path.is_file():
-            try:
-                with path.open(encoding="utf-8-sig") as file:
-                    return tuple(filter(None, map(str.strip, file.read(_MAX_CAPTION_BYTES).splitlines())))
-            except UnicodeError:
-                findings.skipped.append(Skipped(str(path), "the caption is not UTF-8 text"))
-    return ()
-
-
-def _from_entries(name: str, entries: Iterable[Entry], findings: Findings, options: TableOptions) -> Dataset:
-    """Rows that differ only in their caption are one picture."""
-    merged: dict[tuple[Any, ...], Entry] = {}
-    telling = {plain(options.label_column or "label"), "split", "role", "is_query", "is_gallery"}
-    for entry in entries:
-        deciding = (str(value) for column, value in entry.metadata.items() if plain(column) in telling)
-        key = (entry.id, entry.location, entry.box, *deciding)
-        first = merged.setdefault(key, entry)
-        if first is not entry:
-            merged[key] = first._replace(captions=first.captions + entry.captions)
-    found, size = list(merged.values()), len(merged)
+def _from_entries(name: str, entries: Iterable[Entry], report: ListingReport, options: TableOptions) -> Dataset:
+    merged = _merge_captions(entries, options.label_column or "label")
+    size = len(merged)
     if not size:
-        why = f": {findings.skipped[0]}" if findings.skipped else ""
+        why = f": {report.skipped[0]}" if report.skipped else ""
         raise SourceError(f"{name} has no pictures{why}")
-    names = dict.fromkeys(column for entry in found for column in entry.metadata)
-    columns = {column: texts((_text(entry.metadata.get(column)) for entry in found), size) for column in names}
-    ids, locations, _, boxes, captions, rows = (texts(values, size) for values in zip(*found, strict=True))
-    return Dataset(name, ids, locations, boxes, captions, rows, columns, findings.skipped)
+    column_names = dict.fromkeys(column for entry in merged for column in entry.metadata)
+    return Dataset(
+        name=name,
+        ids=object_array((entry.id for entry in merged), size),
+        locations=object_array((entry.location for entry in merged), size),
+        boxes=object_array((entry.box for entry in merged), size),
+        captions=object_array((entry.captions for entry in merged), size),
+        rows=object_array((entry.row for entry in merged), size),
+        columns={
+            column: object_array((label_text(entry.metadata.get(column)) for entry in merged), size)
+            for column in column_names
+        },
+        skipped=report.skipped,
+    )
 
 
-def _from_arrays(name: str, arrays: Mapping[str, Any]) -> Dataset:
-    vectors = np.asarray(arrays.get("vectors"))
-    if vectors.ndim != 2 or not vectors.size or vectors.dtype.kind not in "fiu":
-        raise SourceError(f"{name} must have `vectors`: an array of numbers with a row for each item")
-    size, columns = len(vectors), {}
-    for column, values in arrays.items():
-        if column == "vectors" or not np.ndim(values):
-            continue
-        if len(values) != size:
-            raise SourceError(f"{name}: `{column}` has {len(values):,} values for {size:,} vectors")
-        if np.ndim(values) == 1:
-            name_of_one = PLURALS.get(column, column)
-            columns[name_of_one] = texts(map(str, values), size) if name_of_one == "path" else _as_texts(values)
-    empty = np.full(size, "", object)
-    ids = columns.pop("id") if "id" in columns else np.arange(size).astype(object)
-    locations, boxes = columns.pop("path", empty), columns.pop("boxes", empty)
-    return Dataset(name, ids, locations, boxes, texts([()] * size, size), np.full(size, None), columns, [], vectors)
-
-
-def _text(value: Any) -> str:
-    """Spacing never tells two labels apart."""
-    return " ".join(as_text(as_cell(value)).replace("\0", " ").split())
-
-
-def _as_texts(values: Sequence[Any]) -> Texts:
-    """Equal values share one text."""
-    known: dict[Any, str] = {}
-
-    def text(value: Any) -> str:
-        if value not in known:
-            known[value] = _text(value.decode(errors="replace") if isinstance(value, bytes) else value)
-        return known[value]
-
-    return texts(map(text, values.tolist() if hasattr(values, "tolist") else values), len(values))
+def _merge_captions(entries: Iterable[Entry], label_column: str) -> list[Entry]:
+    """Make one entry, with all their captions, of those with the same picture, label, split and role."""
+    distinguishing = {normalise_name(label_column), *_SPLIT_AND_ROLE_COLUMNS}
+    merged: dict[tuple[str, ...], Entry] = {}
+    for entry in entries:
+        values = (str(value) for name, value in entry.metadata.items() if normalise_name(name) in distinguishing)
+        key = (entry.id, entry.location, entry.box, *values)
+        earlier = merged.get(key)
+        merged[key] = earlier._replace(captions=earlier.captions + entry.captions) if earlier else entry
+    return list(merged.values())

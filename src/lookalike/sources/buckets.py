@@ -1,4 +1,4 @@
-"""Object storage through fsspec, which is only ever read.
+"""List and read object storage through fsspec. Nothing is ever written.
 
 A location is never handed to fsspec as a URL, so no text can choose another protocol or chain several.
 """
@@ -24,44 +24,49 @@ S3_SETTINGS = {
     "max_pool_connections": 32,
 }
 
-_LOCATION = re.compile(r"(\w+)://([A-Za-z0-9][A-Za-z0-9._-]{0,254}(?:/[^\0\ud800-\udfff]{0,1024})?)")
-_VERSIONS = ("ETag", "etag", "mtime", "created")  # what stores call the thing that changes with an object
-_SETTINGS = ("AWS_", "AZURE_", "GOOGLE_", "FSSPEC_")
-_SECRET = re.compile("KEY|SECRET|TOKEN|PASSWORD|CONNECTION_STRING")
-_one_connects = threading.Lock()
+_URL = re.compile(r"(?P<protocol>\w+)://(?P<path>[A-Za-z0-9][A-Za-z0-9._-]{0,254}(?:/[^\0\ud800-\udfff]{0,1024})?)")
+_VERSION_KEYS = ("ETag", "etag", "mtime", "created")  # what stores call the thing that changes with an object
+_ENVIRONMENT_PREFIXES = ("AWS_", "AZURE_", "GOOGLE_", "FSSPEC_")
+_SECRET_VARIABLE = re.compile("KEY|SECRET|TOKEN|PASSWORD|CONNECTION_STRING")
+_USER_OR_QUERY = re.compile(r"(?<=://)[^/\s]*@|(?<=\w)\?[^\s\"']+")
+_connection_lock = threading.Lock()
 
 
 class ObjectError(PictureError):
     """The store answered, but does not give this object. One that does not answer raises SourceError."""
 
 
-class NoObjectError(ObjectError):
-    pass
+class ObjectNotFoundError(ObjectError):
+    """The store answered that it has no such object."""
 
 
-class Object(NamedTuple):
+class ObjectInfo(NamedTuple):
+    """What a store says about an object or a prefix."""
+
     location: str
     is_folder: bool
     size: int
     stamp: str
 
 
-def normal(location: str) -> str:
-    """With one spelling for each place, and without a password, which would be stored and shown."""
+def normalise_url(location: str) -> str:
+    """Return the one spelling of an object's URL, without a password, which would be stored and shown."""
     protocol, _, rest = location.partition("://")
-    return f"{protocol.lower()}://{re.sub(r'^[^/@]*:[^@]*@', '***@', rest).rstrip('/')}"
+    rest = re.sub(r"^[^/@]*:[^@]*@", "***@", rest)
+    return f"{protocol.lower()}://{rest.rstrip('/')}"
 
 
-def look_up(location: str) -> Object:
-    with _asking(location) as (store, path):
-        return _object(location, store.info(path))
+def stat(location: str) -> ObjectInfo:
+    """Ask about an object or a prefix. Raises ObjectError if it is missing or forbidden."""
+    with _request(location) as (filesystem, path):
+        return _object_info(location, filesystem.info(path))
 
 
-def find(location: str) -> Object | None:
-    """For a place that the user named."""
+def stat_if_exists(location: str) -> ObjectInfo | None:
+    """Ask about a location that the user named, for which a refusal is a SourceError."""
     try:
-        return look_up(location)
-    except NoObjectError:
+        return stat(location)
+    except ObjectNotFoundError:
         return None
     except ObjectError as error:
         raise SourceError(f"{location}: {error}") from None
@@ -70,22 +75,24 @@ def find(location: str) -> Object | None:
 def check_store(location: str) -> None:
     """Raise SourceError unless the location's store answers."""
     with suppress(ObjectError):
-        look_up(location)
+        stat(location)
 
 
-def children(folder: str) -> list[Object]:
-    with _asking(folder) as (store, path):
-        listed = store.ls(path, detail=True)
-    found = (_object(f"{folder.partition('://')[0]}://{one['name'].lstrip('/')}", one) for one in listed)
-    return sorted(one for one in found if one.location.rstrip("/") != folder)  # a folder may list its own marker
+def list_folder(folder: str) -> list[ObjectInfo]:
+    """Return the objects and prefixes directly under a prefix, sorted by name."""
+    with _request(folder) as (filesystem, path):
+        listing = filesystem.ls(path, detail=True)
+    protocol = folder.partition("://")[0]
+    children = (_object_info(f"{protocol}://{details['name'].lstrip('/')}", details) for details in listing)
+    return sorted(child for child in children if child.location.rstrip("/") != folder)  # it may list its own marker
 
 
 def read_range(location: str, start: int, size: int) -> bytes:
-    """Fewer bytes, if the object ends before."""
+    """Return `size` bytes of an object, or fewer if it ends before."""
 
     def attempt() -> bytes:
-        with _asking(location) as (store, path):
-            return bytes(store.cat_file(path, start=start, end=start + size))
+        with _request(location) as (filesystem, path):
+            return bytes(filesystem.cat_file(path, start=start, end=start + size))
 
     try:
         return attempt()
@@ -94,17 +101,17 @@ def read_range(location: str, start: int, size: int) -> bytes:
 
 
 def open_object(location: str) -> IO[bytes]:
-    """Seekable, and fetched in blocks as it is read."""
-    return io.BufferedReader(_Stream(location))
+    """Open an object as a seekable file, which is fetched in blocks as it is read."""
+    return io.BufferedReader(_ObjectFile(location))
 
 
-class _Stream(io.RawIOBase):
+class _ObjectFile(io.RawIOBase):
     """fsspec's file, with our errors for each client's own."""
 
     def __init__(self, location: str) -> None:
         self._location = location
-        with _asking(location) as (store, path):
-            self._file = store.open(path, "rb", block_size=BLOCK_BYTES, cache_type="readahead")
+        with _request(location) as (filesystem, path):
+            self._file = filesystem.open(path, "rb", block_size=BLOCK_BYTES, cache_type="readahead")
 
     def readable(self) -> bool:
         return True
@@ -116,73 +123,85 @@ class _Stream(io.RawIOBase):
         return int(self._file.seek(offset, whence))
 
     def readinto(self, buffer: Any) -> int:
-        with _errors(self._location):
+        with _translate_errors(self._location):
             return int(self._file.readinto(buffer))
 
 
-def _object(location: str, details: dict[str, Any]) -> Object:
+def _object_info(location: str, details: dict[str, Any]) -> ObjectInfo:
     size = int(details.get("size") or 0)
-    version = str(next((details[name] for name in _VERSIONS if details.get(name)), "")).strip('"')
-    return Object(location, details["type"] == "directory", size, f"{size:x} {version}")
+    versions = (details[key] for key in _VERSION_KEYS if details.get(key))
+    version = str(next(versions, "")).strip('"')
+    return ObjectInfo(location, is_folder=details["type"] == "directory", size=size, stamp=f"{size:x} {version}")
 
 
 @contextmanager
-def _asking(location: str) -> Iterator[tuple[Any, str]]:
-    """The location's file system, and its path there."""
-    found = _LOCATION.fullmatch(location)
-    if not found or found[1] not in STORES:
+def _request(location: str) -> Iterator[tuple[Any, str]]:
+    """Yield the location's file system and its path there, and translate the errors of what is asked of them."""
+    match = _URL.fullmatch(location)
+    if not match or match["protocol"] not in STORES:
         raise ObjectError("not a bucket and a key, like s3://bucket/a.jpg. Credentials go in the environment")
-    settings = frozenset((name, os.environ[name]) for name in os.environ if name.startswith(_SETTINGS))
-    with _errors(location):
-        with _one_connects:
-            store = _store(found[1], os.getpid(), settings)
-        yield store, found[2]
+    with _translate_errors(location):
+        with _connection_lock:
+            filesystem = _filesystem(match["protocol"], os.getpid(), frozenset(_environment().items()))
+        yield filesystem, match["path"]
+
+
+def _environment() -> dict[str, str]:
+    return {name: os.environ[name] for name in os.environ if name.startswith(_ENVIRONMENT_PREFIXES)}
 
 
 @functools.lru_cache(maxsize=len(STORES))
-def _store(protocol: str, *_what_it_depends_on: object) -> Any:
+def _filesystem(protocol: str, *_cache_key: object) -> Any:
     import fsspec
 
     options: dict[str, Any] = {"skip_instance_cache": True, "use_listings_cache": False}
     if protocol == "s3":
         options["config_kwargs"] = S3_SETTINGS | fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
     try:
-        store = fsspec.filesystem(protocol, **options)
+        filesystem = fsspec.filesystem(protocol, **options)
     except ImportError:
         raise SourceError(f"{protocol}:// needs another package: pip install {STORES[protocol]}") from None
     if protocol == "s3":
-        store.retries = 1
-    return store
+        filesystem.retries = 1
+    return filesystem
 
 
 @contextmanager
-def _errors(location: str) -> Iterator[None]:
+def _translate_errors(location: str) -> Iterator[None]:
     try:
         yield
     except SourceError:
         raise
     except FileNotFoundError:
-        raise NoObjectError("not found") from None
+        raise ObjectNotFoundError("not found") from None
     except PermissionError:
         raise ObjectError("access denied. Check the credentials in the environment, and what they may read") from None
     except Exception as error:  # each client has errors of its own
-        if isinstance(error, OSError) and _status(error) in range(400, 429):  # such as a range past the end
-            raise ObjectError(_without_secrets(cause(error))) from None
-        _store.cache_clear()  # the user may mend a file of credentials, and try again in this process
+        reason = _redact(cause(error))
+        if isinstance(error, OSError) and _http_status(error) in range(400, 429):  # such as a range past the end
+            raise ObjectError(reason) from None
+        _filesystem.cache_clear()  # the user may mend a file of credentials, and try again in this process
+        protocol, _, path = location.partition("://")
+        bucket = path.partition("/")[0]
         raise SourceError(
-            f"{'/'.join(location.split('/')[:3])} cannot be reached: {_without_secrets(cause(error)).rstrip('.')}. "
+            f"{protocol}://{bucket} cannot be reached: {reason.rstrip('.')}. "
             "Check the network, and the endpoint and credentials in the environment. Then run the command again"
         ) from None
 
 
-def _status(error: OSError) -> int | None:
-    """Of the HTTP answer that s3fs has made this error from."""
-    answer = getattr(error.__cause__, "response", None)
-    return answer.get("ResponseMetadata", {}).get("HTTPStatusCode") if isinstance(answer, dict) else None
+def _http_status(error: OSError) -> int | None:
+    """Return the status of the HTTP answer that s3fs has made this error from."""
+    response = getattr(error.__cause__, "response", None)
+    if not isinstance(response, dict):
+        return None
+    status: int | None = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    return status
 
 
-def _without_secrets(message: str) -> str:
-    for name, value in os.environ.items():
-        if name.startswith(_SETTINGS) and _SECRET.search(name) and len(value.strip()) > 3:
-            message = message.replace(value.strip(), "***")
-    return re.sub(r"(?<=://)[^/\s]*@|(?<=\w)\?[^\s\"']+", "", message)
+def _redact(message: str) -> str:
+    """Remove the environment's secrets from a message, and any URL's user and query."""
+    for name, value in _environment().items():
+        secret = value.strip()
+        if _SECRET_VARIABLE.search(name) and len(secret) > 3:
+            message = message.replace(secret, "***")
+    return _USER_OR_QUERY.sub("", message)

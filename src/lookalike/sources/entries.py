@@ -1,10 +1,10 @@
-"""The common form of every source."""
+"""What listing any source gives: its entries, and a report."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from lookalike.filtering.conditions import Column
+from lookalike.filtering.columns import Column
 from lookalike.results import Skipped
 
 
@@ -16,21 +16,24 @@ class Entry(NamedTuple):
     metadata: dict[str, Any]
     box: str = ""
     captions: tuple[str, ...] = ()
-    row: int | None = None
+    row: int | None = None  # in a table, from 1
 
 
 @dataclass
-class Findings:
-    """What a reader learns besides the entries. It is complete once they have all been read."""
+class ListingReport:
+    """What listing a source shows besides its entries. It is complete once they have all been read."""
 
     columns: dict[str, Column] = field(default_factory=dict)
     skipped: list[Skipped] = field(default_factory=list)
     skipped_ids: set[str] = field(default_factory=set)  # products that are still listed, in unusable rows
-    passed_over: Counter[str] = field(default_factory=Counter)
+    passed_over: Counter[str] = field(default_factory=Counter)  # files that are not pictures, by extension
     unsure: dict[str, str] = field(default_factory=dict)  # path: why pictures at or under it may still exist
-    drives: set[str] = field(default_factory=set)  # folders that are, or last were, another drive's top
+    drives: set[str] = field(default_factory=set)  # folders that are, or last were, mount points
 
-    def unreadable(self, place: str, reason: str) -> None:
-        """Report it, and keep what was indexed there."""
-        self.unsure[place] = f"cannot be read ({reason})"
-        self.skipped.append(Skipped(place, reason))
+    def add_unreadable(self, location: str, reason: str) -> None:
+        """Report a file or folder as skipped, and keep what was indexed there."""
+        self.unsure[location] = f"cannot be read ({reason})"
+        self.skipped.append(Skipped(location, reason))
+
+
+Findings = ListingReport  # MOVED

@@ -1,21 +1,23 @@
-"""Walking a folder, on a disk or in a bucket, for its pictures or shards."""
+"""Walk a folder, on a disk or in a bucket, for its pictures or shards."""
 
 import os
+import stat
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from lookalike.errors import cause
-from lookalike.filtering.conditions import Column
+from lookalike.filtering.columns import Column
 from lookalike.images.formats import RAW_EXTENSIONS, extension, is_object, is_picture_name, readable_extensions
 from lookalike.results import Skipped
 from lookalike.sources import buckets, locations
 from lookalike.sources.contents import IN_THE_CLOUD
-from lookalike.sources.entries import Entry, Findings
+from lookalike.sources.entries import Entry, ListingReport
 
 IGNORE_FILE = ".lookalike-ignore"  # a folder that has one is left out
-EMPTY = "is empty"
-COLUMNS = {
+EMPTY = "is empty"  # one of the reasons in `ListingReport.unsure`
+COLUMNS = {  # of a folder's pictures, from their paths and their files
     "folder": Column("text"),
     "taken": Column("date"),
     "camera": Column("text"),
@@ -28,135 +30,177 @@ _SYSTEM_FOLDERS = {
     *("system volume information", "thumbnails", "thumbs", "_thumbs", "_thumbnails"),
 }
 _LIBRARY_CACHES = (".lrdata", ".photoslibrary/resources", ".photoslibrary/scopes")
-_HIDDEN_ON_WINDOWS = 0x2
 _LISTINGS_AT_ONCE = 16
 
 Files: TypeAlias = list[tuple[str, str | None]]  # locations, with their stamps where a listing gives them for free
 
 
 def is_under(path: str, folder: str) -> bool:
+    """Return whether the path is the folder, or lies in it."""
     return path == folder or path.startswith(locations.join(folder, ""))
 
 
-def covers(root: str, path: str) -> bool:
-    """Whether a walk of `root` gets to `path`."""
-    steps = (step for step in locations.upwards(path) if len(step) > len(root))
-    return is_under(path, root) and not any(map(_is_ignored, steps))
+def walk_reaches(root: str, path: str) -> bool:
+    """Return whether a walk of `root` gets to `path`."""
+    below_root = (step for step in locations.self_and_parents(path) if len(step) > len(root))
+    return is_under(path, root) and not any(map(_is_ignored, below_root))
 
 
-def entry(path: str, root: str | None) -> Entry:
-    folder = os.path.dirname(path)[len(locations.join(root, "")) :] if root else ""
-    return Entry(path, path, {"folder": folder.replace(os.sep, "/")} if folder else {})
+def file_entry(path: str, root: str | None) -> Entry:
+    """Return the entry of a picture's file, with its subfolder of `root` in the column `folder`."""
+    subfolder = os.path.dirname(path)[len(locations.join(root, "")) :] if root else ""
+    metadata = {"folder": subfolder.replace(os.sep, "/")} if subfolder else {}
+    return Entry(id=path, location=path, metadata=metadata)
 
 
-def files(
+def has_visible_files(folder: str) -> bool:
+    """Return whether a folder can be listed, and holds anything that is not hidden."""
+    try:
+        if is_object(folder):
+            return any(not _is_ignored(child.location) for child in buckets.list_folder(folder))
+        with os.scandir(folder) as children:
+            return any(not _is_ignored(child.path) for child in children)
+    except (OSError, buckets.ObjectError):
+        return False
+
+
+def walk(
     top: str,
     root: str,
-    findings: Findings,
+    report: ListingReport,
     drives: Iterable[str] = (),
+    *,
     leave_out: str = "",
-    wanted: frozenset[str] | None = None,
+    extensions: frozenset[str] | None = None,
 ) -> Generator[Files, None, None]:
-    """Folder by folder, the pictures under `top`, or the files with the `wanted` extensions.
+    """Yield, folder by folder, the pictures under `top`, or the files with the given extensions.
 
-    `top` is `root` or a folder in it, and `drives` are from the last walk.
+    `top` is the source's `root` or a folder in it, and `drives` are the mount points that the last walk found.
     """
-    wanted = wanted or readable_extensions()
+    walker = _Walker(root, report, extensions or readable_extensions(), leave_out)
     if is_object(top):
-        yield from _in_bucket(top, root, findings, wanted)
+        yield from walker.walk_bucket(top)
     else:
-        findings.drives |= set(drives)
-        yield from _on_disk(top, root, findings, leave_out, wanted)
+        report.drives.update(drives)
+        yield from walker.walk_disk(top)
 
 
-def _pass_over(path: str, findings: Findings) -> None:
-    findings.passed_over[extension(path) or "no extension"] += 1
-    if extension(path) in RAW_EXTENSIONS:
-        findings.unsure[path] = "needs the extra `raw`"
+@dataclass(frozen=True)
+class _Walker:
+    """Walks depth first, in the order of names."""
 
+    root: str
+    report: ListingReport
+    extensions: frozenset[str]
+    leave_out: str
 
-def _in_bucket(top: str, root: str, findings: Findings, wanted: frozenset[str]) -> Iterator[Files]:
-    """In the order of a walk on disk. The next folders are asked for ahead, since each answer takes a while."""
-    asked: dict[str, Future[list[buckets.Object]]] = {}
-    stack = [top]
-    with ThreadPoolExecutor(_LISTINGS_AT_ONCE) as pool:
+    def walk_bucket(self, top: str) -> Iterator[Files]:
+        """Ask for the next folders ahead of their turn, since each answer takes a while."""
+        listings: dict[str, Future[list[buckets.ObjectInfo]]] = {}
+        stack = [top]
+        with ThreadPoolExecutor(_LISTINGS_AT_ONCE) as pool:
+            while stack:
+                for upcoming in stack[-_LISTINGS_AT_ONCE:]:
+                    if upcoming not in listings:
+                        listings[upcoming] = pool.submit(buckets.list_folder, upcoming)
+                folder = stack.pop()
+                try:
+                    children = listings.pop(folder).result()
+                except buckets.ObjectError as error:
+                    self.report.add_unreadable(folder, str(error))
+                    continue
+                files, subfolders = self._sort_objects(folder, children)
+                yield files
+                stack += reversed(subfolders)
+
+    def _sort_objects(self, folder: str, children: list[buckets.ObjectInfo]) -> tuple[Files, list[str]]:
+        """Return the wanted objects and the subfolders."""
+        if folder != self.root and any(child.location == f"{folder}/{IGNORE_FILE}" for child in children):
+            return [], []
+        visible = [child for child in children if not _is_ignored(child.location.rstrip("/"))]
+        if not visible:
+            self.report.unsure[folder] = EMPTY
+        files: Files = []
+        subfolders = set()
+        for child in visible:
+            if child.is_folder:
+                subfolders.add(child.location.rstrip("/"))
+            elif extension(child.location) in self.extensions:
+                files.append((child.location, child.stamp))
+            else:
+                self._pass_over(child.location)
+        return files, sorted(subfolders)
+
+    def walk_disk(self, top: str) -> Iterator[Files]:
+        """Follow links to folders, and report each known drive on which no file shows."""
+        empty_drives = {drive for drive in self.report.drives if is_under(drive, top) or is_under(top, drive)}
+        visited: set[tuple[int, int]] = set()
+        stack = [top]
         while stack:
-            asked |= {one: pool.submit(buckets.children, one) for one in stack[-_LISTINGS_AT_ONCE:] if one not in asked}
             folder = stack.pop()
             try:
-                children = asked.pop(folder).result()
-            except buckets.ObjectError as error:
-                findings.unreadable(folder, str(error))
+                status = os.stat(folder)
+                if status.st_ino and (status.st_dev, status.st_ino) in visited:
+                    continue
+                visited.add((status.st_dev, status.st_ino))
+                if status.st_dev != os.stat(os.path.dirname(folder)).st_dev:
+                    self.report.drives.add(folder)
+                paths, subfolders = self._scan_folder(folder)
+            except OSError as error:
+                self.report.add_unreadable(folder, cause(error))
                 continue
-            if folder != root and any(child.location == f"{folder}/{IGNORE_FILE}" for child in children):
-                continue
-            children = [child for child in children if not _is_ignored(child.location.rstrip("/"))]
-            if not children:
-                findings.unsure[folder] = EMPTY
-            objects = [child for child in children if not child.is_folder]
-            for child in (child for child in objects if extension(child.location) not in wanted):
-                _pass_over(child.location, findings)
-            yield [(child.location, child.stamp) for child in objects if extension(child.location) in wanted]
-            stack += sorted({child.location.rstrip("/") for child in children if child.is_folder}, reverse=True)
+            if paths:
+                empty_drives = {drive for drive in empty_drives if not is_under(folder, drive)}
+            yield [(path, None) for path in paths]
+            stack += reversed(subfolders)
+        self.report.unsure |= dict.fromkeys(empty_drives, "is a drive that is away")
 
+    def _scan_folder(self, folder: str) -> tuple[list[str], list[str]]:
+        """Return the wanted files and the subfolders."""
+        if folder != self.root and os.path.exists(os.path.join(folder, IGNORE_FILE)):
+            return [], []
+        paths = []
+        subfolders = []
+        is_empty = True
+        with os.scandir(folder) as children:
+            for child in children:
+                if _is_ignored(child.path) or child.path == self.leave_out or _is_hidden_on_windows(child):
+                    self._report_icloud_stub(folder, child.name)
+                    continue
+                is_empty = False
+                is_link = child.is_symlink()
+                is_folder = os.path.isdir(child) if is_link else child.is_dir()  # a link's loop raises in the latter
+                if is_folder:
+                    if not (is_link and self._leads_back(os.path.realpath(child))):
+                        subfolders.append(child.path)
+                elif extension(child.name) in self.extensions:
+                    paths.append(child.path)
+                elif is_link and not os.path.exists(child):
+                    self.report.unsure[child.path] = "is a link to nothing"
+                else:
+                    self._pass_over(child.path)
+        if is_empty:
+            self.report.unsure[folder] = EMPTY
+        return sorted(paths), sorted(subfolders)
 
-def _on_disk(top: str, root: str, findings: Findings, leave_out: str, wanted: frozenset[str]) -> Iterator[Files]:
-    silent_drives = {drive for drive in findings.drives if is_under(drive, top) or is_under(top, drive)}
-    seen: set[tuple[int, int]] = set()
-    stack = [top]
-    while stack:
-        folder = stack.pop()
-        try:
-            status = os.stat(folder)
-            if status.st_ino and (status.st_dev, status.st_ino) in seen:
-                continue
-            seen.add((status.st_dev, status.st_ino))
-            if status.st_dev != os.stat(os.path.dirname(folder)).st_dev:
-                findings.drives.add(folder)
-            pictures, folders = _list(folder, root, findings, leave_out, wanted)
-        except OSError as error:
-            findings.unreadable(folder, cause(error))
-            continue
-        if pictures:
-            silent_drives = {drive for drive in silent_drives if not is_under(folder, drive)}
-        yield [(path, None) for path in pictures]
-        stack += reversed(folders)
-    findings.unsure |= dict.fromkeys(silent_drives, "is a drive that is away")
+    def _report_icloud_stub(self, folder: str, name: str) -> None:
+        """iCloud leaves `.a.jpg.icloud` in the place of an `a.jpg` that it has taken off the disk."""
+        if not (name.startswith(".") and name.endswith(".icloud")):
+            return
+        picture_name = name.removeprefix(".").removesuffix(".icloud")
+        if is_picture_name(picture_name):
+            path = os.path.join(folder, picture_name)
+            self.report.unsure[path] = f"is {IN_THE_CLOUD}"
+            self.report.skipped.append(Skipped(path, IN_THE_CLOUD))
 
+    def _leads_back(self, target: str) -> bool:
+        """A link into the tree adds nothing, and a link above it would bring in all that is beside it."""
+        return walk_reaches(self.root, target) or is_under(self.root, target)
 
-def _list(
-    folder: str, root: str, findings: Findings, leave_out: str, wanted: frozenset[str]
-) -> tuple[list[str], list[str]]:
-    pictures, folders, is_empty = [], [], True
-    if folder != root and os.path.exists(os.path.join(folder, IGNORE_FILE)):
-        return [], []
-    with os.scandir(folder) as children:
-        for child in children:
-            name = child.name
-            if name.startswith(".") and name.endswith(".icloud") and is_picture_name(name[1:-7]):
-                findings.unsure[os.path.join(folder, name[1:-7])] = f"is {IN_THE_CLOUD}"
-                findings.skipped.append(Skipped(os.path.join(folder, name[1:-7]), IN_THE_CLOUD))
-            if _is_ignored(child.path) or child.path == leave_out or _is_marked_hidden(child):
-                continue
-            is_empty = False
-            is_link = child.is_symlink()
-            if os.path.isdir(child) if is_link else child.is_dir():
-                if not (is_link and _leads_back(os.path.realpath(child), root)):
-                    folders.append(child.path)
-            elif extension(name) in wanted:
-                pictures.append(child.path)
-            elif is_link and not os.path.exists(child):
-                findings.unsure[child.path] = "is a link to nothing"
-            else:
-                _pass_over(child.path, findings)
-    if is_empty:
-        findings.unsure[folder] = EMPTY
-    return sorted(pictures), sorted(folders)
-
-
-def _leads_back(target: str, root: str) -> bool:
-    """A link into the tree adds nothing, and a link above it would bring in all that is beside it."""
-    return covers(root, target) or is_under(root, target)
+    def _pass_over(self, path: str) -> None:
+        self.report.passed_over[extension(path) or "no extension"] += 1
+        if extension(path) in RAW_EXTENSIONS:
+            self.report.unsure[path] = "needs the extra `raw`"
 
 
 def _is_ignored(path: str) -> bool:
@@ -165,17 +209,14 @@ def _is_ignored(path: str) -> bool:
     return name.startswith(".") or name in _SYSTEM_FOLDERS or path.endswith(_LIBRARY_CACHES)
 
 
-def _is_marked_hidden(child: os.DirEntry[str]) -> bool:
+def _is_hidden_on_windows(child: os.DirEntry[str]) -> bool:
     if os.name != "nt":
         return False
-    return bool(getattr(child.stat(follow_symlinks=False), "st_file_attributes", 0) & _HIDDEN_ON_WINDOWS)
+    attributes = getattr(child.stat(follow_symlinks=False), "st_file_attributes", 0)
+    return bool(attributes & stat.FILE_ATTRIBUTE_HIDDEN)
 
 
-def shows_something(folder: str) -> bool:
-    try:
-        if is_object(folder):
-            return any(not _is_ignored(child.location) for child in buckets.children(folder))
-        with os.scandir(folder) as children:
-            return any(not _is_ignored(child.path) for child in children)
-    except (OSError, buckets.ObjectError):
-        return False
+covers = walk_reaches  # MOVED
+entry = file_entry  # MOVED
+files = walk  # MOVED
+shows_something = has_visible_files  # MOVED

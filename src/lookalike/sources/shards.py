@@ -1,4 +1,4 @@
-"""WebDataset shards as a table: a row for each picture, from the `.txt`, `.json` and `.cls` that share its key."""
+"""List WebDataset shards as a table: a row for each picture, from the `.txt`, `.json` and `.cls` with its key."""
 
 import gzip
 import hashlib
@@ -7,168 +7,231 @@ import os
 import posixpath
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple
 
 from lookalike.errors import PictureError
-from lookalike.filtering.conditions import Column
+from lookalike.filtering.columns import Column
 from lookalike.images.formats import extension, readable_extensions
 from lookalike.parallel import as_finished
 from lookalike.progress import progress
 from lookalike.sources import folders, tars
 from lookalike.sources.contents import stamp_of
-from lookalike.sources.entries import Entry, Findings
-from lookalike.sources.tables.entries import read_table
-from lookalike.sources.tables.layouts import plain
+from lookalike.sources.entries import Entry, ListingReport
+from lookalike.sources.tables.cells import discard_picture
+from lookalike.sources.tables.entries import list_rows
+from lookalike.sources.tables.header import normalise_name
 from lookalike.sources.tables.options import TableOptions
+from lookalike.sources.tables.readers import TableReader
 
-_EXTENSIONS = frozenset([".tar"])
-MAX_NOTE_BYTES = 1024**2  # of a caption or a file of metadata
-_NOTES = {".json": None, ".txt": "text", ".cls": "label"}  # the column of each; later ones win
-_BOOKKEEPING = ("status", "error_message", "exif")  # img2dataset's
-_PICTURE, _STAMP = "picture in the shard", "stamp in the shard"
-_AT_ONCE = 4
+MAX_SIDECAR_BYTES = 1024**2  # of a caption or a file of metadata
+_SIDECAR_COLUMNS = {".json": None, ".txt": "text", ".cls": "label"}  # later ones win, and JSON names its own
+_IMG2DATASET_COLUMNS = ("status", "error_message", "exif")
+# Columns that carry these through the table reader, under names that no sample has.
+_LOCATION_COLUMN = "picture in the shard"
+_STAMP_COLUMN = "stamp in the shard"
+_SCANS_AT_ONCE = 4
+
+
+class Sample(NamedTuple):
+    """A picture in a shard. Cached listings store these fields in this order."""
+
+    member: tars.Member
+    metadata: dict[str, Any]
+    error: str | None  # why its metadata cannot be read
 
 
 def holds_shards(folder: str) -> bool:
-    """Whether it has img2dataset's output, or tar files and no loose picture. A photo archive's backup is neither."""
+    """Return whether a folder has img2dataset's output, or tar files and no loose picture.
+
+    A photo archive with a backup in it has neither.
+    """
     has_tars = False
-    wanted = readable_extensions() | _EXTENSIONS | {".parquet"}
-    with closing(folders.files(folder, folder, Findings(), wanted=wanted)) as found:
-        for files in found:
-            tars_here = {path[:-4] for path, _ in files if extension(path) == ".tar"}
-            if any(path.removesuffix(".parquet") in tars_here for path, _ in files):
+    extensions = readable_extensions() | {".tar", ".parquet"}
+    with closing(folders.walk(folder, folder, ListingReport(), extensions=extensions)) as walk:
+        for files in walk:
+            tar_stems = {os.path.splitext(path)[0] for path, _ in files if extension(path) == ".tar"}
+            if any(path.removesuffix(".parquet") in tar_stems for path, _ in files):
                 return True
             if any(extension(path) in readable_extensions() for path, _ in files):
                 return False
-            has_tars = has_tars or bool(tars_here)
+            has_tars = has_tars or bool(tar_stems)
     return has_tars
 
 
-def find(top: str, root: str, findings: Findings, drives: Iterable[str] = ()) -> dict[str, str]:
-    """The shards under a folder, with their stamps."""
-    found = folders.files(top, root, findings, drives, wanted=_EXTENSIONS)
-    stamps = {path: stamp or stamp_of(path) or "" for files in found for path, stamp in files}
-    for kind in (".parquet", ".json"):  # img2dataset's own tables and counts say nothing that the shards do not
-        del findings.passed_over[kind]
+def find_shards(top: str, root: str, report: ListingReport, drives: Iterable[str] = ()) -> dict[str, str]:
+    """Return the shards under a folder, with their stamps. The arguments are those of `folders.walk`."""
+    walk = folders.walk(top, root, report, drives, extensions=frozenset([".tar"]))
+    stamps = {path: stamp or stamp_of(path) or "" for files in walk for path, stamp in files}
+    for suffix in (".parquet", ".json"):  # img2dataset's own tables and counts say nothing that the shards do not
+        del report.passed_over[suffix]
     return stamps
 
 
-class Listings:
-    """A folder with what each shard holds, by its stamp, so that a shard is read through only once."""
+class ListingCache:
+    """A folder with the samples of each shard, by its stamp, so that a shard is read through only once."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self._folder = Path(folder)
 
-    def prepare(self, shards: Mapping[str, str]) -> dict[str, str]:
-        """Read the new ones side by side. Gives the reason for each that cannot be read."""
-        new, faults = [shard for shard in shards.items() if not self._path(*shard).exists()], {}
-        with (
-            ThreadPoolExecutor(_AT_ONCE) as pool,
-            progress("Listing", len(new), "shards") as advance,
-            ExitStack() as end,
-        ):
-            end.callback((stop := Event()).set)  # so that Ctrl-C does not wait for gigabytes
-            for (shard, _), job in as_finished(lambda one: pool.submit(self._write, *one, stop), new, _AT_ONCE):
-                try:
-                    job.result()
-                except PictureError as error:
-                    faults[shard] = str(error)
-                advance(1)
-        return faults
+    def fill(self, shards: Mapping[str, str]) -> dict[str, str]:
+        """Scan the shards that are not cached, side by side. Returns the reason for each that cannot be read."""
+        uncached = [shard for shard, stamp in shards.items() if not self._path(shard, stamp).exists()]
+        errors = {}
+        stop = Event()
+        with ThreadPoolExecutor(_SCANS_AT_ONCE) as pool, progress("Listing", len(uncached), "shards") as advance:
 
-    def read(self, shard: str, stamp: str) -> Any:
-        with suppress(OSError, EOFError, ValueError, zlib.error):  # a crash may leave it damaged
-            return json.loads(gzip.decompress(self._path(shard, stamp).read_bytes()))
-        self._write(shard, stamp, Event())
-        return json.loads(gzip.decompress(self._path(shard, stamp).read_bytes()))
+            def start_scan(shard: str) -> Future[None]:
+                return pool.submit(self._write, shard, shards[shard], stop)
+
+            try:
+                for shard, scan in as_finished(start_scan, uncached, _SCANS_AT_ONCE):
+                    try:
+                        scan.result()
+                    except PictureError as error:
+                        errors[shard] = str(error)
+                    advance(1)
+            finally:
+                stop.set()  # so that Ctrl-C does not wait for gigabytes
+        return errors
+
+    def samples(self, shard: str, stamp: str) -> list[Sample]:
+        """Return a shard's samples, and scan it again if its listing is damaged, as a crash may leave it."""
+        try:
+            return self._read(shard, stamp)
+        except (OSError, EOFError, ValueError, zlib.error):
+            self._write(shard, stamp, Event())
+        return self._read(shard, stamp)
 
     def keep_only(self, shards: Mapping[str, str]) -> None:
-        for path in set(self._folder.glob("*")) - {self._path(*shard) for shard in shards.items()}:
+        """Delete the listings of all other shards and stamps."""
+        current = {self._path(shard, stamp) for shard, stamp in shards.items()}
+        for path in set(self._folder.glob("*")) - current:
             path.unlink()
 
     def _path(self, shard: str, stamp: str) -> Path:
-        """It outlasts a move of the shard's folder."""
-        name = json.dumps([os.path.basename(shard), stamp, sorted(readable_extensions())])
-        return self._folder / f"{hashlib.sha256(name.encode()).hexdigest()[:32]}.json.gz"
+        """Name a listing without the shard's folder, so that it outlasts a move."""
+        key = json.dumps([os.path.basename(shard), stamp, sorted(readable_extensions())])
+        return self._folder / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json.gz"
+
+    def _read(self, shard: str, stamp: str) -> list[Sample]:
+        listing = json.loads(gzip.decompress(self._path(shard, stamp).read_bytes()))
+        return [Sample(tars.Member(*member), metadata, error) for member, metadata, error in listing]
 
     def _write(self, shard: str, stamp: str, stop: Event) -> None:
-        listing = gzip.compress(json.dumps(_samples(shard, stop)).encode(), compresslevel=3)
+        listing = json.dumps(_scan_samples(shard, stop))
         self._folder.mkdir(parents=True, exist_ok=True)
-        self._path(shard, stamp).write_bytes(listing)
+        self._path(shard, stamp).write_bytes(gzip.compress(listing.encode(), compresslevel=3))
 
 
-def read_shards(
+def list_shards(
     name: str,
     shards: Mapping[str, str],
-    listings: Listings,
+    cache: ListingCache,
     options: TableOptions,
-    findings: Findings,
-    earlier: Mapping[str, Column],
+    report: ListingReport,
+    *,
+    known_columns: Mapping[str, Column] | None = None,
     is_delta: bool = False,
 ) -> Iterator[tuple[Entry, str]]:
-    """The entries of these shards, which come with their stamps, and each entry's own."""
-    faults = listings.prepare(shards)
-    for shard, reason in faults.items():
-        findings.unreadable(shard, reason)
-
-    def records() -> Iterator[dict[str, Any]]:
-        for shard, stamp in (one for one in shards.items() if one[0] not in faults):
-            for member, values, fault in listings.read(shard, stamp):
-                location = tars.location_of(shard, member[0])
-                if fault:
-                    findings.unreadable(location, fault)
-                else:
-                    yield values | {_PICTURE: [location], _STAMP: tars.Member(*member).stamp(stamp)}
-
-    options = replace(options, path_column=[_PICTURE], path_template=None)
-    for entry in read_table(records(), options, findings, str, earlier, is_delta, name=name, locate=str):
-        stamp = entry.metadata.pop(_STAMP)
+    """Yield an entry and a stamp for each picture in the shards, which map their locations to their stamps."""
+    options = replace(options, path_column=[_LOCATION_COLUMN], path_template=None)
+    reader = TableReader(_sample_records(shards, cache, report), options, discard_picture, name=name)
+    for entry in list_rows(reader, report, known_columns=known_columns, is_delta=is_delta):
+        stamp = entry.metadata.pop(_STAMP_COLUMN)
         yield entry._replace(row=None), stamp
-    findings.columns.pop(_STAMP, None)
+    report.columns.pop(_STAMP_COLUMN, None)
 
 
-def _samples(shard: str, stop: Event) -> list[tuple[tars.Member, dict[str, Any], str | None]]:
-    """Each picture with its values, or with the reason why they cannot be read."""
+def _sample_records(shards: Mapping[str, str], cache: ListingCache, report: ListingReport) -> Iterator[dict[str, Any]]:
+    errors = cache.fill(shards)
+    for shard, reason in errors.items():
+        report.add_unreadable(shard, reason)
+    for shard, stamp in shards.items():
+        if shard in errors:
+            continue
+        for sample in cache.samples(shard, stamp):
+            location = tars.member_location(shard, sample.member.name)
+            if sample.error:
+                report.add_unreadable(location, sample.error)
+            else:  # in a list, the location is not split at its commas
+                yield sample.metadata | {_LOCATION_COLUMN: [location], _STAMP_COLUMN: sample.member.stamp(stamp)}
+
+
+def _scan_samples(shard: str, stop: Event) -> list[Sample]:
     pictures: dict[str, tars.Member] = {}
-    notes: dict[str, bytes | None] = {}
+    sidecars: dict[str, bytes | None] = {}  # None for one that is too large
     for member, read in tars.members(shard):
         if stop.is_set():
             raise CancelledError
-        stem, kind = os.path.splitext(member.name)[0], extension(member.name)
-        if kind in readable_extensions():
+        suffix = extension(member.name)
+        if suffix in readable_extensions():
             pictures[member.name] = member
-        elif kind in _NOTES:
-            notes[stem + kind] = read() if member.size <= MAX_NOTE_BYTES else None
-    samples: list[tuple[tars.Member, dict[str, Any], str | None]] = []
-    for name, member in pictures.items():
-        folder, base = posixpath.split(name)
-        keys = posixpath.splitext(name)[0], posixpath.join(folder, base.partition(".")[0])  # 7.left.jpg is of 7
-        try:
-            samples.append((member, _values(keys, notes), None))
-        except PictureError as error:
-            samples.append((member, {}, str(error)))
-    return samples
+        elif suffix in _SIDECAR_COLUMNS:
+            stem = os.path.splitext(member.name)[0]
+            sidecars[stem + suffix] = read() if member.size <= MAX_SIDECAR_BYTES else None
+    return [_sample(member, sidecars) for member in pictures.values()]
 
 
-def _values(keys: Sequence[str], notes: Mapping[str, bytes | None]) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for kind, column in _NOTES.items():
-        if not (name := next((key + kind for key in keys if key + kind in notes), None)):
-            continue
-        if (data := notes[name]) is None:
-            raise PictureError(f"its {kind} is over the limit of {MAX_NOTE_BYTES // 1024**2} MB")
-        try:
-            text = data.decode("utf-8-sig").strip()
-            found = ({column: text} if text else {}) if column else json.loads(text)
-            values = {key: value for key, value in values.items() if plain(key) not in found} | found
-        except (ValueError, TypeError, RecursionError):
-            raise PictureError(f"its {kind} is not {'UTF-8 text' if column else 'one JSON object'}") from None
-    if str(values.get("caption")).strip() == values.get("text"):
-        values.pop("caption", None)
-    is_downloaded = values.get("status") == "success" and "error_message" in values
-    return {key: value for key, value in values.items() if not (is_downloaded and key in _BOOKKEEPING)}
+def _sample(member: tars.Member, sidecars: Mapping[str, bytes | None]) -> Sample:
+    folder, base_name = posixpath.split(member.name)
+    stem = posixpath.splitext(member.name)[0]
+    key = posixpath.join(folder, base_name.partition(".")[0])  # 7.left.jpg belongs to the sample 7
+    try:
+        return Sample(member, _sample_metadata([stem, key], sidecars), error=None)
+    except PictureError as error:
+        return Sample(member, {}, str(error))
+
+
+def _sample_metadata(keys: Sequence[str], sidecars: Mapping[str, bytes | None]) -> dict[str, Any]:
+    """Merge the sidecars that have the first of these keys, or else a later one."""
+    metadata: dict[str, Any] = {}
+    for suffix in _SIDECAR_COLUMNS:
+        names = [key + suffix for key in keys if key + suffix in sidecars]
+        if names:
+            values = _parse_sidecar(suffix, sidecars[names[0]])
+            metadata = {name: value for name, value in metadata.items() if normalise_name(name) not in values}
+            metadata |= values
+    if str(metadata.get("caption")).strip() == metadata.get("text"):
+        metadata.pop("caption", None)
+    is_from_img2dataset = metadata.get("status") == "success" and "error_message" in metadata
+    if is_from_img2dataset:
+        return {name: value for name, value in metadata.items() if name not in _IMG2DATASET_COLUMNS}
+    return metadata
+
+
+def _parse_sidecar(suffix: str, content: bytes | None) -> dict[str, Any]:
+    if content is None:
+        raise PictureError(f"its {suffix} is over the limit of {MAX_SIDECAR_BYTES // 1024**2} MB")
+    column = _SIDECAR_COLUMNS[suffix]
+    try:
+        text = content.decode("utf-8-sig").strip()
+        if column:
+            return {column: text} if text else {}
+        values = json.loads(text)
+    except (ValueError, RecursionError):
+        values = None
+    if not isinstance(values, dict):
+        raise PictureError(f"its {suffix} is not {'UTF-8 text' if column else 'one JSON object'}")
+    return values
+
+
+def read_shards(  # OBSOLETE
+    name: str,
+    shards: Mapping[str, str],
+    listings: ListingCache,
+    options: TableOptions,
+    findings: ListingReport,
+    earlier: Mapping[str, Column],
+    is_delta: bool = False,
+) -> Iterator[tuple[Entry, str]]:
+    """Use `list_shards`."""
+    return list_shards(name, shards, listings, options, findings, known_columns=earlier, is_delta=is_delta)
+
+
+find = find_shards  # MOVED
+Listings = ListingCache  # MOVED

@@ -1,4 +1,4 @@
-"""The members of a tar shard. Each is located as if the shard were a folder: `00000.tar/000000012.jpg`.
+"""List and read the members of a tar shard. Each is located as if the shard were a folder: `00000.tar/012.jpg`.
 
 A member's stamp says where it lies, so one ranged read fetches it. Nothing is ever extracted.
 """
@@ -16,60 +16,82 @@ from typing import IO, NamedTuple
 from lookalike.errors import PictureError, cause
 from lookalike.images.formats import is_object, is_picture_name, is_url
 from lookalike.sources import buckets, locations
-from lookalike.sources.contents import Content, copied_content, stamp_of
+from lookalike.sources.contents import Content, content_from_ranges, stamp_of
 
-MEMBER_MARK = "@"  # starts a member's stamp, and no other
-_HEADER = tarfile.BLOCKSIZE
-_SHARD_END = re.compile(r"\.tar(?=[/\\])", re.IGNORECASE)
-_one_scan = threading.Lock()
+MEMBER_STAMP_PREFIX = "@"  # starts a member's stamp, and no other
+_HEADER_BYTES = tarfile.BLOCKSIZE
+_SHARD_SUFFIX = re.compile(r"\.tar(?=[/\\])", re.IGNORECASE)
+_scan_lock = threading.Lock()
 
 
 class Member(NamedTuple):
+    """A file in a shard. Cached listings store these fields in this order."""
+
     name: str
     offset: int
     size: int
-    check: int  # of the header before it, which tells whether it still lies there
+    header_crc: int  # tells whether the member still lies at its offset
 
     def stamp(self, shard_stamp: str) -> str:
-        return f"{MEMBER_MARK}{self.offset:x} {self.size:x} {self.check:x} {shard_stamp}"
+        """Return the member's stamp, in a shard with the given one."""
+        return f"{MEMBER_STAMP_PREFIX}{self.offset:x} {self.size:x} {self.header_crc:x} {shard_stamp}"
 
 
-def location_of(shard: str, name: str) -> str:
+class _ShardIndex(NamedTuple):
+    pictures: dict[str, Member]
+    error: str | None = None
+
+
+def member_location(shard: str, name: str) -> str:
+    """Return the location of the member with this name."""
     return locations.join(shard, name if is_url(shard) else name.replace("/", os.sep))
 
 
 def shard_of(location: str) -> str | None:
-    """The tar file that the location leads into. A folder may be called `x.tar` too, so this looks."""
-    for found in _SHARD_END.finditer(location):
-        shard = location[: found.end()]
-        if not buckets.look_up(shard).is_folder if is_object(shard) else os.path.isfile(shard):
+    """Return the tar file that the location leads into, if any. A folder may be called `x.tar` too, so this looks."""
+    for match in _SHARD_SUFFIX.finditer(location):
+        shard = location[: match.end()]
+        if _is_file(shard):
             return shard
     return None
 
 
-def is_apart(location: str) -> bool:
-    """Whether the picture is not a file of its own here, so that its stored thumbnail stands in for it."""
+def _is_file(location: str) -> bool:
+    if is_object(location):
+        return not buckets.stat(location).is_folder
+    return os.path.isfile(location)
+
+
+def is_url_or_member(location: str) -> bool:
+    """Return whether a picture is not a file of its own on a disk, so that its stored thumbnail stands in for it."""
     return is_url(location) or shard_of(location) is not None
 
 
 def open_shard(shard: str) -> IO[bytes]:
+    """Open a shard for reading and seeking. Raises PictureError if it is not a regular file or an object."""
     if not is_object(shard) and not os.path.isfile(shard):  # a pipe would hang the run
         raise PictureError("not a regular file" if os.path.exists(shard) else "not found")
     return locations.open_binary(shard)
 
 
 def members(shard: str) -> Iterator[tuple[Member, Callable[[], bytes]]]:
-    """Its regular files, each with a way to read it before the next. Raises PictureError if it is not whole."""
+    """Yield a shard's regular files, each with a function that reads it before the next is yielded.
+
+    Raises PictureError if the shard is not whole.
+    """
     try:
         with open_shard(shard) as file, tarfile.open(fileobj=file, mode="r:", encoding="utf-8") as archive:
-            for one in archive:
-                steps = [step for step in re.split(r"[/\\]", one.name) if step not in ("", ".")]
-                if one.isreg() and not one.issparse() and not any(step.startswith(".") for step in steps):
-                    file.seek(one.offset_data - _HEADER)
-                    member = Member("/".join(steps), one.offset_data, one.size, zlib.crc32(file.read(_HEADER)))
-                    yield member, functools.partial(file.read, one.size)
+            for info in archive:
+                parts = [part for part in re.split(r"[/\\]", info.name) if part not in ("", ".")]
+                is_hidden = any(part.startswith(".") for part in parts)
+                if is_hidden or not info.isreg() or info.issparse():
+                    continue
+                file.seek(info.offset_data - _HEADER_BYTES)
+                header_crc = zlib.crc32(file.read(_HEADER_BYTES))
+                member = Member("/".join(parts), info.offset_data, info.size, header_crc)
+                yield member, functools.partial(file.read, info.size)
             file.seek(archive.offset)
-            if file.read(_HEADER) != bytes(_HEADER):  # tarfile takes a damaged header for the end
+            if file.read(_HEADER_BYTES) != bytes(_HEADER_BYTES):  # tarfile takes a damaged header for the end
                 raise tarfile.ReadError
     except OSError as error:
         raise PictureError(cause(error)) from None
@@ -78,44 +100,62 @@ def members(shard: str) -> Iterator[tuple[Member, Callable[[], bytes]]]:
 
 
 def read_member(location: str, stamp: str | None) -> Content | None:
-    """None if the location is not in a shard. Without a stamp that fits, the shard is scanned once a process."""
-    if not (end := _SHARD_END.search(location)):
+    """Read a shard's member, or return None if the location is not in a shard.
+
+    Without a stamp that still fits, the shard is scanned, once in each process.
+    """
+    suffix = _SHARD_SUFFIX.search(location)
+    if not suffix:
         return None
-    if stamp and stamp.startswith(MEMBER_MARK):
+    if stamp and stamp.startswith(MEMBER_STAMP_PREFIX):
         with suppress(PictureError):
-            return _read(location[: end.end()], stamp)
-    if not (shard := shard_of(location)):
+            return _read_at_stamp(location[: suffix.end()], stamp)
+    shard = shard_of(location)
+    if not shard:
         return None
-    shard_stamp = buckets.look_up(shard).stamp if is_object(shard) else stamp_of(shard) or ""
-    with _one_scan:
-        pictures, fault = _pictures(shard, shard_stamp)
-    if member := pictures.get(location[len(shard) + 1 :].replace(os.sep, "/")):
-        return _read(shard, member.stamp(shard_stamp))
-    raise PictureError(f"its shard cannot be read: {fault}" if fault else "not found in its shard")
+    shard_stamp = _shard_stamp(shard)
+    with _scan_lock:
+        index = _scan_shard(shard, shard_stamp)
+    if index.error:
+        raise PictureError(f"its shard cannot be read: {index.error}")
+    name = location[len(shard) + 1 :].replace(os.sep, "/")
+    if name not in index.pictures:
+        raise PictureError("not found in its shard")
+    return _read_at_stamp(shard, index.pictures[name].stamp(shard_stamp))
+
+
+def _shard_stamp(shard: str) -> str:
+    if is_object(shard):
+        return buckets.stat(shard).stamp
+    return stamp_of(shard) or ""
 
 
 @functools.lru_cache(maxsize=32)
-def _pictures(shard: str, _stamp: str) -> tuple[dict[str, Member], str | None]:
+def _scan_shard(shard: str, _stamp: str) -> _ShardIndex:
     try:
-        return {member.name: member for member, _ in members(shard) if is_picture_name(member.name)}, None
+        return _ShardIndex({member.name: member for member, _ in members(shard) if is_picture_name(member.name)})
     except PictureError as error:
-        return {}, str(error)
+        return _ShardIndex({}, str(error))
 
 
-def _read(shard: str, stamp: str) -> Content:
-    offset, size, check = (int(number, 16) for number in stamp[1:].split()[:3])
+def _read_at_stamp(shard: str, stamp: str) -> Content:
+    fields = stamp.removeprefix(MEMBER_STAMP_PREFIX).split()
+    offset, size, header_crc = (int(field, 16) for field in fields[:3])
 
-    def read(start: int, length: int) -> bytes:
-        before = 0 if start else _HEADER
-        data = _read_range(shard, offset + start - before, length + before)
-        if len(data) != length + before or (before and zlib.crc32(data[:before]) != check):
+    def read_range(start: int, length: int) -> bytes:
+        """Fetch the member's header along with its first range, to check it with no further request."""
+        header_length = _HEADER_BYTES if start == 0 else 0
+        data = _read_shard_range(shard, offset + start - header_length, header_length + length)
+        is_cut_off = len(data) != header_length + length
+        has_moved = start == 0 and zlib.crc32(data[:_HEADER_BYTES]) != header_crc
+        if is_cut_off or has_moved:
             raise PictureError("its shard changed while it was being read")
-        return data[before:]
+        return data[header_length:]
 
-    return copied_content(read, size, stamp)
+    return content_from_ranges(read_range, size, stamp)
 
 
-def _read_range(shard: str, start: int, size: int) -> bytes:
+def _read_shard_range(shard: str, start: int, size: int) -> bytes:
     if is_object(shard):
         return buckets.read_range(shard, start, size)
     try:
@@ -124,3 +164,7 @@ def _read_range(shard: str, start: int, size: int) -> bytes:
             return file.read(size)
     except OSError as error:
         raise PictureError(cause(error)) from None
+
+
+MEMBER_MARK = MEMBER_STAMP_PREFIX  # MOVED
+is_apart = is_url_or_member  # MOVED

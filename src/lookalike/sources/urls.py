@@ -1,4 +1,4 @@
-"""Fetching the pictures that a table names by URL, within bounds of time and size."""
+"""Download the pictures that a table names by URL, within bounds of time and size."""
 
 import asyncio
 import json
@@ -7,6 +7,7 @@ import threading
 from collections import Counter
 from concurrent.futures import Future
 from contextlib import ExitStack
+from http import HTTPStatus
 from importlib.metadata import version
 from urllib.parse import urlsplit
 
@@ -16,22 +17,26 @@ from lookalike.errors import PictureError, cause
 from lookalike.sources.contents import Content, digest_of
 
 MAX_BYTES = 100 * 1024**2
-SECONDS = 30.0  # for one attempt, from connecting to the last byte
-PAUSES = (0.5, 2.0)  # before the second and the third attempt
-MAX_PAUSE = 30.0  # of those that a server asks for
+TIMEOUT_SECONDS = 30.0  # for one attempt, from connecting to the last byte
+RETRY_DELAYS = (0.5, 2.0)  # in seconds, before the second and the third attempt
+MAX_RETRY_AFTER = 30.0  # in seconds, of the delays that a server asks for
 GIVE_UP_AFTER = 48  # pictures in a row from a host that does not answer
 
-_WORTH_RETRYING = {408, 425, 429, 500, 502, 503, 504}
-_VALIDATORS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
+_RETRY_STATUSES = {408, 425, 429, 500, 502, 503, 504}
+_CONDITIONAL_HEADERS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}  # by the response's header
+_CHUNK_BYTES = 256 * 1024
 
 
-class _Busy(PictureError):
-    def __init__(self, message: str, pause: float) -> None:
+class _RetryableError(PictureError):
+    """One attempt failed, and another may not."""
+
+    def __init__(self, message: str, *, was_answered: bool, retry_after: float = 0) -> None:
         super().__init__(message)
-        self.pause = pause
+        self.was_answered = was_answered
+        self.retry_after = retry_after
 
 
-class Fetcher:
+class Downloader:
     """Downloads on a thread of its own. The caller bounds how many are started at once."""
 
     def __init__(self) -> None:
@@ -39,14 +44,18 @@ class Fetcher:
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         self._session = asyncio.run_coroutine_threadsafe(self._open(), self._loop).result()
-        self._unanswered: Counter[str] = Counter()
+        self._unanswered: Counter[str] = Counter()  # pictures in a row, by host
 
     def start(self, url: str, stamp: str | None = None) -> Future[Content | None]:
-        """The result is None if the server says that the picture with this stamp is still current."""
+        """Start a download. The result is None if the server says that the picture with this stamp is still current.
+
+        A URL's stamp is the headers of that conditional request, as JSON.
+        """
         conditions = json.loads(stamp) if stamp else {}
-        return asyncio.run_coroutine_threadsafe(self._fetch(url, conditions), self._loop)
+        return asyncio.run_coroutine_threadsafe(self._download(url, conditions), self._loop)
 
     def close(self) -> None:
+        """Cancel the downloads that are under way, and end the thread."""
         asyncio.run_coroutine_threadsafe(self._close(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
@@ -55,7 +64,7 @@ class Fetcher:
     async def _open(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
             headers={"User-Agent": f"lookalike/{version('lookalike')}", "Accept": "image/*,*/*;q=0.5"},
-            timeout=aiohttp.ClientTimeout(total=SECONDS),
+            timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS),
             trust_env=True,
         )
 
@@ -66,51 +75,67 @@ class Fetcher:
         await asyncio.gather(*running, return_exceptions=True)
         await self._session.close()
 
-    async def _fetch(self, url: str, conditions: dict[str, str]) -> Content | None:
-        pauses = iter(PAUSES)
-        while True:
-            asked_pause, answered = 0.0, False
+    async def _download(self, url: str, conditions: dict[str, str]) -> Content | None:
+        for delay in RETRY_DELAYS:
             try:
-                host = urlsplit(url).netloc
-                if self._unanswered[host] >= GIVE_UP_AFTER:
-                    raise PictureError(f"not tried: the last {GIVE_UP_AFTER} pictures on its host got no answer")
-                return await self._attempt(url, host, conditions)
-            except _Busy as busy:
-                reason, asked_pause, answered = str(busy), busy.pause, True
-            except aiohttp.TooManyRedirects:
-                raise PictureError("too many redirects") from None
-            except (aiohttp.NonHttpUrlClientError, ValueError) as error:
-                raise PictureError(f"not a usable web address: {cause(error)}") from None
-            except TimeoutError:
-                reason = f"not fetched within {SECONDS:g} s"
-            except aiohttp.ClientError as error:
-                reason = f"not fetched: {cause(error)}"
-            if (pause := next(pauses, None)) is None:
-                self._unanswered[host] += not answered
-                raise PictureError(f"{reason} ({len(PAUSES) + 1} attempts)")
-            await asyncio.sleep(min(max(pause, asked_pause), MAX_PAUSE))
+                return await self._attempt(url, conditions)
+            except _RetryableError as error:
+                await asyncio.sleep(min(max(delay, error.retry_after), MAX_RETRY_AFTER))
+        try:
+            return await self._attempt(url, conditions)
+        except _RetryableError as error:
+            if not error.was_answered:
+                self._unanswered[urlsplit(url).netloc] += 1
+            raise PictureError(f"{error} ({len(RETRY_DELAYS) + 1} attempts)") from None
 
-    async def _attempt(self, url: str, host: str, conditions: dict[str, str]) -> Content | None:
-        async with self._session.get(url, headers=conditions) as response:
-            self._unanswered[host] = 0
-            if response.status == 304 and conditions:
-                return None
-            if response.status != 200:
-                status = f"HTTP {response.status} {response.reason or ''}".strip()
-                if response.status not in _WORTH_RETRYING:
-                    raise PictureError(status)
-                pause = response.headers.get("Retry-After", "")
-                raise _Busy(status, float(pause) if pause.isdecimal() else 0)
-            too_large = PictureError(f"over the limit of {MAX_BYTES // 1024**2} MB a download")
-            if (response.content_length or 0) > MAX_BYTES:
-                raise too_large
-            with ExitStack() as on_failure:
-                file = on_failure.enter_context(tempfile.TemporaryFile())
-                async for chunk in response.content.iter_chunked(256 * 1024):
-                    file.write(chunk)
-                    if file.tell() > MAX_BYTES:
-                        raise too_large
-                size = file.tell()
-                on_failure.pop_all()
-            stamp = {ask: response.headers[told] for told, ask in _VALIDATORS.items() if told in response.headers}
-            return Content(file, digest_of(file), json.dumps(stamp), size, None)
+    async def _attempt(self, url: str, conditions: dict[str, str]) -> Content | None:
+        try:
+            host = urlsplit(url).netloc
+            if self._unanswered[host] >= GIVE_UP_AFTER:
+                raise PictureError(f"not tried: the last {GIVE_UP_AFTER} pictures on its host got no answer")
+            async with self._session.get(url, headers=conditions) as response:
+                self._unanswered[host] = 0
+                if response.status == HTTPStatus.NOT_MODIFIED and conditions:
+                    return None
+                _check_status(response)
+                return await _read_body(response)
+        except aiohttp.TooManyRedirects:
+            raise PictureError("too many redirects") from None
+        except (aiohttp.NonHttpUrlClientError, ValueError) as error:
+            raise PictureError(f"not a usable web address: {cause(error)}") from None
+        except TimeoutError:
+            raise _RetryableError(f"not fetched within {TIMEOUT_SECONDS:g} s", was_answered=False) from None
+        except aiohttp.ClientError as error:
+            raise _RetryableError(f"not fetched: {cause(error)}", was_answered=False) from None
+
+
+def _check_status(response: aiohttp.ClientResponse) -> None:
+    if response.status == HTTPStatus.OK:
+        return
+    message = f"HTTP {response.status} {response.reason or ''}".strip()
+    if response.status not in _RETRY_STATUSES:
+        raise PictureError(message)
+    retry_after = response.headers.get("Retry-After", "")
+    raise _RetryableError(message, was_answered=True, retry_after=float(retry_after) if retry_after.isdecimal() else 0)
+
+
+async def _read_body(response: aiohttp.ClientResponse) -> Content:
+    _check_size(response.content_length or 0)
+    with ExitStack() as on_failure:
+        file = on_failure.enter_context(tempfile.TemporaryFile())
+        async for chunk in response.content.iter_chunked(_CHUNK_BYTES):
+            file.write(chunk)
+            _check_size(file.tell())
+        on_failure.pop_all()
+    size = file.tell()
+    conditions = {
+        request_header: response.headers[response_header]
+        for response_header, request_header in _CONDITIONAL_HEADERS.items()
+        if response_header in response.headers
+    }
+    return Content(file, digest_of(file), stamp=json.dumps(conditions), size=size, device=None)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise PictureError(f"over the limit of {MAX_BYTES // 1024**2} MB a download")

@@ -1,1 +1,1 @@
-"""Read tables: file formats, column types, and which column holds what."""
+"""Read tables: file formats, the header, the layout of the columns, and their types."""

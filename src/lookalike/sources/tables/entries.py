@@ -1,220 +1,204 @@
-"""The one table reader: rows to entries with typed metadata.
+"""List a table's rows as entries with typed metadata.
 
-A column's type is known only after its last value, and records can be read only once. So rows go to a
-temporary file first, and memory stays flat.
+A column's type is known only after its last value, and records can be read only once. So the rows are spooled, read
+once to infer the schema, and read again to be parsed.
 """
 
-import functools
 import itertools
 import os
-import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import IO, Any
+from dataclasses import dataclass
+from typing import Any
 
-from lookalike.errors import SourceError, UsageError
-from lookalike.filtering.conditions import Column
-from lookalike.images.boxes import Box
+from lookalike.errors import UsageError
+from lookalike.filtering.columns import Column
 from lookalike.progress import count, log
 from lookalike.results import Skipped
-from lookalike.sources.entries import Entry, Findings
-from lookalike.sources.tables.layouts import Layout, plain
+from lookalike.sources.entries import Entry, ListingReport
+from lookalike.sources.tables.cells import Cell, Row, SavePicture, as_text, discard_picture
+from lookalike.sources.tables.layouts import Layout, detect_layout
 from lookalike.sources.tables.options import TableOptions
-from lookalike.sources.tables.picture_paths import Locator, fill_template, split_pictures
-from lookalike.sources.tables.readers import Grid, Keep, Row
-from lookalike.sources.tables.type_inference import READINGS, Cell, Survey, as_text, converter, read_each_way
-
-_CHUNK_ROWS, _CHUNK_BYTES = 2_000, 4 * 1024**2
-_BOX = -1  # stands among the places for the four columns of a box, which are surveyed as one
-_REMEMBERED = 500_000  # values, shared among the columns, that need not be parsed again
+from lookalike.sources.tables.picture_paths import PathResolver, picture_paths
+from lookalike.sources.tables.readers import TableReader
+from lookalike.sources.tables.schema import ColumnBatch, Schema, infer_schema
+from lookalike.sources.tables.spool import read_spool, write_spool
 
 
-def read_table(
-    table: str | Iterable[Any],
+def list_table(
+    table: Any,
     options: TableOptions,
-    findings: Findings,
-    keep: Keep,
-    earlier: Mapping[str, Column],
-    is_delta: bool = False,
-    beside_vectors: str | None = None,
+    report: ListingReport,
     *,
-    name: str = "records",
-    locate: Callable[[str], str] | None = None,
+    save_picture: SavePicture,
+    known_columns: Mapping[str, Column] | None = None,
+    is_delta: bool = False,
 ) -> Iterator[Entry]:
-    """Entries from a file's path or from records. A fault in the file is raised before the first entry.
+    """Yield an entry for each picture of a table's file, of a data frame or of records.
 
-    `earlier` are the columns that the source had: their spelling stays, and a delta must fit their types.
-    `beside_vectors` names the file of ready vectors whose records these are. They need no picture.
-    `name` is what messages call other records, and `locate` turns a cell into a location.
+    A fault in the file is raised before the first entry. `known_columns` are those that the source already has:
+    their spelling stays, and a delta must fit their types.
     """
-    are_vectors = bool(beside_vectors)
-    grid = Grid(table if isinstance(table, str) else beside_vectors or name, options, keep)
-    root = options.root or (os.path.dirname(table) if isinstance(table, str) else os.getcwd())
+    return list_rows(
+        TableReader(table, options, save_picture),
+        report,
+        resolve_path=path_resolver(table, options),
+        known_columns=known_columns,
+        is_delta=is_delta,
+    )
+
+
+def parse_metadata(record: Mapping[str, Any], report: ListingReport, known_columns: Mapping[str, Column]) -> Entry:
+    """Parse a record with an id and no picture as one more row of a table that has these columns."""
+    reader = TableReader([record], TableOptions(), discard_picture, name="the metadata")
+    (entry,) = list_rows(reader, report, needs_pictures=False, known_columns=known_columns, is_delta=True)
+    return entry
+
+
+def path_resolver(table: Any, options: TableOptions) -> PathResolver:
+    """Return the resolver for paths relative to the given root, else to the file's folder, else to the current one."""
+    default_root = os.path.dirname(table) if isinstance(table, str) else ""
+    return PathResolver(options.root or default_root or os.getcwd())
+
+
+def list_rows(
+    reader: TableReader,
+    report: ListingReport,
+    *,
+    resolve_path: Callable[[str], str] = str,
+    needs_pictures: bool = True,
+    known_columns: Mapping[str, Column] | None = None,
+    is_delta: bool = False,
+) -> Iterator[Entry]:
+    """Yield the entries of a reader's rows. Without `needs_pictures`, as beside ready vectors, an id is enough."""
+    rows = reader.rows()
+    if needs_pictures:
+        rows = ((number, cells) for number, cells in rows if cells.count("") < len(cells))
     with tempfile.TemporaryFile() as spool:
-        rows = grid.read_file() if isinstance(table, str) else grid.read_records(table)
-        filled = (row for row in rows if are_vectors or row[1].count("") < len(row[1]))
-        _spool(filled, spool)
-        if not grid.header:
+        write_spool(spool, rows)
+        if not reader.header:
             return
-        layout = Layout.of(grid.name, grid.header, options, needs_pictures=not are_vectors)
-        spelling = {plain(name): name for name in earlier}
-        names = {place: spelling.get(plain(grid.header[place]), grid.header[place]) for place in layout.metadata}
-        types = _settle_types(
-            grid, layout, spool, options, are_vectors, {n: earlier.get(name) for n, name in names.items()}
+        width = len(reader.header)
+        layout = detect_layout(reader.name, reader.header, reader.options, needs_pictures=needs_pictures)
+        schema = infer_schema(
+            reader.name,
+            layout,
+            _columns_for_inference(read_spool(spool, width), layout, width, needs_pictures),
+            reader.options,
+            delimiter=reader.delimiter,
+            known_columns=known_columns,
+            is_delta=is_delta,
         )
-        read_box = functools.partial(_box, types[_BOX][0].reading)
-        for place, column in names.items():
-            findings.columns[column] = _fit(grid.name, column, types[place], earlier.get(column), is_delta)
-        readers = [(n, name, converter(findings.columns[name], _REMEMBERED // len(names))) for n, name in names.items()]
-        yield from _entries(grid, layout, spool, readers, read_box, locate or Locator(root), findings, are_vectors)
+        report.columns |= {field.name: field.column for field in schema.fields}
+        parser = _RowParser(reader.name, reader.header, layout, schema, resolve_path, needs_pictures)
+        yield from parser.parse(itertools.chain.from_iterable(read_spool(spool, width)), report)
 
 
-def _spool(rows: Iterator[Row], spool: IO[bytes]) -> None:
-    """In chunks of bounded weight, so that long rows never gather in memory."""
-    chunk, weight = [], 0
-    for row in map(pickle.dumps, rows):
-        chunk.append(row)
-        if (weight := weight + len(row)) > _CHUNK_BYTES or len(chunk) == _CHUNK_ROWS:
-            pickle.dump(chunk, spool)
-            chunk, weight = [], 0
-    pickle.dump(chunk, spool)
+def _columns_for_inference(
+    batches: Iterable[list[Row]], layout: Layout, width: int, needs_pictures: bool
+) -> Iterator[ColumnBatch]:
+    """Transpose the batches, without the rows that name no picture, such as those of units or of totals."""
+    for batch in batches:
+        rows = [cells for _, cells in batch if not _has_excess_cells(cells, width)]
+        if needs_pictures:
+            rows = [cells for cells in rows if _has_any_value(cells, layout.pictures)]
+        if rows:
+            yield list(zip(*rows, strict=False))
 
 
-def _chunks(spool: IO[bytes], width: int) -> Iterator[list[Row]]:
-    """The rows again, short ones padded."""
-    end = spool.seek(0, os.SEEK_END)
-    spool.seek(0)
-    while spool.tell() < end:
-        chunk: Iterator[Row] = map(pickle.loads, pickle.load(spool))
-        yield [(n, cells if len(cells) >= width else [*cells, *[""] * (width - len(cells))]) for n, cells in chunk]
-
-
-def _is_too_long(cells: Sequence[Cell], width: int) -> bool:
+def _has_excess_cells(cells: Sequence[Cell], width: int) -> bool:
     return len(cells) > width and any(cell != "" for cell in cells[width:])
 
 
-def _settle_types(
-    grid: Grid,
-    layout: Layout,
-    spool: IO[bytes],
+def _has_any_value(cells: Sequence[Cell], positions: Iterable[int]) -> bool:
+    return any(cells[position] != "" for position in positions)
+
+
+@dataclass(frozen=True)
+class _RowParser:
+    """Turns the rows of one table into entries."""
+
+    table_name: str
+    header: Sequence[str]
+    layout: Layout
+    schema: Schema
+    resolve_path: Callable[[str], str]
+    needs_pictures: bool
+
+    def parse(self, rows: Iterable[Row], report: ListingReport) -> Iterator[Entry]:
+        layout = self.layout
+        unnamed_columns = [position for position, name in enumerate(self.header) if not name]
+        rows_with_unnamed_values = 0
+        first_such_row = 0
+        for number, cells in rows:
+            item_id = "" if layout.id is None else as_text(cells[layout.id])
+            locations = list(map(self.resolve_path, picture_paths(layout, cells)))
+            if item_id and not locations and not self.needs_pictures:
+                locations = [""]
+            first_location = locations[0] if locations else ""
+            item_id = item_id or first_location
+            try:
+                self._check_row(cells, locations)
+                box = self._box(cells)
+            except UsageError as error:
+                report.skipped.append(Skipped(first_location, str(error), self.table_name, number))
+                if item_id:
+                    report.skipped_ids.add(item_id)
+                continue
+            if unnamed_columns and _has_any_value(cells, unnamed_columns):
+                rows_with_unnamed_values += 1
+                first_such_row = first_such_row or number
+            metadata = self._metadata(cells)
+            captions = () if layout.caption is None else _captions(cells[layout.caption])
+            for location in locations:
+                yield Entry(item_id, location, metadata, box, captions, number)
+        if rows_with_unnamed_values:
+            message = "%s: values under no header were left out in %s, from row %d"
+            log.warning(message, self.table_name, count(rows_with_unnamed_values, "row"), first_such_row)
+
+    def _check_row(self, cells: Sequence[Cell], locations: Sequence[str]) -> None:
+        width = len(self.header)
+        if _has_excess_cells(cells, width):
+            raise UsageError(f"{len(cells)} cells under {width} headers: a value may lack its quotes")
+        if not locations:
+            raise UsageError("no picture is named" if self.needs_pictures else "it has neither an id nor a path")
+
+    def _box(self, cells: Sequence[Cell]) -> str:
+        if not self.layout.box:
+            return ""
+        return self.schema.parse_box([cells[position] for position in self.layout.box])
+
+    def _metadata(self, cells: Sequence[Cell]) -> dict[str, Any]:
+        metadata = {}
+        for position, name, _, parse in self.schema.fields:
+            cell = cells[position]
+            value = None if cell == "" else parse(cell)
+            if value is not None:
+                metadata[name] = value
+        return metadata
+
+
+def _captions(cell: Cell) -> tuple[str, ...]:
+    if isinstance(cell, tuple):
+        return tuple(map(as_text, cell))
+    return () if cell == "" else (str(cell),)
+
+
+def read_table(  # OBSOLETE
+    table: Any,
     options: TableOptions,
-    are_vectors: bool,
-    earlier: Mapping[int, Column | None],
-) -> dict[int, tuple[Column, Survey]]:
-    memory = _REMEMBERED // len(grid.header)
-    surveys = {place: Survey(() if place in layout.always_text else READINGS, memory) for place in layout.metadata}
-    corners, width = Survey(("point", "comma"), memory), len(grid.header)
-    naming = layout.pictures or [part for part in layout.template if isinstance(part, int)]
-    for chunk in _chunks(spool, width):
-        whole = [  # a row of units or of totals names no picture, and has no say
-            cells
-            for _, cells in chunk
-            if (are_vectors or any(cells[place] != "" for place in naming)) and not _is_too_long(cells, width)
-        ]
-        for place, survey in surveys.items():
-            survey.see([cells[place] for cells in whole])
-        corners.see(cell for cells in whole for place in layout.box if _readings_of(cell := cells[place]))
-    surveys[_BOX] = corners
-
-    # A table is written in one locale, so a column with no doubt speaks for the others.
-    certain = {survey.readings[0] for survey in surveys.values() if len(survey.readings) == 1}
-    types = {}
-    for place, survey in surveys.items():
-        agreed = certain.intersection(survey.readings)
-        before = earlier.get(place)
-        plain_point = grid.delimiter != ";" and "," not in str(survey.ambiguous)
-        hints = [
-            options.decimal,
-            options.date_order,
-            agreed.pop() if len(agreed) == 1 else None,
-            before.reading if before else None,
-            "point" if plain_point and survey.ambiguous else None,
-        ]
-        types[place] = Column("list") if place in layout.lists else survey.settle(hints), survey
-    return types
-
-
-def _fit(table: str, name: str, found: tuple[Column, Survey], before: Column | None, is_delta: bool) -> Column:
-    """The column's type, given what the source's other rows already hold."""
-    column, survey = found
-    if column.why_text and survey.readings:
-        log.warning("%s: %s is kept as text, since %s", table, name, column.why_text)
-    if before and is_delta and before.type in ("text", "list") and column.type != "list":
-        return before
-    if before and before.type != "text" and survey.readings and not (survey.has_values or survey.has_lists):
-        return before  # no values today
-    if before and is_delta and column.type not in (before.type, "list"):
-        reason = column.why_text or f"this table's values are {column.type}"
-        raise SourceError(f"{table}: {name} is a {before.type} column in this source, but {reason}")
-    if before and before.type != "text" and column.why_text and not survey.readings:
-        log.warning("%s: %s was a %s column, and is now text, since %s", table, name, before.type, column.why_text)
-    return column
-
-
-def _entries(
-    grid: Grid,
-    layout: Layout,
-    spool: IO[bytes],
-    readers: Sequence[tuple[int, str, Callable[[Cell], Any]]],
-    read_box: Callable[[list[Cell]], str],
-    locate: Callable[[str], str],
-    findings: Findings,
-    are_vectors: bool,
+    findings: ListingReport,
+    keep: SavePicture,
+    earlier: Mapping[str, Column],
+    is_delta: bool = False,
+    beside_vectors: str | None = None,
 ) -> Iterator[Entry]:
-    width = len(grid.header)
-    nameless = [place for place, name in enumerate(grid.header) if not name]
-    rows_with_nameless_values, first_of_them = 0, 0
-    for row, cells in itertools.chain.from_iterable(_chunks(spool, width)):
-        if layout.template:
-            written = fill_template(layout.template, cells)
-        else:
-            written = [one for place in layout.pictures for one in split_pictures(cells[place])]
-        locations = list(map(locate, written))
-        product = "" if layout.id is None else as_text(cells[layout.id])
-        locations = locations or [""] * bool(are_vectors and product)
-        try:
-            if _is_too_long(cells, width):
-                raise UsageError(f"{len(cells)} cells under {width} headers: a value may lack its quotes")
-            if not locations:
-                raise UsageError("it has neither an id nor a path" if are_vectors else "no picture is named")
-            box = read_box([cells[place] for place in layout.box]) if layout.box else ""
-        except UsageError as error:
-            findings.skipped.append(Skipped(locations[0] if locations else "", str(error), grid.name, row))
-            findings.skipped_ids.update([product] if product else locations[:1])
-            continue
-        if nameless and any(cells[place] != "" for place in nameless):
-            rows_with_nameless_values += 1
-            first_of_them = first_of_them or row
-
-        metadata = {
-            name: value
-            for place, name, read in readers
-            if (cell := cells[place]) != "" and (value := read(cell)) is not None
-        }
-        text = "" if layout.text is None else cells[layout.text]
-        captions = tuple(map(as_text, text)) if isinstance(text, tuple) else (str(text),) if text != "" else ()
-        for location in locations:
-            yield Entry(product or locations[0], location, metadata, box, captions, row)
-    if rows_with_nameless_values:
-        rows = count(rows_with_nameless_values, "row")
-        log.warning("%s: values under no header were left out in %s, from row %d", grid.name, rows, first_of_them)
-
-
-def _readings_of(cell: Cell) -> dict[str, Any]:
-    """What a corner is with a decimal point, and with a decimal comma."""
-    if isinstance(cell, str) and cell.isdecimal():
-        return {}  # it says nothing of the table's spelling, and nearly all are such
-    return read_each_way(cell, ("point", "comma"))
-
-
-def _box(decimal: str | None, cells: list[Cell]) -> str:
-    if all(cell == "" for cell in cells):
-        return ""
-    corners = []
-    for cell in cells:
-        readings = _readings_of(cell)
-        if decimal not in readings and len(set(readings.values())) > 1:
-            meanings = " or ".join(map(str, readings.values()))
-            raise UsageError(f"the box's {cell!r} may be {meanings}. Give --decimal point or --decimal comma")
-        corners.append(readings.get(decimal or "", next(iter(readings.values()), cell)))
-    return str(Box.of(corners))
+    """Use `list_table`, `parse_metadata` or `vectors.list_vectors`."""
+    return list_rows(
+        TableReader(table, options, keep, name=beside_vectors or "records"),
+        findings,
+        resolve_path=path_resolver(table, options),
+        needs_pictures=not beside_vectors,
+        known_columns=earlier,
+        is_delta=is_delta,
+    )

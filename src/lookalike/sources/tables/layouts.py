@@ -1,106 +1,125 @@
-"""Which of a table's columns is the picture, the id, the box and the caption."""
+"""Decide which of a table's columns are the pictures, the id, the box, the caption and the metadata."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lookalike.errors import SourceError, UsageError, suggestion
-from lookalike.filtering.conditions import fold
+from lookalike.errors import SourceError, suggestion
+from lookalike.sources.tables.header import normalise_name, parse_template, picture_column_stem
+from lookalike.sources.tables.header import normalise_name as plain  # noqa: F401  # MOVED
 from lookalike.sources.tables.options import TableOptions
 
-BOX = ("x_1", "y_1", "x_2", "y_2")
-_PICTURE = re.compile(
-    r"(?:additional_?)?((?:image|img|picture|photo|file)_?(?:url|link|path|name|src|file)?|path|url)s?_?\d*"
-)
-_FIELD = re.compile(r"\{([^{}]+)\}")
-
-
-def plain(name: str) -> str:
-    """Headers are the same whatever their letter case, and with spaces or hyphens for underscores."""
-    return re.sub(r"[\s_-]+", "_", fold(name).strip())
-
-
-def template_parts(template: str) -> list[str]:
-    """Fixed text at the even places, and column names at the odd ones."""
-    parts = _FIELD.split(template)
-    if len(parts) == 1 or any(brace in text for text in parts[::2] for brace in "{}"):
-        raise UsageError(f"the path template {template!r} must name a column in braces, like images/{{id}}.jpg")
-    return parts
-
-
-def names_picture(name: str, options: TableOptions) -> bool:
-    """Whether this header may be, or may help to build, the picture's location."""
-    wanted = template_parts(options.path_template)[1::2] if options.path_template else options.path_column
-    return plain(name) in map(plain, wanted) if wanted else bool(_PICTURE.fullmatch(plain(name)))
+BOX_COLUMNS = ("x_1", "y_1", "x_2", "y_2")
+_COLUMNS_IN_MESSAGE = 40
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Places in the header."""
+    """What each column is for. Columns are given by their position in the header."""
 
-    pictures: list[int]
-    template: list[str | int]
+    pictures: list[int]  # the columns that hold pictures' paths, or that fill the template
+    template: list[str]  # the literals before, between and after those columns. Empty without a path template
     id: int | None
     box: list[int]
-    text: int | None
-    metadata: list[int]
+    caption: int | None
+    metadata: dict[int, str]  # with their names
     always_text: set[int]
-    lists: set[int]
-
-    @classmethod
-    def of(cls, table: str, header: Sequence[str], options: TableOptions, needs_pictures: bool = True) -> "Layout":
-        places: dict[str, int] = {}
-        for place, name in enumerate(header):
-            if name and places.setdefault(plain(name), place) != place:
-                raise SourceError(f"{table}: two columns are called {name!r}. Rename one")
-        listed = f"Its columns are {', '.join(filter(None, header[:40]))}."
-
-        def find(name: str) -> int:
-            if plain(name) not in places:
-                raise SourceError(f"{table} has no column {name!r}. {listed}{suggestion(name, header)}")
-            return places[plain(name)]
-
-        def role(given: str | None, standard: str) -> int | None:
-            return find(given) if given else places.get(standard)
-
-        parts = template_parts(options.path_template) if options.path_template else []
-        template: list[str | int] = [find(part) if n % 2 else part for n, part in enumerate(parts)]
-        pictures = [find(name) for name in options.path_column]
-        if not template and not pictures and needs_pictures:
-            pictures = _picture_columns(table, header, listed)
-        elif not template and not pictures and "path" in places:
-            pictures = [places["path"]]
-        box = [places[name] for name in BOX if name in places]
-        if len(box) not in (0, 4):
-            absent = ", ".join(name for name in BOX if name not in places)
-            raise SourceError(f"{table}: a box needs the columns {', '.join(BOX)}, and there is no {absent}")
-        id_place, text = role(options.id_column, "id"), role(options.text_column, "text")
-        return cls(
-            pictures,
-            template,
-            id_place,
-            box,
-            text,
-            [place for place in places.values() if place not in (id_place, *pictures, *box)],
-            {place for place in (text, role(options.label_column, "label")) if place is not None},
-            {find(name) for name in options.list_column},
-        )
+    always_lists: set[int]
 
 
-def _picture_columns(table: str, header: Sequence[str], listed: str) -> list[int]:
-    """`image`, `image_2` and `additional_image` are one kind. Of several kinds only `path` is certain."""
-    kinds: dict[str, list[int]] = {}
-    for place, name in enumerate(header):
-        if found := _PICTURE.fullmatch(plain(name)):
-            kinds.setdefault(found[1].replace("_", ""), []).append(place)
-    if len(kinds) > 1:
-        kinds.pop("url", None)  # beside another kind, it is the product's page
-    if "path" in kinds or len(kinds) == 1:
-        return kinds.get("path") or kinds.popitem()[1]
-    if kinds:
-        names = " or ".join(header[places[0]] for places in kinds.values())
-        raise SourceError(f"{table}: the picture may be in {names}. Say which with --path-column")
-    raise SourceError(
-        f"{table} has no column of pictures, such as `path`. {listed} "
-        "Name one with --path-column, or build it with --path-template 'images/{id}.jpg'"
+def detect_layout(table_name: str, header: Sequence[str], options: TableOptions, *, needs_pictures: bool) -> Layout:
+    """Find the columns that the options name, and otherwise those with the usual names."""
+    columns = _Columns(table_name, header)
+    template = parse_template(options.path_template) if options.path_template else None
+    if template:
+        pictures = [columns.require(name) for name in template.columns]
+    elif options.path_column:
+        pictures = [columns.require(name) for name in options.path_column]
+    elif needs_pictures:
+        pictures = _picture_columns(columns)
+    else:
+        pictures = columns.present(["path"])
+    box = _box_columns(columns)
+    id_column = columns.given_or_usual(options.id_column, "id")
+    caption = columns.given_or_usual(options.text_column, "text")
+    label = columns.given_or_usual(options.label_column, "label")
+
+    not_metadata = {id_column, *box}
+    if not template:
+        not_metadata.update(pictures)
+    return Layout(
+        pictures=pictures,
+        template=template.literals if template else [],
+        id=id_column,
+        box=box,
+        caption=caption,
+        metadata={position: header[position] for position in columns.named if position not in not_metadata},
+        always_text={position for position in (caption, label) if position is not None},
+        always_lists={columns.require(name) for name in options.list_column},
     )
+
+
+class _Columns:
+    """Looks up columns' positions by name."""
+
+    def __init__(self, table_name: str, header: Sequence[str]) -> None:
+        self.table_name = table_name
+        self.header = header
+        self.named = [position for position, name in enumerate(header) if name]
+        self._positions: dict[str, int] = {}
+        for position in self.named:
+            name = normalise_name(header[position])
+            if name in self._positions:
+                raise SourceError(f"{table_name}: two columns are called {header[position]!r}. Rename one")
+            self._positions[name] = position
+
+    def present(self, names: Sequence[str]) -> list[int]:
+        return [self._positions[name] for name in names if name in self._positions]
+
+    def require(self, name: str) -> int:
+        position = self._positions.get(normalise_name(name))
+        if position is None:
+            hint = suggestion(name, self.header)
+            raise SourceError(f"{self.table_name} has no column {name!r}. {self.describe()}{hint}")
+        return position
+
+    def given_or_usual(self, given: str | None, usual: str) -> int | None:
+        return self.require(given) if given else self._positions.get(usual)
+
+    def describe(self) -> str:
+        return f"Its columns are {', '.join(filter(None, self.header[:_COLUMNS_IN_MESSAGE]))}."
+
+
+def _box_columns(columns: _Columns) -> list[int]:
+    box = columns.present(BOX_COLUMNS)
+    if 0 < len(box) < len(BOX_COLUMNS):
+        absent = ", ".join(name for name in BOX_COLUMNS if not columns.present([name]))
+        raise SourceError(
+            f"{columns.table_name}: a box needs the columns {', '.join(BOX_COLUMNS)}, and there is no {absent}"
+        )
+    return box
+
+
+def _picture_columns(columns: _Columns) -> list[int]:
+    """Find the picture columns, which share one stem. Among several stems, only `path` is certain."""
+    by_stem: dict[str, list[int]] = {}
+    for position, name in enumerate(columns.header):
+        stem = picture_column_stem(name)
+        if stem:
+            by_stem.setdefault(stem, []).append(position)
+    if "path" in by_stem:
+        return by_stem["path"]
+    if len(by_stem) > 1:
+        by_stem.pop("url", None)  # beside another stem, it is the product's page
+    candidates = list(by_stem.values())
+    if len(candidates) > 1:
+        names = " or ".join(columns.header[positions[0]] for positions in candidates)
+        raise SourceError(f"{columns.table_name}: the picture may be in {names}. Say which with --path-column")
+    if not candidates:
+        raise SourceError(
+            f"{columns.table_name} has no column of pictures, such as `path`. {columns.describe()} "
+            "Name one with --path-column, or build it with --path-template 'images/{id}.jpg'"
+        )
+    return candidates[0]
+
+
+BOX = BOX_COLUMNS  # MOVED

@@ -1,4 +1,4 @@
-"""What a user may say about a table. A source remembers it."""
+"""The options that a user may give for a table. A source remembers them."""
 
 import codecs
 import os
@@ -13,6 +13,8 @@ DATE_ORDERS = ("dmy", "mdy")
 
 
 class TableArguments(TypedDict, total=False):
+    """The table options as keyword arguments of the public functions."""
+
     path_column: str | Sequence[str] | None
     path_template: str | None
     root: str | os.PathLike[str] | None
@@ -28,6 +30,8 @@ class TableArguments(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class TableOptions:
+    """How to read a table. The names of the fields are stored with each source."""
+
     path_column: Sequence[str] = ()
     path_template: str | None = None
     root: str | None = None
@@ -41,8 +45,8 @@ class TableOptions:
     date_order: str | None = None
 
 
-def given_options(arguments: TableArguments) -> dict[str, Any]:
-    """The arguments that were given, checked and fit for JSON. An empty text clears a remembered one."""
+def check_table_arguments(arguments: TableArguments) -> dict[str, Any]:
+    """Return the arguments that were given, checked and fit for JSON. An empty text clears a remembered one."""
     known = [option.name for option in fields(TableOptions)]
     given: dict[str, Any] = {}
     for name, value in arguments.items():
@@ -51,11 +55,19 @@ def given_options(arguments: TableArguments) -> dict[str, Any]:
         if value is not None and value != ():
             given[name] = value
     for name in given.keys() & {"path_column", "list_column"}:
-        given[name] = list(filter(None, [given[name]] if isinstance(given[name], str) else given[name]))
+        columns = [given[name]] if isinstance(given[name], str) else given[name]
+        given[name] = [column for column in columns if column]
     if given.get("root"):
-        from lookalike.sources.locations import resolved  # which brings numpy, and `--help` loads this module
+        from lookalike.sources.locations import resolve  # which brings numpy, and `--help` loads this module
 
-        given["root"] = resolved(given["root"])
+        given["root"] = resolve(given["root"])
+    _check_values(given)
+    if "path_column" in given or "path_template" in given:
+        return {"path_column": [], "path_template": None} | given  # each replaces a remembered other
+    return given
+
+
+def _check_values(given: dict[str, Any]) -> None:
     for name, allowed in (("decimal", DECIMALS), ("date_order", DATE_ORDERS)):
         if given.get(name) and given[name] not in allowed:
             raise UsageError(f"{name} is {' or '.join(allowed)}, not {given[name]!r}")
@@ -65,6 +77,6 @@ def given_options(arguments: TableArguments) -> dict[str, Any]:
         raise UsageError(f"there is no encoding {given['encoding']!r}: try cp1252 or utf-16") from None
     if given.get("path_column") and given.get("path_template"):
         raise UsageError("give --path-column or --path-template, not both")
-    if given.keys() & {"path_column", "path_template"}:
-        given = {"path_column": [], "path_template": None} | given  # each replaces a remembered other
-    return given
+
+
+given_options = check_table_arguments  # MOVED

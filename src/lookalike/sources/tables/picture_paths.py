@@ -1,4 +1,4 @@
-"""From what a table's cell says to where the picture is."""
+"""Find the pictures that a table's row names."""
 
 import functools
 import os
@@ -7,84 +7,109 @@ import re
 from collections.abc import Sequence
 from urllib.parse import quote, urlsplit
 
-from lookalike.filtering.conditions import fold
+from lookalike.filtering.text import fold
 from lookalike.images.formats import STORES, is_object, is_picture_name, is_url, is_web
 from lookalike.sources import buckets
-from lookalike.sources.tables.type_inference import Cell, as_list, as_text
+from lookalike.sources.tables.cells import Cell, as_list, as_text
+from lookalike.sources.tables.layouts import Layout
 
 _MAY_BE_A_LIST = re.compile(r"[\[,;|\s]")
 _BEFORE_NEXT_URL = re.compile(rf"(?<![,;|\s])[,;|\s]++(?=(?:https?|{'|'.join(STORES)})://)", re.IGNORECASE)
+_MAX_DEPTH = 100  # of a path whose letter case is mended, which takes a recursive call for each folder
 
 
-def split_pictures(cell: Cell) -> list[str]:
-    """A cell may list several pictures, as a shop's feed does."""
+def picture_paths(layout: Layout, cells: Sequence[Cell]) -> list[str]:
+    """Return the paths and URLs of a row's pictures, as the table writes them."""
+    if layout.template:
+        return _fill_template(layout.template, [cells[position] for position in layout.pictures])
+    return [path for position in layout.pictures for path in _split_paths(cells[position])]
+
+
+def _split_paths(cell: Cell) -> list[str]:
+    """Split a cell that lists several pictures, as a shop's feed does."""
     if isinstance(cell, str) and not _MAY_BE_A_LIST.search(cell):
         return [cell] if cell else []
-    if isinstance(cell, tuple) or (str(cell).startswith('["') and str(cell).endswith('"]')):
-        return [str(one) for one in as_list(cell)]
     text = str(cell)
+    if isinstance(cell, tuple) or (text.startswith('["') and text.endswith('"]')):
+        return [str(item) for item in as_list(cell)]
     if is_url(text):
         return _BEFORE_NEXT_URL.split(text)
     parts = [part.strip() for part in re.split("[,;|]", text)]
-    return parts if len(parts) > 1 and all(map(is_picture_name, parts)) else [text]
+    if len(parts) > 1 and all(map(is_picture_name, parts)):
+        return parts
+    return [text]
 
 
-def fill_template(template: Sequence[str | int], cells: Sequence[Cell]) -> list[str]:
-    """Nothing, if a cell that it needs is empty."""
-    filled = ""
-    for part in template:
-        if isinstance(part, str):
-            filled += part
-        elif cells[part] == "":
-            return []
-        else:
-            text = as_text(cells[part])
-            filled += quote(text, errors="replace") if is_web(filled) else text
-    return [filled]
+def _fill_template(literals: Sequence[str], values: Sequence[Cell]) -> list[str]:
+    """Return the one path that the template gives, or none if a value is empty."""
+    if "" in values:
+        return []
+    path = literals[0]
+    for value, literal in zip(values, literals[1:], strict=True):
+        text = as_text(value)
+        path += quote(text, errors="replace") if is_web(path) else text
+        path += literal
+    return [path]
 
 
-class Locator:
-    """Finds a table's files, also where it was written on a system that ignores letter case."""
+class PathResolver:
+    """Turns a table's paths into locations, also where it was written on a system that ignores letter case."""
 
     def __init__(self, root: str) -> None:
         self._root = root
-        self._names = functools.lru_cache(maxsize=64)(_names)
+        self._root_is_web = is_web(root)
+        self._root_is_object = is_object(root)
+        self._names_by_folded = functools.lru_cache(maxsize=64)(_names_by_folded)
 
-    def __call__(self, written: str) -> str:
-        if is_url(written):
-            return buckets.normal(written) if is_object(written) else written
-        if written.startswith("file://"):
+    def __call__(self, path: str) -> str:
+        """Return an absolute path or a URL, whether or not a file is there."""
+        if is_url(path):
+            return buckets.normalise_url(path) if is_object(path) else path
+        if path.startswith("file://"):
             from urllib.request import url2pathname
 
-            written = url2pathname(urlsplit(written).path)
-        if is_web(self._root):
-            return f"{self._root}/{quote(written.lstrip('/'), errors='replace')}"
-        if is_object(self._root) and not os.path.isabs(written):
-            protocol, _, rest = self._root.partition("://")
-            bucket, _, folder = rest.partition("/")
-            key = posixpath.normpath(posixpath.join("/", folder, written.replace("\\", "/")))
-            return f"{protocol}://{bucket}{key}"
-        path = os.path.normpath(os.path.join(self._root, written))
+            path = url2pathname(urlsplit(path).path)
+        if self._root_is_web:
+            return f"{self._root}/{quote(path.lstrip('/'), errors='replace')}"
+        if self._root_is_object and not os.path.isabs(path):
+            return self._in_bucket(path)
+        return self._on_disk(path)
+
+    def _in_bucket(self, path: str) -> str:
+        protocol, _, rest = self._root.partition("://")
+        bucket, _, folder = rest.partition("/")
+        key = posixpath.normpath(posixpath.join("/", folder, path.replace("\\", "/")))
+        return f"{protocol}://{bucket}{key}"
+
+    def _on_disk(self, path: str) -> str:
+        as_written = os.path.normpath(os.path.join(self._root, path))
+        if os.path.lexists(as_written):
+            return as_written
+        portable = os.path.expanduser(path.replace("\\", "/"))
+        absolute = os.path.normpath(os.path.join(self._root, portable))
+        return self._find_ignoring_case(absolute) or absolute
+
+    def _find_ignoring_case(self, path: str) -> str | None:
         if os.path.lexists(path):
             return path
-        path = os.path.normpath(os.path.join(self._root, os.path.expanduser(written.replace("\\", "/"))))
-        return self._respelt(path) or path
-
-    def _respelt(self, path: str) -> str | None:
-        if os.path.lexists(path):
-            return path
-        folder, name = os.path.split(path)
-        found = self._respelt(folder) if name and path.count(os.sep) < 100 else None
-        spelling = self._names(found).get(fold(name)) if found else None
-        return os.path.join(found, spelling) if found and spelling else None
+        parent, name = os.path.split(path)
+        if not name or path.count(os.sep) >= _MAX_DEPTH:
+            return None
+        folder = self._find_ignoring_case(parent)
+        if not folder:
+            return None
+        real_name = self._names_by_folded(folder).get(fold(name))
+        return os.path.join(folder, real_name) if real_name else None
 
 
-def _names(folder: str) -> dict[str, str | None]:
-    """Folded name: the one file that has it, or None if several do."""
-    names: dict[str, str | None] = {}
+def _names_by_folded(folder: str) -> dict[str, str | None]:
+    """Map each folded name in a folder to the one file that has it, or to None if several do."""
     try:
-        for name in os.listdir(folder):
-            names[fold(name)] = None if fold(name) in names else name
+        names = os.listdir(folder)
     except OSError:
         return {}
-    return names
+    by_folded: dict[str, str | None] = {}
+    for name in names:
+        folded = fold(name)
+        by_folded[folded] = None if folded in by_folded else name
+    return by_folded

@@ -1,186 +1,208 @@
-"""The type of each column, found by trying every way in which people spell numbers and dates."""
+"""Infer one column's type, by trying every notation in which people write numbers and dates."""
 
 import functools
-import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from datetime import datetime
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-from lookalike.filtering.conditions import Column
+from lookalike.filtering.columns import Column
+from lookalike.sources.tables.cells import Cell, as_list, parse_json_list
+from lookalike.sources.tables.cells import as_text as as_text  # MOVED
 
-Cell: TypeAlias = str | int | float | tuple[Any, ...]  # the empty text is "no value"
-
-_NO_VALUE = {"", "-", "–", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"}  # in typed columns only
-_NO_VALUE |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "inf", "-inf", "infinity", "-infinity"}
+# These mean "no value" in typed columns only.
+_NULLS = {"", "-", "–", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"}
+_NULLS |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "inf", "-inf", "infinity", "-infinity"}
 _MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {name[:end]: n for n, name in enumerate(_MONTHS.split(), 1) for end in (3, 4, None)}
+_MONTH_NUMBERS = {
+    spelling: number for number, name in enumerate(_MONTHS.split(), 1) for spelling in (name[:3], name[:4], name)
+}
 _DATE = re.compile(
-    r"(?P<a>\w+)(?P<mark>[-/. ]) ?(?P<b>\w+)[-/., ]+(?P<c>\d{1,4})"
-    r"(?:[ T,]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d))?\s?(?P<half>[ap]m)?)?",
+    r"(?P<first>\w+)(?P<separator>[-/. ]) ?(?P<middle>\w+)[-/., ]+(?P<last>\d{1,4})"
+    r"(?:[ T,]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d))?\s?(?P<meridiem>[ap]m)?)?",
     re.IGNORECASE,
 )
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.+Z-]*)?")
 
 
-def _boolean(cell: Cell) -> bool:
-    return bool(("false", "true").index(str(cell).lower()))
+def _parse_boolean(cell: Cell) -> bool:
+    text = str(cell).lower()
+    if text not in ("true", "false"):
+        raise ValueError(cell)
+    return text == "true"
 
 
-def _number_reader(decimal: str, thousands: str) -> Callable[[Cell], int | float]:
+def _number_parser(decimal: str, thousands: str) -> Callable[[Cell], int | float]:
     # Leading zeros and more than 15 digits mark a code, which a number would change.
     whole = rf"0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}(?:[{thousands} '\u00a0\u202f]\d{{3}}){{1,4}}"
     pattern = re.compile(rf"([-−]?)({whole})?(?:[{decimal}](\d+))?(?<=\d)([eE][-+]\d\d?)?", re.ASCII)
 
-    def read(cell: Cell) -> int | float:
+    def parse(cell: Cell) -> int | float:
         if isinstance(cell, int | float):
             return cell
-        if not (found := pattern.fullmatch(str(cell)) or pattern.fullmatch(_plain_number(str(cell)))):
+        text = str(cell)
+        match = pattern.fullmatch(text) or pattern.fullmatch(_normalise_number(text))
+        if not match:
             raise ValueError(cell)
-        sign, digits, fraction, exponent = found.groups("")
-        text = ("-" if sign else "") + (digits if digits.isdecimal() else re.sub(r"\D", "", digits))
-        number = float(f"{text}.{fraction}{exponent}")
-        return int(number) if number.is_integer() and abs(number) < 1e15 else number
+        minus, digits, fraction, exponent = match.groups("")
+        if not digits.isdecimal():
+            digits = re.sub(r"\D", "", digits)
+        magnitude = float(f"{digits}.{fraction}{exponent}")
+        number = -magnitude if minus else magnitude
+        return int(number) if number.is_integer() and magnitude < 1e15 else number
 
-    return read
+    return parse
 
 
-def _plain_number(text: str) -> str:
-    """With ASCII for full-width digits, and -5 for accounting's (5) and 5-."""
+def _normalise_number(text: str) -> str:
+    """Write ASCII for full-width digits, and -5 for accounting's (5) and 5-."""
     return re.sub(r"^\((.+)\)$|^(.+)-$", r"-\1\2", unicodedata.normalize("NFKC", text))
 
 
-def _date_reader(day_first: bool) -> Callable[[Cell], str]:
-    def read(cell: Cell) -> str:
-        text = str(cell)
-        if _ISO_DATE.fullmatch(text):
-            moment = datetime.fromisoformat(text)
-        elif found := _DATE.fullmatch(text):
-            moment = _moment(found, day_first)
-        else:
+def _parse_date(cell: Cell, day_first: bool) -> str:
+    """Return a date, with its time if that is not midnight, in ISO 8601."""
+    text = str(cell)
+    if _ISO_DATE.fullmatch(text):
+        moment = datetime.fromisoformat(text)
+    else:
+        match = _DATE.fullmatch(text)
+        if not match:
             raise ValueError(cell)
-        return moment.isoformat().removesuffix("T00:00:00")
+        moment = _with_time(_calendar_day(match, day_first), match)
+    return moment.isoformat().removesuffix("T00:00:00")
 
-    return read
+
+def _calendar_day(match: re.Match[str], day_first: bool) -> datetime:
+    first, middle, last = (part.lower() for part in match.group("first", "middle", "last"))
+    separator = match["separator"]
+    if first in _MONTH_NUMBERS:
+        return _day(year=last, month=_MONTH_NUMBERS[first], day=middle)
+    has_month_name = middle in _MONTH_NUMBERS
+    may_be_size_or_version = separator == " " or (separator != "/" and len(first + middle + last) < 6)
+    if may_be_size_or_version and not has_month_name:
+        raise ValueError(match[0])
+    middle_number = _MONTH_NUMBERS[middle] if has_month_name else int(middle)
+    if len(first) == 4:
+        return _day(year=first, month=middle_number, day=last)
+    if day_first or has_month_name or separator == ".":  # nobody writes the month first with dots
+        return _day(year=last, month=middle_number, day=first)
+    return _day(year=last, month=int(first), day=middle)
 
 
-def _moment(found: re.Match[str], day_first: bool) -> datetime:
-    a, b, c = found["a"].lower(), found["b"].lower(), found["c"]
-    if a in _MONTH_NUMBERS:
-        year, month, day = c, _MONTH_NUMBERS[a], int(b)
-    elif b in _MONTH_NUMBERS:
-        year, month, day = (a, _MONTH_NUMBERS[b], int(c)) if len(a) == 4 else (c, _MONTH_NUMBERS[b], int(a))
-    elif found["mark"] == " " or (found["mark"] != "/" and len(a + b + c) < 6):
-        raise ValueError(found[0])  # more likely a size or a version
-    elif len(a) == 4:
-        year, month, day = a, int(b), int(c)
-    else:  # nobody writes the month first with dots
-        year, month, day = (c, int(b), int(a)) if day_first or found["mark"] == "." else (c, int(a), int(b))
-    hour, minute, second = (int(found[part] or 0) for part in ("hour", "minute", "second"))
-    if found["half"]:
-        hour = hour % 12 + 12 * (found["half"].lower() == "pm")
+def _day(year: str, month: int, day: str) -> datetime:
     full_year = int(year) if len(year) == 4 else datetime.strptime(year, "%y").year
-    return datetime(full_year, month, day, hour, minute, second)
+    return datetime(full_year, month, int(day))
 
 
-class Reading(NamedTuple):
+def _with_time(day: datetime, match: re.Match[str]) -> datetime:
+    if not match["hour"]:
+        return day
+    hour = int(match["hour"])
+    if match["meridiem"]:
+        hour %= 12
+        if match["meridiem"].lower() == "pm":
+            hour += 12
+    return day.replace(hour=hour, minute=int(match["minute"]), second=int(match["second"] or 0))
+
+
+class Notation(NamedTuple):
+    """One way to write the values of a type."""
+
     type: str
-    read: Callable[[Cell], Any]  # raises ValueError
-    option: str = ""
+    parse: Callable[[Cell], Any]  # raises ValueError
+    option: str = ""  # with which the user chooses it
 
 
-READINGS = {
-    "boolean": Reading("boolean", _boolean),
-    "point": Reading("number", _number_reader(".", ","), "--decimal"),
-    "comma": Reading("number", _number_reader(",", "."), "--decimal"),
-    "dmy": Reading("date", _date_reader(day_first=True), "--date-order"),
-    "mdy": Reading("date", _date_reader(day_first=False), "--date-order"),
+NOTATIONS = {  # a source stores these names with its columns
+    "boolean": Notation("boolean", _parse_boolean),
+    "point": Notation("number", _number_parser(decimal=".", thousands=","), "--decimal"),
+    "comma": Notation("number", _number_parser(decimal=",", thousands="."), "--decimal"),
+    "dmy": Notation("date", functools.partial(_parse_date, day_first=True), "--date-order"),
+    "mdy": Notation("date", functools.partial(_parse_date, day_first=False), "--date-order"),
 }
 
 
-def read_each_way(cell: Cell, readings: Iterable[str]) -> dict[str, Any]:
-    """What it is under each of these readings that it fits."""
-    results = {}
-    for name in readings:
+def parse_each_way(cell: Cell, notations: Iterable[str]) -> dict[str, Any]:
+    """Return the cell's value in each of these notations that it fits."""
+    values = {}
+    for name in notations:
         try:  # noqa: SIM105  (once a cell, where `suppress` is slow)
-            results[name] = READINGS[name].read(cell)
+            values[name] = NOTATIONS[name].parse(cell)
         except ValueError:
             pass
-    return results
+    return values
 
 
-def as_text(cell: Cell) -> str:
-    return ", ".join(map(as_text, cell)) if isinstance(cell, tuple) else str(cell)
+class TypeInferrer:
+    """Narrows the notations to those that fit every value of one column."""
 
-
-class Survey:
-    """Keeps the readings that fit every value of one column."""
-
-    def __init__(self, readings: Iterable[str], memory: int) -> None:
-        self._memory, self._tried = memory, set[Cell]()
-        self.readings = list(readings)
+    def __init__(self, notations: Iterable[str], cache_size: int) -> None:
+        self.notations = list(notations)
         self.has_values = False
         self.has_lists = False
-        self.misfit: Cell | None = None  # the value that ended the last reading
-        self.ambiguous: Cell | None = None  # a value that two readings read differently
+        self.misfit: Cell | None = None  # the value that ruled out the last notation
+        self.ambiguous: Cell | None = None  # a value that two notations read differently
+        self._cache_size = cache_size
+        self._tried: set[Cell] = set()
 
-    def see(self, cells: Iterable[Cell]) -> None:
-        if len(self._tried) > self._memory or not self.readings:
+    def update(self, cells: Iterable[Cell]) -> None:
+        """Take more of the column's cells into account."""
+        if len(self._tried) > self._cache_size or not self.notations:
             self._tried.clear()
-        for cell in cells:
-            if isinstance(cell, tuple) or (isinstance(cell, str) and cell[:1] == "[" and _json_list(cell) is not None):
+        for cell in dict.fromkeys(cells):
+            if _is_list(cell):
                 self.has_lists = True
-            elif self.readings and cell not in self._tried:
+            elif self.notations and cell not in self._tried:
                 self._tried.add(cell)
-                if str(cell).lower() not in _NO_VALUE:
-                    self._try(cell)
+                if str(cell).lower() not in _NULLS:
+                    self._narrow(cell)
 
-    def _try(self, cell: Cell) -> None:
-        results = read_each_way(cell, self.readings)
-        if not results and self.has_values:
+    def _narrow(self, cell: Cell) -> None:
+        values = parse_each_way(cell, self.notations)
+        if not values and self.has_values:
             self.misfit = cell
-        elif len(set(results.values())) > 1:
+        elif len(set(values.values())) > 1:
             self.ambiguous = self.ambiguous or cell
-        self.readings, self.has_values = list(results), True
+        self.notations = list(values)
+        self.has_values = True
 
-    def settle(self, hints: Iterable[str | None]) -> Column:
-        """`hints` are readings to prefer where the values leave a choice, best first."""
+    def infer(self, preferred: Iterable[str | None]) -> Column:
+        """Return the column's type. Where its values leave a choice, take the first of the preferred notations."""
         if self.has_lists:
             return Column("list")
-        if not self.readings or not self.has_values:
+        if not self.notations or not self.has_values:
             return Column("text", why_text=f"it has the value {self.misfit!r}" if self.misfit else None)
-        first = READINGS[self.readings[0]]
-        reading = next((hint for hint in hints if hint in self.readings), None)
-        if len(self.readings) == 1 or reading or not self.ambiguous:
-            return Column(first.type, self.readings[0] if len(self.readings) == 1 else reading)
-        meanings = " or ".join(str(READINGS[name].read(self.ambiguous)) for name in self.readings)
-        options = " or ".join(f"{first.option} {name}" for name in self.readings)
+        first = NOTATIONS[self.notations[0]]
+        if len(self.notations) == 1:
+            return Column(first.type, self.notations[0])
+        chosen = next((name for name in preferred if name in self.notations), None)
+        if chosen or not self.ambiguous:
+            return Column(first.type, chosen)
+        meanings = " or ".join(map(str, parse_each_way(self.ambiguous, self.notations).values()))
+        options = " or ".join(f"{first.option} {name}" for name in self.notations)
         return Column("text", why_text=f"{self.ambiguous!r} may be {meanings}. Index with {options}")
 
 
-def converter(column: Column, memory: int) -> Callable[[Cell], Any]:
-    """From a cell that is not empty to its stored value, or to None. It remembers so many numbers or dates."""
+def _is_list(cell: Cell) -> bool:
+    if isinstance(cell, str):
+        return cell[:1] == "[" and parse_json_list(cell) is not None
+    return isinstance(cell, tuple)
+
+
+def cell_parser(column: Column, cache_size: int) -> Callable[[Cell], Any]:
+    """Return the function that turns a column's cell, which is not empty, into its stored value or None."""
     if column.type == "list":
         return lambda cell: as_list(cell) or None
     if column.type == "text":
         return as_text
-    of_this_type = (reading for reading in READINGS.values() if reading.type == column.type)
-    read = (READINGS[column.reading] if column.reading else next(of_this_type)).read
-    return functools.lru_cache(memory)(lambda cell: None if str(cell).lower() in _NO_VALUE else read(cell))
+    if column.reading:
+        notation = NOTATIONS[column.reading]
+    else:  # all of this type's notations read the column alike
+        notation = next(one for one in NOTATIONS.values() if one.type == column.type)
 
+    @functools.lru_cache(cache_size)
+    def parse(cell: Cell) -> Any:
+        return None if str(cell).lower() in _NULLS else notation.parse(cell)
 
-def as_list(cell: Cell) -> list[Any]:
-    items = _json_list(cell) if isinstance(cell, str) else cell if isinstance(cell, tuple) else [cell]
-    if items is None:
-        items = [part.strip() for part in re.split(r"[,;|]", str(cell))]
-    return [as_text(item) if isinstance(item, tuple) else item for item in items if item != ""]
-
-
-def _json_list(text: str) -> list[Any] | None:
-    if text.startswith("[") and text.endswith("]"):
-        with suppress(ValueError, RecursionError):
-            items = json.loads(text, parse_constant=str)
-            return items if all(isinstance(item, str | int | float) for item in items) else None
-    return None
+    return parse

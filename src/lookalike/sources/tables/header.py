@@ -1,0 +1,85 @@
+"""Compare column names, and find a table's header among its first rows."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lookalike.errors import UsageError
+from lookalike.filtering.text import fold
+from lookalike.sources.tables.cells import Cell
+from lookalike.sources.tables.options import TableOptions
+
+MAX_COLUMNS = 2_000
+MAX_HEADER_ROW = 50  # the header is looked for this far down
+
+_PICTURE_COLUMN = re.compile(
+    r"(?:additional_?)?(?P<stem>(?:image|img|picture|photo|file)_?(?:url|link|path|name|src|file)?|path|url)s?_?\d*"
+)
+_TEMPLATE_FIELD = re.compile(r"\{([^{}]+)\}")
+
+
+class HeaderScore(NamedTuple):
+    """How much a row looks like a header. A greater score is a better one."""
+
+    has_picture_column: bool
+    width: int  # in cells that are not empty
+
+
+class HeaderRow(NamedTuple):
+    """The row that looks most like a header."""
+
+    position: int
+    score: HeaderScore
+
+
+class PathTemplate(NamedTuple):
+    """A template such as `images/{id}.jpg`, which has a literal before, between and after its columns."""
+
+    literals: list[str]
+    columns: list[str]
+
+
+def normalise_name(name: str) -> str:
+    """Return a column's name as it is compared: in one letter case, with underscores for spaces and hyphens."""
+    return re.sub(r"[\s_-]+", "_", fold(name).strip())
+
+
+def parse_template(template: str) -> PathTemplate:
+    """Split a path template at the columns that it names in braces."""
+    parts = _TEMPLATE_FIELD.split(template)
+    parsed = PathTemplate(literals=parts[::2], columns=parts[1::2])
+    has_stray_brace = any("{" in literal or "}" in literal for literal in parsed.literals)
+    if has_stray_brace or not parsed.columns:
+        raise UsageError(f"the path template {template!r} must name a column in braces, like images/{{id}}.jpg")
+    return parsed
+
+
+def picture_column_stem(name: str) -> str | None:
+    """Return what `image`, `image_2` and `additional_image` have in common, or None if pictures have no such name."""
+    match = _PICTURE_COLUMN.fullmatch(normalise_name(name))
+    return match["stem"].replace("_", "") if match else None
+
+
+def is_picture_column(name: str, options: TableOptions) -> bool:
+    """Return whether a column of this name may hold, or may help to build, a picture's location."""
+    given = parse_template(options.path_template).columns if options.path_template else options.path_column
+    if given:
+        return normalise_name(name) in map(normalise_name, given)
+    return picture_column_stem(name) is not None
+
+
+def find_header(top_rows: Sequence[Sequence[Cell]], options: TableOptions) -> HeaderRow:
+    """Find the first row that names the picture's column.
+
+    A row of one or two cells may be a title ("Photos") or a note ("Path: C:"), so a wider one after it wins.
+    If no row names the picture's column, the widest is taken, for the error to quote.
+    """
+    best = HeaderRow(0, HeaderScore(has_picture_column=False, width=0))
+    for position, cells in enumerate(top_rows):
+        names = [str(cell) for cell in cells[:MAX_COLUMNS] if str(cell).strip()]
+        score = HeaderScore(any(is_picture_column(name, options) for name in names), len(names))
+        if score > best.score:
+            best = HeaderRow(position, score)
+        if score.has_picture_column and score.width > 2:
+            break
+    return best
