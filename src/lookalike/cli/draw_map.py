@@ -1,16 +1,17 @@
+"""`lookalike map`."""
+
 from typing import Any
 
 import click
 
 from lookalike.cli import options
-from lookalike.cli.output import print_json
+from lookalike.cli.output import print_result
 from lookalike.progress import count
-from lookalike.reports.sheets import printable
 
 
 @click.command("map")
 @click.argument("dataset", required=False)
-@options.remember_collection
+@options.collection_option
 @click.option("--out", required=True, metavar="FILE", help="An interactive .html page, or a .png.")
 @click.option("--method", type=click.Choice(["tsne", "pca"]), default="tsne", help="Default: tsne.")
 @click.option("--colour-by", "--color-by", metavar="COLUMN", help="Default: label, if there is one.")
@@ -24,8 +25,6 @@ def command(dataset: str | None, out: str, as_json: bool, **arguments: Any) -> N
     """Draw the collection, or a DATASET, in two dimensions."""
     from lookalike.evaluation.maps import draw_map
 
-    drawn = draw_map(dataset or options.open_collection(), out, **arguments)
-    if as_json:
-        print_json({"out": out, "items": len(drawn.points)})
-    else:
-        click.echo(printable(f"Drew {count(len(drawn.points), 'item')} in {out}"))
+    drawn = draw_map(dataset or options.open_collection(arguments["device"]), out, **arguments)
+    items = len(drawn.points)
+    print_result({"out": out, "items": items}, f"Drew {count(items, 'item')} in {out}", as_json)

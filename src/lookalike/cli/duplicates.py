@@ -1,20 +1,23 @@
+"""`lookalike duplicates`."""
+
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from lookalike.cli import options
-from lookalike.cli.output import print_json, print_skipped, print_table, tell
+from lookalike.cli.output import print_json, print_notice, print_skipped, print_table
 from lookalike.errors import UsageError
 from lookalike.progress import count
-from lookalike.reports.sheets import destination, size
+from lookalike.reports.output_paths import HTML_EXTENSIONS, check_output_path
+from lookalike.reports.text import format_bytes
 
 if TYPE_CHECKING:
     from lookalike.duplicates.results import Moves
 
 
 @click.command("duplicates")
-@options.remember_collection
+@options.collection_option
 @click.option("--against", multiple=True, metavar="SOURCE", help="Check these pictures against the collection instead.")
 @click.option("--similar", is_flag=True, help="Also other shots of the same scene, such as bursts.")
 @click.option("--prefer", multiple=True, metavar="FOLDER", help="Keep the files in this folder. May repeat.")
@@ -34,7 +37,11 @@ def command(
     page: str | None,
     not_duplicates: list[tuple[str, str]],
     move_to: str | None,
+    copies: bool,
+    across_sources: bool,
     undo: bool,
+    dry_run: bool,
+    device: str | None,
     as_json: bool,
     **arguments: Any,
 ) -> None:
@@ -42,17 +49,19 @@ def command(
 
     No file is changed unless --move-to is given, and none is ever deleted.
     """
-    moving = {name: arguments.pop(name) for name in ("copies", "across_sources", "dry_run")}
-    if (moving["copies"] or moving["across_sources"] or (moving["dry_run"] and not undo)) and not move_to:
+    if not move_to and (copies or across_sources or (dry_run and not undo)):
         raise UsageError("--copies, --across-sources and --dry-run go with --move-to")
     if sum(map(bool, (undo, move_to, arguments["against"]))) > 1:
         raise UsageError("give one of --against, --move-to and --undo")
-    for path, extensions in ((table, [".csv"]), (page, [".html", ".htm"])):
-        if path:
-            destination(path, *extensions)
-    collection = options.open_collection()
+    if table:
+        check_output_path(table, ".csv")
+    if page:
+        check_output_path(page, *HTML_EXTENSIONS)
+
+    collection = options.open_collection(device)
     if undo:
-        return _print_moves(collection.undo_moves(dry_run=moving["dry_run"]), {}, moving["dry_run"], as_json)
+        _print_moves(collection.undo_moves(dry_run=dry_run), {}, dry_run, as_json)
+        return
     for pair in not_duplicates:
         collection.not_duplicates(*pair)
     found = collection.duplicates(**arguments)
@@ -60,22 +69,31 @@ def command(
         found.save_csv(table)
     if page:
         found.save_html(page)
-        tell(f"Report: {page}")
+        print_notice(f"Report: {page}")
     if not as_json:
         print_skipped(found.skipped)
+
     if move_to:
-        moves = collection.move_duplicates(found, move_to, **moving)
-        _print_moves(moves, found.as_dict(), moving["dry_run"], as_json)
-        return tell("`lookalike duplicates --undo` puts them back") if moves.moved and not moving["dry_run"] else None
-    return print_json(found.as_dict()) if as_json else click.echo(found)
+        moves = collection.move_duplicates(
+            found, move_to, copies=copies, across_sources=across_sources, dry_run=dry_run
+        )
+        _print_moves(moves, found.as_dict(), dry_run, as_json)
+        if moves.moved and not dry_run:
+            print_notice("`lookalike duplicates --undo` puts them back")
+    elif as_json:
+        print_json(found.as_dict())
+    else:
+        click.echo(found)
 
 
 def _print_moves(moves: "Moves", found: dict[str, Any], dry_run: bool, as_json: bool) -> None:
     if as_json:
-        return print_json(found | moves.as_dict() | {"dry_run": dry_run})
+        print_json(found | moves.as_dict() | {"dry_run": dry_run})
+        return
     if moves.moved:
         print_table([(origin, "->", target) for origin, target in moves.moved])
     examples = {left.reason: left.path for left in moves.left}
     for reason, number in Counter(left.reason for left in moves.left).most_common(20):
-        tell(f"Left {count(number, 'file')}, such as {examples[reason]}: {reason}")
-    return click.echo(f"{'Would move' if dry_run else 'Moved'} {count(len(moves.moved), 'file')} ({size(moves.bytes)})")
+        print_notice(f"Left {count(number, 'file')}, such as {examples[reason]}: {reason}")
+    verb = "Would move" if dry_run else "Moved"
+    click.echo(f"{verb} {count(len(moves.moved), 'file')} ({format_bytes(moves.bytes)})")

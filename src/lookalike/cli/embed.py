@@ -1,3 +1,5 @@
+"""`lookalike embed`."""
+
 from typing import Any
 
 import click

@@ -1,14 +1,16 @@
+"""`lookalike evaluate`."""
+
 from typing import Any
 
 import click
 
 from lookalike.cli import options
-from lookalike.cli.output import print_json, tell
+from lookalike.cli.output import print_json, print_notice
 
 
 @click.command("evaluate")
 @click.argument("dataset", required=False)
-@options.remember_collection
+@options.collection_option
 @options.model_options(several=True)
 @click.option("--split", metavar="NAME", help="The split to judge, or all. Default: test, else val.")
 @click.option("--task", multiple=True, metavar="NAME", help="Only image-to-image, text-to-image or image-to-text.")
@@ -36,14 +38,14 @@ def command(dataset: str | None, as_json: bool, **arguments: Any) -> None:
     """
     from lookalike.evaluation.evaluate import evaluate
 
-    report = evaluate(dataset or options.open_collection(), **arguments)
+    report = evaluate(dataset or options.open_collection(arguments["device"]), **arguments)
     if as_json:
         print_json(report.as_dict())
     else:
         click.echo(report)
     if page := arguments["report"]:
-        tell(f"Report: {page}")
+        print_notice(f"Report: {page}")
     for failure in report.failures:
-        tell(f"Failed: {failure}")
+        print_notice(f"Failed: {failure}")
     if report.failures:
         raise SystemExit(1)

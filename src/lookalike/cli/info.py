@@ -1,27 +1,30 @@
+"""`lookalike info`."""
+
 import click
 
 from lookalike.cli import options
 from lookalike.cli.output import describe_index, print_json, print_table
 from lookalike.models.choices import ModelChoice
 from lookalike.progress import count
-from lookalike.reports.sheets import size
+from lookalike.reports.text import format_bytes
 
 
 @click.command("info")
-@options.remember_collection
+@options.collection_option
 @options.output_options
 def command(as_json: bool) -> None:
     """Show the collection's model, index, sources and columns."""
     info = options.open_collection().info()
     if as_json:
-        return print_json(info.as_dict())
+        print_json(info.as_dict())
+        return
     model = ModelChoice(info.model, info.speed, info.input_size, info.resize)
+    items = f"{info.items:,}"
+    if info.ids != info.items:
+        items += f" of {count(info.ids, 'product')}"
     rows = [
-        ("Collection", f"{info.folder} ({size(info.bytes)})"),
-        (
-            "Items",
-            f"{info.items:,}" + (f" of {count(info.ids, 'product')}" if info.ids != info.items else ""),
-        ),
+        ("Collection", f"{info.folder} ({format_bytes(info.bytes)})"),
+        ("Items", items),
         ("Model", f"{model} ({info.dimensions} dimensions)"),
         ("Index", describe_index(info.index)),
     ]
@@ -31,4 +34,4 @@ def command(as_json: bool) -> None:
         place = f" at {source.location}" if source.location not in (None, source.name) else ""
         rows.append(("Source", f"{source.name} ({source.kind}{place}, {count(source.items, 'item')})"))
     rows += [("Column", f"{name} ({kind})") for name, kind in info.columns.items()]
-    return print_table(rows)
+    print_table(rows)

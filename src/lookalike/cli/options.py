@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from lookalike.models.choices import HUB_NAMES, RESIZES, SPEEDS
-from lookalike.models.devices import DEVICES, using_device
+from lookalike.models.devices import DEVICES
 from lookalike.sources.tables.options import DATE_ORDERS, DECIMALS
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def _combine(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -25,46 +25,40 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-def _remember(context: click.Context, _: click.Parameter, folder: str | None) -> None:
+def _store_collection(context: click.Context, _: click.Parameter, folder: str | None) -> None:
     if folder is not None:
         context.meta["collection"] = folder
 
 
-def _be_quiet(_: click.Context, __: click.Parameter, quiet: bool) -> None:
+def _set_quiet(_: click.Context, __: click.Parameter, quiet: bool) -> None:
     logging.getLogger("lookalike").setLevel(logging.ERROR if quiet else logging.NOTSET)
 
 
-def _use_device(context: click.Context, _: click.Parameter, name: str | None) -> None:
-    if name:
-        context.with_resource(using_device(name))
-
-
-def open_collection() -> "Collection":
+def open_collection(device: str | None = None) -> "Collection":
+    """Open the collection that the command line names, until the command ends."""
     from lookalike.collection import Collection
 
     context = click.get_current_context()
-    return context.with_resource(Collection(context.meta.get("collection")))
+    return context.with_resource(Collection(context.meta.get("collection"), device=device))
 
 
-remember_collection = click.option(
+collection_option = click.option(
     "-c",
     "--collection",
     metavar="FOLDER",
     expose_value=False,
-    callback=_remember,
+    callback=_store_collection,
     help="The collection. Default: LOOKALIKE_COLLECTION, else .lookalike in the current folder.",
 )
 
 quiet_option = click.option(
-    "-q", "--quiet", is_flag=True, expose_value=False, callback=_be_quiet, help="No progress and no notices."
+    "-q", "--quiet", is_flag=True, expose_value=False, callback=_set_quiet, help="No progress and no notices."
 )
-output_options = _together(click.option("--json", "as_json", is_flag=True, help="Print one JSON object."), quiet_option)
+output_options = _combine(click.option("--json", "as_json", is_flag=True, help="Print one JSON object."), quiet_option)
 
 device_option = click.option(
     "--device",
     type=click.Choice(DEVICES),
-    expose_value=False,
-    callback=_use_device,
     help="Where the model runs. Default: auto, which takes a GPU for large jobs.",
 )
 
@@ -72,14 +66,15 @@ ray_option = click.option(
     "--ray", metavar="ADDRESS", help="Embed on a Ray cluster: its head's HOST:PORT, auto, or local."
 )
 
-split_options = _together(
+split_options = _combine(
     click.option("--split-column", metavar="COLUMN", help="Says train, val or test. Default: split."),
     click.option("--role-column", metavar="COLUMN", help="Says query or gallery. Default: role."),
 )
 
 
 def model_options(several: bool = False) -> Callable[[Command], Command]:
-    return _together(
+    """Return the options that choose a model and its device. With `several`, --model and --speed may repeat."""
+    return _combine(
         click.option(
             "--model",
             multiple=several,
@@ -98,7 +93,8 @@ def model_options(several: bool = False) -> Callable[[Command], Command]:
 
 
 def table_options(several: bool = False) -> Callable[[Command], Command]:
-    return _together(
+    """Return the options that say how to read a table. With `several`, --label-column may repeat."""
+    return _combine(
         click.option("--path-column", multiple=True, metavar="COLUMN", help="A column of pictures. May repeat."),
         click.option("--path-template", metavar="TEXT", help="Build the path from columns: 'images/{id}.jpg'."),
         click.option("--root", metavar="FOLDER", help="Where relative paths start. Default: the table's folder."),

@@ -1,4 +1,4 @@
-"""Results go to standard output, and everything else to standard error."""
+"""Print results to standard output, and everything else to standard error."""
 
 import json
 import logging
@@ -9,7 +9,8 @@ import click
 
 from lookalike.images.formats import RAW_ADVICE, RAW_EXTENSIONS
 from lookalike.progress import count
-from lookalike.reports.sheets import printable, size, text_table
+from lookalike.reports.terminal import text_table
+from lookalike.reports.text import format_bytes, printable
 
 if TYPE_CHECKING:
     from lookalike.results import IndexInfo, IndexReport
@@ -17,52 +18,72 @@ if TYPE_CHECKING:
 _LISTED_SKIPS = 20
 
 
-class Notices(logging.Handler):
+class NoticeHandler(logging.Handler):
+    """Prints the library's log records as notices."""
+
     def emit(self, record: logging.LogRecord) -> None:
-        tell(record.getMessage())
+        print_notice(record.getMessage())
 
 
-def tell(message: str) -> None:
+def print_notice(message: str) -> None:
+    """Print a line to standard error."""
     click.echo(printable(message), err=True)
 
 
 def print_json(result: dict[str, Any]) -> None:
+    """Print one JSON object."""
     click.echo(json.dumps(result))
 
 
+def print_result(result: dict[str, Any], sentence: str, as_json: bool) -> None:
+    """Print a short result as JSON or as a sentence."""
+    if as_json:
+        print_json(result)
+    else:
+        click.echo(printable(sentence))
+
+
 def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """Print rows with their columns aligned."""
     click.echo("\n".join(text_table(rows)))
 
 
 def describe_index(index: "IndexInfo") -> str:
-    recall = " and ".join(f"{share:.3f} for {kind}" for kind, share in index.recall.items())
-    if index.url:
-        parts = [f"{index.kind} at {index.url}", " and ".join(index.collections)]
-        parts += [f"recall@10 {recall} (target {index.target_recall:g})"] * bool(recall)
-        return ", ".join(filter(None, parts + [f"{count(index.unsent, 'change')} not yet sent"] * bool(index.unsent)))
-    return (
-        f"{index.kind}{' (auto)' * (index.asked_kind == 'auto')}, "
-        + ("exact" if index.kind == "flat" else f"recall@10 {recall} (target {index.target_recall:g})")
-        + f", {size(index.memory_bytes)} in memory, {size(index.disk_bytes)} on disk"
-    )
+    """Describe an index in one line."""
+    recalls = " and ".join(f"{share:.3f} for {kind}" for kind, share in index.recall.items())
+    recall = f"recall@10 {recalls} (target {index.target_recall:g})"
+    if not index.url:
+        kind = f"{index.kind} (auto)" if index.asked_kind == "auto" else index.kind
+        quality = "exact" if index.kind == "flat" else recall
+        sizes = f"{format_bytes(index.memory_bytes)} in memory, {format_bytes(index.disk_bytes)} on disk"
+        return f"{kind}, {quality}, {sizes}"
+    parts = [f"{index.kind} at {index.url}"]
+    if index.collections:
+        parts.append(" and ".join(index.collections))
+    if index.recall:
+        parts.append(recall)
+    if index.unsent:
+        parts.append(f"{count(index.unsent, 'change')} not yet sent")
+    return ", ".join(parts)
 
 
 def print_skipped(skipped: Sequence[object]) -> None:
+    """List the first of the things that were skipped."""
     for one in skipped[:_LISTED_SKIPS]:
-        tell(f"Skipped {one}")
+        print_notice(f"Skipped {one}")
     if len(skipped) > _LISTED_SKIPS:
-        tell(f"Skipped {len(skipped) - _LISTED_SKIPS:,} more; --json lists them all")
+        print_notice(f"Skipped {len(skipped) - _LISTED_SKIPS:,} more; --json lists them all")
 
 
 def print_report(report: "IndexReport", summary: str, as_json: bool) -> None:
-    """What a bulk job left out, then its summary."""
+    """Print what a bulk job left out, and its summary."""
     if as_json:
-        return print_json(report.as_dict())
+        print_json(report.as_dict())
+        return
     print_skipped(report.skipped)
     click.echo(printable(summary))
     if report.passed_over:
         kinds = ", ".join(f"{number:,} {extension}" for extension, number in report.passed_over.items())
         click.echo(printable(f"Passed over {count(sum(report.passed_over.values()), 'other file')}: {kinds}"))
         if RAW_EXTENSIONS & report.passed_over.keys():
-            tell(RAW_ADVICE)
-    return None
+            print_notice(RAW_ADVICE)

@@ -1,4 +1,4 @@
-"""Whether a word on the command line is text or a picture, and its weight."""
+"""Read queries from the command line or from a file: text or picture, and weight."""
 
 import os
 import re
@@ -21,15 +21,18 @@ _WEIGHTED = re.compile(r"(.+)\^([-+]?(?:\d{1,9}(?:[.,]\d{1,30})?|\.\d{1,30}))", 
 
 
 def parse_term(term: str) -> Query:
-    """`red shoes^2` and `photo.jpg^0.5` carry a weight, unless a file has that very name."""
+    """Read one query. `red shoes^2` and `photo.jpg^0.5` carry a weight, unless a file has that very name."""
     weighted = None if os.path.lexists(term) else _WEIGHTED.fullmatch(term)
-    if weighted and "," in weighted[2]:
-        raise UsageError(f"a weight has a decimal point, like ^{weighted[2].replace(',', '.')}. --text takes any words")
-    return Query(_subject(weighted[1]), float(weighted[2])) if weighted else Query(_subject(term))
+    if not weighted:
+        return Query(_subject(term))
+    subject, weight = weighted.groups()
+    if "," in weight:
+        raise UsageError(f"a weight has a decimal point, like ^{weight.replace(',', '.')}. --text takes any words")
+    return Query(_subject(subject), float(weight))
 
 
 def read_queries(path: str) -> tuple[list[str], Iterable[Query]]:
-    """Their names, and the queries: the rows of ready vectors or of a table, or the lines of a text."""
+    """Return a file's queries with their names: its ready vectors, its table's rows, or its lines."""
     from lookalike.sources.tables.readers import is_table_name
     from lookalike.sources.vectors import holds_vectors, open_arrays, unit_blocks
 
@@ -37,25 +40,27 @@ def read_queries(path: str) -> tuple[list[str], Iterable[Query]]:
         arrays = open_arrays(path)
         names = [str(record.get("id", number)) for number, record in enumerate(arrays.records())]
         return names, (Query(vector) for block, _ in unit_blocks(arrays) for vector in block)
-    names, terms = _table_terms(path) if is_table_name(path) and extension(path) != ".txt" else _lines(path)
+    if is_table_name(path) and extension(path) != ".txt":
+        names, terms = _table_terms(path)
+    else:
+        names = terms = _lines(path)
     if not terms:
         raise SourceError(f"{path} has no queries")
     return names, map(parse_term, terms)
 
 
-def _lines(path: str) -> tuple[list[str], list[str]]:
+def _lines(path: str) -> list[str]:
     with reading(path), nullcontext(sys.stdin.buffer) if path == "-" else open_binary(path) as file:
         content = _read_stream(path, file)
     try:
         text = content.decode("utf-8-sig")
     except UnicodeError:
         raise SourceError(f"{path} is not UTF-8 text with a query on each line, a table or a file of vectors") from None
-    lines = list(filter(None, map(str.strip, text.splitlines())))
-    return lines, lines
+    return list(filter(None, map(str.strip, text.splitlines())))
 
 
 def _table_terms(path: str) -> tuple[list[str], list[str]]:
-    """The column `query`, each named by its `id` if there is one."""
+    """Return the names and the terms of the column `query`. A term's name is its row's `id`, else itself."""
     from lookalike.sources.tables.layouts import plain
     from lookalike.sources.tables.options import TableOptions
     from lookalike.sources.tables.readers import Grid
@@ -75,7 +80,8 @@ def _table_terms(path: str) -> tuple[list[str], list[str]]:
 def _subject(term: str) -> Subject:
     if term == "-":
         return _piped_picture("standard input", sys.stdin.buffer)
-    if is_apart(path := os.path.expanduser(term)):
+    path = os.path.expanduser(term)
+    if is_apart(path):
         return _fetch(resolved(path) if is_object(path) else path)
     if is_picture_name(term):
         if not os.path.lexists(path):

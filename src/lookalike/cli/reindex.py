@@ -1,3 +1,5 @@
+"""`lookalike reindex`."""
+
 from typing import Any
 
 import click
@@ -9,7 +11,7 @@ from lookalike.progress import count
 
 
 @click.command("reindex")
-@options.remember_collection
+@options.collection_option
 @options.model_options()
 @options.ray_option
 @click.option("--back", is_flag=True, help="Return to the model before the last switch.")
@@ -18,12 +20,12 @@ from lookalike.progress import count
 @click.option("--recall", type=float, help="At 10, that the index tunes itself to. Default: 0.98.")
 @click.option("--allow-removals", is_flag=True, help="Switch even so, dropping pictures that cannot be read.")
 @options.output_options
-def command(as_json: bool, **arguments: Any) -> None:
+def command(device: str | None, as_json: bool, **arguments: Any) -> None:
     """Switch the collection to another model or kind of index.
 
     Searches use the old ones until the new ones are complete. Vectors that no item uses are dropped.
     """
-    collection = options.open_collection()
+    collection = options.open_collection(device)
     report = collection.reindex(**arguments)
     info = collection.info()
     summary = (

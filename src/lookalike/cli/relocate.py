@@ -1,14 +1,16 @@
+"""`lookalike relocate`."""
+
 import click
 
 from lookalike.cli import options
-from lookalike.cli.output import print_json
+from lookalike.cli.output import print_result
 from lookalike.progress import count
 
 
 @click.command("relocate")
 @click.argument("old")
 @click.argument("new")
-@options.remember_collection
+@options.collection_option
 @options.output_options
 def command(old: str, new: str, as_json: bool) -> None:
     """Say where a source has moved to. Nothing is embedded again.
@@ -16,7 +18,4 @@ def command(old: str, new: str, as_json: bool) -> None:
     OLD is a source's name, or the former path of a folder or table.
     """
     moved = options.open_collection().relocate(old, new)
-    if as_json:
-        print_json({"moved": moved})
-    else:
-        click.echo(f"Moved {count(moved, 'item')}")
+    print_result({"moved": moved}, f"Moved {count(moved, 'item')}", as_json)

@@ -1,13 +1,15 @@
+"""`lookalike remove`."""
+
 import click
 
 from lookalike.cli import options
-from lookalike.cli.output import print_json
+from lookalike.cli.output import print_result
 from lookalike.progress import count
 
 
 @click.command("remove")
 @click.argument("ids", nargs=-1, metavar="[ID]...")
-@options.remember_collection
+@options.collection_option
 @click.option("--source", metavar="NAME", help="Only from this source. With no ID, the whole source.")
 @options.output_options
 def command(ids: tuple[str, ...], source: str | None, as_json: bool) -> None:
@@ -17,7 +19,4 @@ def command(ids: tuple[str, ...], source: str | None, as_json: bool) -> None:
     next `index`.
     """
     removed = options.open_collection().remove(*ids, source=source)
-    if as_json:
-        print_json({"removed": removed})
-    else:
-        click.echo(f"Removed {count(removed, 'item')}")
+    print_result({"removed": removed}, f"Removed {count(removed, 'item')}", as_json)

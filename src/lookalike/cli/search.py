@@ -1,3 +1,5 @@
+"""`lookalike search`."""
+
 import os
 import shutil
 import sys
@@ -7,20 +9,21 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lookalike.cli import options
-from lookalike.cli.output import print_json, print_table, tell
+from lookalike.cli.output import print_json, print_notice, print_table
 from lookalike.errors import UsageError
 from lookalike.progress import log
-from lookalike.reports.sheets import short_path, width
+from lookalike.reports.terminal import display_width
+from lookalike.reports.text import short_path
 
 if TYPE_CHECKING:
     from lookalike.results import Results
 
-_CELL = 40  # characters of a value that the table shows
+_MAX_CELL_LENGTH = 40  # characters of a value that the table shows
 
 
 @click.command("search")
 @click.argument("terms", nargs=-1, metavar="QUERY...")
-@options.remember_collection
+@options.collection_option
 @click.option("-k", default=10, type=click.IntRange(1), metavar="N", help="How many results. Default: 10.")
 @click.option("--not", "unlike", multiple=True, metavar="QUERY", help="Less like this. May repeat.")
 @click.option("--text", "texts", multiple=True, help="Words, even if they look like a file name or a weight.")
@@ -52,6 +55,9 @@ def command(
     paths: bool,
     null: bool,
     show: bool,
+    box: Any,
+    rerank: bool,
+    device: str | None,
     as_json: bool,
     **arguments: Any,
 ) -> None:
@@ -69,40 +75,42 @@ def command(
     if as_json and (paths or null):
         raise UsageError("give --json or --paths, not both")
     queries = [*map(parse_term, terms), *map(Query, texts), *(Query(Item(name)) for name in items)]
+    unlike_queries = list(map(parse_term, unlike))
+    collection = options.open_collection(device)
     if batch:
-        if any([queries, paths, null, show, arguments.pop("box"), arguments.pop("rerank")]):
+        if any([queries, paths, null, show, box, rerank]):
             raise UsageError("--queries goes with no other query, and not with --paths, --show, --box or --rerank")
         names, many = read_queries(batch)
-        found = options.open_collection().search_many(many, unlike=list(map(parse_term, unlike)), **arguments)
-        return _print_many(names, found, as_json)
+        _print_many(names, collection.search_many(many, unlike=unlike_queries, **arguments), as_json)
+        return
     if len(terms) > 1 and all(term.isalpha() and not os.path.isfile(term) for term in terms):
         log.warning('Each word is a query of its own. For one phrase, quote it: "%s"', " ".join(terms))
-    results = options.open_collection().search(queries, unlike=list(map(parse_term, unlike)), **arguments)
-
+    results = collection.search(queries, unlike=unlike_queries, box=box, rerank=rerank, **arguments)
     if as_json:
         print_json(results.as_dict())
     elif paths or null:
-        sys.stdout.buffer.writelines(os.fsencode(match.path) + (b"\0" if null else b"\n") for match in results)
+        ending = b"\0" if null else b"\n"
+        sys.stdout.buffer.writelines(os.fsencode(match.path) + ending for match in results)
         sys.stdout.buffer.flush()
     elif results:
         _print_results(results)
     else:
-        tell("No results")
+        print_notice("No results")
     if show:
         _show(results, " + ".join(terms + texts + items) + "".join(f" − {term}" for term in unlike))
-    return None
 
 
 def _print_many(names: list[str], found: list["Results"], as_json: bool) -> None:
     answers = list(zip(names, found, strict=True))
     if as_json:
-        return print_json({"queries": [{"query": name, **results.as_dict()} for name, results in answers]})
+        print_json({"queries": [{"query": name, **results.as_dict()} for name, results in answers]})
+        return
     rows = [(_cell(name), f"{match.score:.3f}", short_path(match.id)) for name, results in answers for match in results]
-    return print_table([("query", "score", "id"), *rows])
+    print_table([("query", "score", "id"), *rows])
 
 
 def _print_results(results: "Results") -> None:
-    """Score and path always, then as many other columns as the terminal has room for."""
+    """Print scores and paths, then as many other columns as the terminal has room for."""
     columns = [["score", *(f"{match.score:.3f}" for match in results)]]
     if any(match.id != match.path for match in results):
         columns.append(["id", *(short_path(match.id) for match in results)])
@@ -110,18 +118,23 @@ def _print_results(results: "Results") -> None:
         columns.append(["path", *(short_path(match.path) for match in results)])
     if any(match.box for match in results):
         columns.append(["box", *(str(match.box or "") for match in results)])
-    room = shutil.get_terminal_size((160, 24)).columns - sum(max(map(width, column)) + 2 for column in columns)
+    room = shutil.get_terminal_size((160, 24)).columns - sum(map(_column_width, columns))
     for name in dict.fromkeys(name for match in results for name in match.metadata):
         column = [_cell(name), *(_cell(match.metadata.get(name, "")) for match in results)]
-        if (needed := max(map(width, column)) + 2) <= room:
+        needed = _column_width(column)
+        if needed <= room:
             columns.append(column)
             room -= needed
     print_table(list(zip(*columns, strict=True)))
 
 
+def _column_width(column: list[str]) -> int:
+    return max(map(display_width, column)) + 2  # with the gap after it
+
+
 def _cell(value: Any) -> str:
     text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-    return text if len(text) <= _CELL else text[: _CELL - 1] + "…"
+    return text if len(text) <= _MAX_CELL_LENGTH else text[: _MAX_CELL_LENGTH - 1] + "…"
 
 
 def _show(results: "Results", title: str) -> None:
@@ -130,5 +143,5 @@ def _show(results: "Results", title: str) -> None:
 
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="lookalike-", suffix=".html", delete=False) as page:
         page.write(results.contact_sheet(title))
-    tell(f"Contact sheet: {page.name}")
+    print_notice(f"Contact sheet: {page.name}")
     webbrowser.open(Path(page.name).as_uri())

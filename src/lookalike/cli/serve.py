@@ -1,3 +1,5 @@
+"""`lookalike serve`."""
+
 import os
 import socket
 from contextlib import suppress
@@ -8,13 +10,13 @@ from urllib.parse import urlsplit
 import click
 
 from lookalike.cli import options
-from lookalike.cli.output import print_skipped, tell
+from lookalike.cli.output import print_notice, print_skipped
 from lookalike.errors import LookalikeError, UsageError, cause
 
 
 @click.command("serve")
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
-@options.remember_collection
+@options.collection_option
 @click.option("--host", default="127.0.0.1", help="Default: 127.0.0.1, which only this machine reaches.")
 @click.option("--port", default=8765, type=click.IntRange(0, 65535), help="Default: 8765. 0 takes a free one.")
 @click.option("--public-column", multiple=True, metavar="COLUMN", help="The search token sees it. May repeat.")
@@ -30,6 +32,7 @@ def command(
     public_column: tuple[str, ...],
     public_where: tuple[str, ...],
     allow_origin: tuple[str, ...],
+    device: str | None,
     **arguments: Any,
 ) -> None:
     """Serve a search page and an API. A SOURCE is indexed in the background.
@@ -51,35 +54,53 @@ def command(
     from lookalike.server.access import Access
     from lookalike.sources.locations import kind_of
 
-    tokens = (os.environ.get(name, "").strip() or None for name in ("LOOKALIKE_TOKEN", "LOOKALIKE_SEARCH_TOKEN"))
-    access = Access(next(tokens), next(tokens), public_column, public_where, list(map(_origin, allow_origin)))
-    collection = options.open_collection()
+    access = Access(
+        token=_token_from("LOOKALIKE_TOKEN"),
+        search_token=_token_from("LOOKALIKE_SEARCH_TOKEN"),
+        columns=public_column,
+        where=public_where,
+        origins=list(map(_origin, allow_origin)),
+    )
+    collection = options.open_collection(device)
     if not sources and any(arguments.values()):
         raise UsageError("a model and table options go with a SOURCE. `lookalike reindex` switches the model")
-    if absent := next((one for one in sources if not is_url(one) and not kind_of(expanduser(one))), None):
-        raise LookalikeError(f"{absent} does not exist")
+    for source in sources:
+        if not is_url(source) and not kind_of(expanduser(source)):
+            raise LookalikeError(f"{source} does not exist")
     listener = _listen(host, port)
     if not sources:
-        collection.browse(1, where=[*public_where, *({name: []} for name in public_column)])  # a slip shows now
+        # A mistyped column or filter fails now, and not in the first visitor's search.
+        collection.browse(1, where=[*public_where, *({name: []} for name in public_column)])
         collection.warm_up()
 
     def index() -> None:
-        with Collection(collection.folder, device=collection.device) as own:
-            report = own.index(*sources, **arguments)
+        with Collection(collection.folder, device=collection.device) as writer:
+            report = writer.index(*sources, **arguments)
         print_skipped(report.skipped)
-        tell(f"Indexed: {report.added:,} added, {report.updated:,} updated, {report.removed:,} removed")
+        print_notice(f"Indexed: {report.added:,} added, {report.updated:,} updated, {report.removed:,} removed")
         collection.warm_up()
 
     app = make_app(collection, access, index if sources else None)
-    shown = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-    click.echo(f"Open http://{shown}:{listener.getsockname()[1]}/?token={access.link}")
+    click.echo(f"Open http://{_host_in_url(host)}:{listener.getsockname()[1]}/?token={access.session_token}")
     if host not in ("127.0.0.1", "localhost", "::1"):
-        tell("Other machines can reach this port, and tokens travel in the clear. Put an HTTPS proxy in front of it")
+        print_notice(
+            "Other machines can reach this port, and tokens travel in the clear. Put an HTTPS proxy in front of it"
+        )
     # The access log is off, since addresses hold queries and the link's token.
     config = uvicorn.Config(app, access_log=False, log_level="error", ws="none", timeout_graceful_shutdown=5)
     # After each search numpy's idle threads would spin, on the cores that the next query's model needs.
     with suppress(KeyboardInterrupt), threadpool_limits(1, "blas"):
         uvicorn.Server(config).run([listener])
+
+
+def _token_from(variable: str) -> str | None:
+    return os.environ.get(variable, "").strip() or None
+
+
+def _host_in_url(host: str) -> str:
+    if host in ("0.0.0.0", "::"):
+        return "127.0.0.1"
+    return f"[{host}]" if ":" in host else host
 
 
 def _origin(url: str) -> str:

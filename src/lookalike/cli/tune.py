@@ -1,16 +1,18 @@
+"""`lookalike tune`."""
+
 from typing import Any
 
 import click
 
 from lookalike.cli import options
-from lookalike.cli.output import print_json, tell
+from lookalike.cli.output import print_json, print_notice
 from lookalike.errors import UsageError
 from lookalike.training import settings
 
 
 @click.command("tune")
 @click.argument("dataset", required=False)
-@options.remember_collection
+@options.collection_option
 @click.option("--out", metavar="FOLDER", help="Where the tuned model goes: a new folder, or an earlier tuned model.")
 @click.option("--plan", is_flag=True, help="Say what would be tried, why and for how long. Train nothing.")
 @click.option("--depth", type=click.Choice(settings.DEPTHS), help="How much is trained. auto: linear and head.")
@@ -45,11 +47,13 @@ def command(dataset: str | None, out: str | None, plan: bool, as_json: bool, **a
 
     if not out and not plan:
         raise UsageError("say with --out which folder the tuned model goes in")
-    source = dataset or options.open_collection()
+    source = dataset or options.open_collection(arguments["device"])
     result = tune(source, out, plan=True, **arguments) if plan else tune(source, out, **arguments)
     if as_json:
         print_json(result.as_dict())
     else:
         click.echo(result)
     if not plan:
-        tell(f"Saved in {out}, with report.html. To search with it, give its folder to `lookalike reindex --model`")
+        print_notice(
+            f"Saved in {out}, with report.html. To search with it, give its folder to `lookalike reindex --model`"
+        )

@@ -6,6 +6,7 @@ import os
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from lookalike.errors import LookalikeError, UsageError
@@ -14,6 +15,9 @@ from lookalike.images.formats import is_url
 from lookalike.results import Match
 from lookalike.store.schema import KEPT_PICTURES
 
+OWNER = "owner"
+PUBLIC = "public"
+
 
 class ForbiddenError(LookalikeError):
     """The token is good, but not for this."""
@@ -21,12 +25,15 @@ class ForbiddenError(LookalikeError):
 
 @dataclass(frozen=True)
 class Access:
+    """The tokens, and what the search token is confined to."""
+
     token: str | None = None
     search_token: str | None = None
     columns: Sequence[str] = ()  # that the search token sees and filters by
     where: Sequence[str] = ()  # that it is held to
     origins: Sequence[str] = ()
-    link: str = field(default_factory=lambda: secrets.token_urlsafe(24))  # the owner's too, until the server stops
+    # A second token of the owner's, for the printed link and the cookie. It lasts until the server stops.
+    session_token: str = field(default_factory=lambda: secrets.token_urlsafe(24))
 
     def __post_init__(self) -> None:
         if self.token and self.token == self.search_token:
@@ -35,45 +42,72 @@ class Access:
             raise UsageError(
                 "--public-column and --public-where are for the token in LOOKALIKE_SEARCH_TOKEN, which is not set"
             )
-        if "path" in map(fold, self.columns) or "source" in map(fold, self.columns):
+        if self._is_public("path") or self._is_public("source"):
             raise UsageError("paths and sources are never public")
 
     def role_of(self, token: str) -> str | None:
-        given = token.encode(errors="replace")
-        for role, own in (("owner", self.link), ("owner", self.token), ("public", self.search_token)):
-            if own and hmac.compare_digest(given, own.encode(errors="replace")):
+        """Return OWNER, PUBLIC, or None for a wrong token."""
+        for role, known in ((OWNER, self.session_token), (OWNER, self.token), (PUBLIC, self.search_token)):
+            if known and _are_equal(token, known):
                 return role
         return None
 
-    def signature(self, key: int | str) -> str:
-        """An <img> sends no token, so a public thumbnail's address proves by itself that it was handed out."""
-        secret = (self.search_token or self.link).encode(errors="replace")
-        return hmac.new(secret, f"thumbnail {key}".encode(errors="replace"), hashlib.sha256).hexdigest()[:24]
+    def is_signed(self, key: str, signature: str) -> bool:
+        """Tell whether a thumbnail's address is one that was handed to the public."""
+        return bool(self.search_token) and _are_equal(signature, self._sign(key))
 
     def public_filter(self, where: Sequence[str], group_by: str | None) -> list[Any]:
-        """Conditions go on as mappings, so that none is read anew against the columns that are not listed."""
-        conditions = parse_filter(where, self.columns)
-        for name in [*(condition.column for condition in conditions), *filter(None, [group_by])]:
-            if fold(name) not in map(fold, self.columns):
-                raise ForbiddenError(f"this token filters and groups only by: {', '.join(self.columns) or 'nothing'}")
-        if any(one.operator == "under" and is_a_place(one.operands[0]) for one in conditions):
-            raise ForbiddenError("this token cannot filter by a path")
-        return [*self.where, *({one.column: {one.operator: one.operands}} for one in conditions)]
+        """Check a public request's filter, and add the one that the search token is held to.
 
-    def shown(self, match: Match, is_public: bool) -> dict[str, Any]:
-        thumbnail = f"/api/items/{match.key}/thumbnail"
-        if not is_public:
-            return vars(match) | {"thumbnail": thumbnail}
-        listed = set(map(fold, self.columns))
+        Its conditions go on as mappings, so that none is parsed again against the columns that are not public.
+        """
+        conditions = parse_filter(where, self.columns)
+        named = [condition.column for condition in conditions]
+        if group_by:
+            named.append(group_by)
+        if not all(map(self._is_public, named)):
+            raise ForbiddenError(f"this token filters and groups only by: {', '.join(self.columns) or 'nothing'}")
+        if any(condition.operator == "under" and is_location(condition.operands[0]) for condition in conditions):
+            raise ForbiddenError("this token cannot filter by a path")
+        mappings = [{condition.column: {condition.operator: condition.operands}} for condition in conditions]
+        return [*self.where, *mappings]
+
+    def present_to_public(self, match: Match) -> dict[str, Any]:
+        """Return what the search token may see of a match."""
         return {
-            "id": str(match.key) if is_a_place(match.id) else match.id,
+            "id": str(match.key) if is_location(match.id) else match.id,
             "key": match.key,
             "score": match.score,
-            "metadata": {name: value for name, value in match.metadata.items() if fold(name) in listed},
-            "thumbnail": f"{thumbnail}?signature={self.signature(match.key)}",
+            "metadata": {name: value for name, value in match.metadata.items() if self._is_public(name)},
+            "thumbnail": f"{_thumbnail_route(match)}?signature={self._sign(str(match.key))}",
         }
 
+    @cached_property
+    def _folded_columns(self) -> set[str]:
+        return set(map(fold, self.columns))
 
-def is_a_place(name: str) -> bool:
-    """An item that was given no id has its path for one."""
+    def _is_public(self, column: str) -> bool:
+        return fold(column) in self._folded_columns
+
+    def _sign(self, key: str) -> str:
+        """Sign a thumbnail's address, since an <img> sends no token."""
+        secret = (self.search_token or self.session_token).encode(errors="replace")
+        return hmac.new(secret, f"thumbnail {key}".encode(errors="replace"), hashlib.sha256).hexdigest()[:24]
+
+
+def present_to_owner(match: Match) -> dict[str, Any]:
+    """Return all of a match, with its thumbnail's address."""
+    return vars(match) | {"thumbnail": _thumbnail_route(match)}
+
+
+def is_location(name: str) -> bool:
+    """Tell whether an id is a path or a URL, as that of an item that was given none is."""
     return os.path.isabs(name) or is_url(name) or name.startswith(KEPT_PICTURES)
+
+
+def _thumbnail_route(match: Match) -> str:
+    return f"/api/items/{match.key}/thumbnail"
+
+
+def _are_equal(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), secret.encode(errors="replace"))

@@ -1,4 +1,4 @@
-"""The application: its routes, its page, and what stands in front of them."""
+"""Put the application together: its routes, its page and its middleware."""
 
 import mimetypes
 from collections.abc import AsyncIterator, Callable
@@ -16,11 +16,11 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from lookalike.collection import Collection
 from lookalike.errors import ConflictError
 from lookalike.server import items, review, search
-from lookalike.server.access import Access
+from lookalike.server.access import OWNER, Access
 from lookalike.server.api_reference import reference_page
-from lookalike.server.middleware import Gate, cookie_name
+from lookalike.server.middleware import GuardMiddleware, cookie_name
 from lookalike.server.responses import REFUSALS, Json, handle_errors
-from lookalike.server.state import Site, site_of
+from lookalike.server.state import ServerState, state_of
 
 router = APIRouter(tags=["The server"])
 _PAGE = files("lookalike.server") / "page"
@@ -28,13 +28,13 @@ _DESCRIPTION = "Send the token as `Authorization: Bearer TOKEN`. A refusal is JS
 
 
 def make_app(collection: Collection, access: Access, indexing: Callable[[], Any] | None = None) -> FastAPI:
-    """`indexing` runs in the background from the start."""
-    site = Site(collection, access)
+    """Make the ASGI application. `indexing` runs in the background from its start."""
+    state = ServerState(collection, access)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         if indexing:
-            site.start("indexing", indexing)
+            state.start_job("indexing", indexing)
         yield
 
     app = FastAPI(
@@ -48,36 +48,46 @@ def make_app(collection: Collection, access: Access, indexing: Callable[[], Any]
         default_response_class=Json,
         responses=REFUSALS,
     )
-    app.state.site, app.state.registry = site, CollectorRegistry()
+    app.state.server = state
+    app.state.registry = CollectorRegistry()
     for routes in (search.router, items.router, review.router, router):
         app.include_router(routes)
     for extension, kind in ((".js", "text/javascript"), (".css", "text/css")):
         mimetypes.add_type(kind, extension)  # Windows's registry may name another, which a browser then refuses
     app.mount("/page", StaticFiles(directory=str(_PAGE)))
     handle_errors(app)
-    app.add_middleware(Gate, access=access, registry=app.state.registry)
+    app.add_middleware(GuardMiddleware, access=access, registry=app.state.registry)
     if access.origins:
         app.add_middleware(
             CORSMiddleware, allow_origins=access.origins, allow_methods=["GET", "POST"], allow_headers=["Authorization"]
         )
-    spec = app.openapi()
-    spec["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-    spec["security"], spec["paths"]["/api/health"]["get"]["security"] = [{"token": []}], []
-    for operation in (operation for methods in spec["paths"].values() for operation in methods.values()):
-        operation["responses"].pop("422", None)
+    _complete_openapi(app.openapi())
     return app
+
+
+def _complete_openapi(spec: dict[str, Any]) -> None:
+    """Add what the middleware does, which FastAPI cannot see, and drop its own form of validation errors."""
+    spec["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    spec["security"] = [{"token": []}]
+    spec["paths"]["/api/health"]["get"]["security"] = []
+    for methods in spec["paths"].values():
+        for operation in methods.values():
+            operation["responses"].pop("422", None)
 
 
 @router.get("/", include_in_schema=False)
 async def page(request: Request, token: str = "") -> Response:
+    """Serve the page. The owner's token in the address is exchanged for a cookie."""
     if not token:
         return HTMLResponse((_PAGE / "index.html").read_text(encoding="utf-8"))
-    access, answer = site_of(request).access, RedirectResponse("/", 303)
-    if access.role_of(token) == "owner":
-        answer.set_cookie(
-            cookie_name(request), access.link, httponly=True, samesite="strict", secure=request.url.scheme == "https"
+    access = state_of(request).access
+    redirect = RedirectResponse("/", 303)
+    if access.role_of(token) == OWNER:
+        is_https = request.url.scheme == "https"
+        redirect.set_cookie(
+            cookie_name(request), access.session_token, httponly=True, samesite="strict", secure=is_https
         )
-    return answer
+    return redirect
 
 
 @router.get("/docs", include_in_schema=False)
@@ -94,18 +104,19 @@ async def health() -> dict[str, str]:
 @router.get("/api/info")
 async def info(request: Request) -> dict[str, Any]:
     """As `info --json`, with `indexing`: the state of the background run, and why it failed if it did."""
-    site = site_of(request)
-    job = site.jobs["indexing"]
-    if job.error and not await site.call(site.collection.exists):
+    state = state_of(request)
+    job = state.jobs["indexing"]
+    if job.error and not await state.in_thread(state.collection.exists):
         raise ConflictError(job.error)
-    return (await site.call(site.collection.info)).as_dict() | {"indexing": {"state": job.state, "error": job.error}}
+    described = await state.in_thread(state.collection.info)
+    return described.as_dict() | {"indexing": {"state": job.state, "error": job.error}}
 
 
 @router.get("/api/facets")
 async def facets(request: Request) -> dict[str, Any]:
     """For each column, its values with their counts, or its range."""
-    site = site_of(request)
-    return {"facets": list(map(vars, await site.call(site.collection.facets)))}
+    state = state_of(request)
+    return {"facets": list(map(vars, await state.in_thread(state.collection.facets)))}
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

@@ -1,4 +1,4 @@
-"""Small jobs that wait together are done together.
+"""Batch the small jobs that wait at the same time.
 
 A search by an item takes a millisecond, and handing it to a thread and back costs about as much again.
 """
@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 
 class Batcher:
-    """A lone job waits for nothing. Only the event loop's thread calls this."""
+    """Runs jobs in batches, and a lone one at once. Only the event loop's thread calls it."""
 
     def __init__(self, in_thread: Callable[[Callable[[], Any]], Awaitable[Any]]) -> None:
         self._in_thread = in_thread
@@ -21,7 +21,7 @@ class Batcher:
         self._tasks: dict[str, asyncio.Task[None]] = {}  # the loop itself holds them only weakly
 
     async def __call__(self, kind: str, work: Callable[[list[Job]], list[Result]], job: Job) -> Result:
-        """Jobs of one kind must do with the `work` of any of them."""
+        """Return a job's result. Jobs of one `kind` may be batched, and run by the `work` of any of them."""
         answer: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         self._waiting.setdefault(kind, []).append((job, answer))
         if kind not in self._tasks:
@@ -32,14 +32,20 @@ class Batcher:
         while batch := self._waiting.pop(kind, None):
             outcomes = await self._in_thread(partial(_outcomes, work, [job for job, _ in batch]))
             for (_, answer), outcome in zip(batch, outcomes, strict=True):
-                if not answer.cancelled():
-                    (answer.set_exception if isinstance(outcome, Exception) else answer.set_result)(outcome)
+                if answer.cancelled():
+                    continue
+                if isinstance(outcome, Exception):
+                    answer.set_exception(outcome)
+                else:
+                    answer.set_result(outcome)
         del self._tasks[kind]
 
 
 def _outcomes(work: Callable[[list[Any]], list[Any]], jobs: list[Any]) -> list[Any]:
-    """A job's error is its own: if a batch fails, each of its jobs is done alone."""
+    """Return each job's result or error. If a batch fails, each of its jobs is run alone."""
     try:
         return work(jobs)
     except Exception as error:
-        return [error] if len(jobs) == 1 else [_outcomes(work, [job])[0] for job in jobs]
+        if len(jobs) == 1:
+            return [error]
+        return [_outcomes(work, [job])[0] for job in jobs]

@@ -1,6 +1,5 @@
-"""What every request passes before its body is read: token, origin, size and queue. It is also counted here."""
+"""Check each request's token, origin, size and place in the queue before its body is read, and time it."""
 
-import hmac
 import re
 import time
 from collections import Counter
@@ -11,92 +10,126 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lookalike.server import limits
-from lookalike.server.access import Access
-from lookalike.server.responses import refusal
+from lookalike.server.access import OWNER, PUBLIC, Access
+from lookalike.server.responses import Json, refusal
 
-_OPEN = re.compile(r"/|/page/[\w.-]+|/api/health")  # these hold nothing of the collection
+_NEEDS_NO_TOKEN = re.compile(r"/|/page/[\w.-]+|/api/health")  # these hold nothing of the collection
 _THUMBNAIL = re.compile(r"/api/items/(\d+)/thumbnail")
 _SEARCHES = ("/api/search", "/api/query")
+_NO_TOKEN = "send the token as `Authorization: Bearer TOKEN`, or open the link that `lookalike serve` printed"
 _TOO_LARGE = f"the request is over the limit of {limits.BODY_BYTES // 1024**2} MB"
 _POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'; base-uri 'none'; form-action 'self'"
-_HEADERS = {"x-content-type-options": "nosniff", "referrer-policy": "same-origin", "content-security-policy": _POLICY}
+_SECURITY_HEADERS = {
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "content-security-policy": _POLICY,
+}
 
 
 def cookie_name(request: Request) -> str:
-    """Cookies do not tell ports apart."""
-    return f"lookalike-{(request.scope.get('server') or ('', 0))[1]}"
+    """Name the cookie after the server's port, since browsers share cookies among ports."""
+    _, port = request.scope.get("server") or ("", 0)
+    return f"lookalike-{port}"
 
 
-class Gate:
+class GuardMiddleware:
+    """Refuses what may not reach a route, and puts the caller's role in the scope of what may."""
+
     def __init__(self, app: ASGIApp, access: Access, registry: CollectorRegistry) -> None:
-        self._app, self._access, self._waiting = app, access, Counter[bool]()
+        self._app = app
+        self._access = access
+        self._waiting = Counter[str]()  # by queue
         ProcessCollector(registry=registry)
         self._seconds = Histogram("lookalike_request_seconds", "Time to answer", ["route", "status"], registry=registry)
         Gauge("lookalike_requests_waiting", "In progress", registry=registry).set_function(self._waiting.total)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._app(scope, receive, send)
-        request, started, received = Request(scope), time.perf_counter(), 0
-        is_thumbnail = _THUMBNAIL.fullmatch(scope["path"]) is not None
+            await self._app(scope, receive, send)
+            return
+        started = time.perf_counter()
 
-        async def counted() -> Message:
-            nonlocal received
-            message = await receive()
-            if (received := received + len(message.get("body", b""))) > limits.BODY_BYTES:
-                raise HTTPException(413, _TOO_LARGE)
-            return message
-
-        async def guarded(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                own = {name for name, _ in message["headers"]}
-                message["headers"] += [(n.encode(), v.encode()) for n, v in _HEADERS.items() if n.encode() not in own]
+                _add_security_headers(message)
                 route = getattr(scope.get("route"), "path", "other")
                 self._seconds.labels(route, message["status"]).observe(time.perf_counter() - started)
             await send(message)
 
-        if refused := self._refusal(request, is_thumbnail):
-            return await refusal(*refused)(scope, receive, guarded)
-        self._waiting[is_thumbnail] += 1
+        queue = "thumbnails" if _THUMBNAIL.fullmatch(scope["path"]) else "requests"
+        if refused := self._check(Request(scope), queue):
+            await refused(scope, receive, send_with_headers)
+            return
+        self._waiting[queue] += 1
         try:
-            return await self._app(scope, counted, guarded)
+            await self._app(scope, _with_size_limit(receive), send_with_headers)
         finally:
-            self._waiting[is_thumbnail] -= 1
+            self._waiting[queue] -= 1
 
-    def _refusal(self, request: Request, is_thumbnail: bool) -> tuple[int, str] | None:
-        path, headers = request.scope["path"], request.headers
+    def _check(self, request: Request, queue: str) -> Json | None:
+        """Return the refusal, if the request gets one."""
+        path = request.scope["path"]
         is_reading = request.method in ("GET", "HEAD")
-        if is_reading and _OPEN.fullmatch(path):
+        if is_reading and _NEEDS_NO_TOKEN.fullmatch(path):
             return None
-        host = headers.get("host", "")
-        is_foreign = headers.get("sec-fetch-site", "none") not in ("same-origin", "none")
-        is_foreign |= headers.get("origin", f"//{host}").partition("//")[2] != host
-        role = request.scope["role"] = self._role(request, is_foreign)
+        is_cross_origin = _is_cross_origin(request)
+        role = request.scope["role"] = self._role(request, is_cross_origin)
         if role is None:
-            return (
-                401,
-                "send the token as `Authorization: Bearer TOKEN`, or open the link that `lookalike serve` printed",
+            return refusal(401, _NO_TOKEN)
+        is_search = path in _SEARCHES
+        if role == PUBLIC and not (is_search or (is_reading and queue == "thumbnails")):
+            return refusal(403, "this token can only search")
+        if is_cross_origin and not (is_reading or is_search):
+            return refusal(403, "a page of another origin can only search")
+        length = request.headers.get("content-length", "0")
+        if length.isdecimal() and int(length) > limits.BODY_BYTES:
+            return refusal(413, _TOO_LARGE)
+        limit = limits.THUMBNAILS_WAITING if queue == "thumbnails" else limits.WAITING
+        if self._waiting[queue] >= limit:
+            return refusal(
+                503, f"the server is busy: over the limit of {limit} waiting requests. Try again in a second"
             )
-        if role == "public" and not (path in _SEARCHES or (is_thumbnail and is_reading)):
-            return 403, "this token can only search"
-        if is_foreign and not is_reading and path not in _SEARCHES:
-            return 403, "a page of another origin can only search"
-        if (length := headers.get("content-length", "0")).isdecimal() and int(length) > limits.BODY_BYTES:
-            return 413, _TOO_LARGE
-        if self._waiting[is_thumbnail] >= (most := limits.THUMBNAILS_WAITING if is_thumbnail else limits.WAITING):
-            return 503, f"the server is busy: over the limit of {most} waiting requests. Try again in a second"
         return None
 
-    def _role(self, request: Request, is_foreign: bool) -> str | None:
+    def _role(self, request: Request, is_cross_origin: bool) -> str | None:
+        """Go by the bearer token, else by the owner's cookie, else by a thumbnail's signature."""
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
             return self._access.role_of(token.strip())
-        if not is_foreign and self._access.role_of(request.cookies.get(cookie_name(request), "")) == "owner":
-            return "owner"
-        found, given = _THUMBNAIL.fullmatch(request.scope["path"]), request.query_params.get("signature", "")
-        is_signed = (
-            found
-            and self._access.search_token
-            and hmac.compare_digest(given.encode(errors="replace"), self._access.signature(found[1]).encode())
-        )
-        return "public" if is_signed else None
+        cookie = request.cookies.get(cookie_name(request), "")
+        if not is_cross_origin and self._access.role_of(cookie) == OWNER:
+            return OWNER
+        thumbnail = _THUMBNAIL.fullmatch(request.scope["path"])
+        if thumbnail and self._access.is_signed(thumbnail[1], request.query_params.get("signature", "")):
+            return PUBLIC
+        return None
+
+
+def _is_cross_origin(request: Request) -> bool:
+    if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
+        return True
+    origin = request.headers.get("origin")
+    return origin is not None and origin.partition("//")[2] != request.headers.get("host", "")
+
+
+def _with_size_limit(receive: Receive) -> Receive:
+    """Count a body's bytes as they come, since a request need not state its length."""
+    received = 0
+
+    async def receive_counted() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        if received > limits.BODY_BYTES:
+            raise HTTPException(413, _TOO_LARGE)
+        return message
+
+    return receive_counted
+
+
+def _add_security_headers(start: Message) -> None:
+    """Add those that the route has not set itself."""
+    present = {name for name, _ in start["headers"]}
+    for name, value in _SECURITY_HEADERS.items():
+        if name.encode() not in present:
+            start["headers"].append((name.encode(), value.encode()))

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
 from lookalike import errors
-from lookalike.server.access import ForbiddenError
+from lookalike.server.access import OWNER, ForbiddenError
 
 _STATUSES = (
     (ForbiddenError, 403),
@@ -20,6 +20,7 @@ _STATUSES = (
     (errors.CollectionError, 503),
     (errors.LookalikeError, 400),
 )
+_HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 # Their own messages may quote paths, other columns or values.
 _FOR_THE_PUBLIC = (
     (errors.MissingItemError, "there is no such item"),
@@ -30,8 +31,10 @@ _FOR_THE_PUBLIC = (
 
 
 class Json(JSONResponse):
+    """A JSON response in ASCII, since a file name may hold bytes that are not text."""
+
     def render(self, content: Any) -> bytes:
-        return json.dumps(content, separators=(",", ":")).encode()  # as ASCII, since a file name may not be text
+        return json.dumps(content, separators=(",", ":")).encode()
 
 
 class Refusal(BaseModel):
@@ -45,22 +48,27 @@ REFUSALS: dict[int | str, dict[str, Any]] = {
 
 
 def refusal(status: int, message: str, headers: Any = None) -> Json:
-    own = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(status)
-    return Json({"error": message}, status, headers or own)
+    """Make an error response."""
+    return Json({"error": message}, status, headers or _HEADERS_BY_STATUS.get(status))
 
 
 def handle_errors(app: FastAPI) -> None:
+    """Answer every expected error with a refusal."""
+
     @app.exception_handler(errors.LookalikeError)
-    async def ours(request: Request, error: Exception) -> Json:
-        hidden = _FOR_THE_PUBLIC if request.scope.get("role") != "owner" else ()
+    async def on_our_error(request: Request, error: Exception) -> Json:
+        hidden = _FOR_THE_PUBLIC if request.scope.get("role") != OWNER else ()
         message = next((text for kind, text in hidden if isinstance(error, kind)), str(error))
         return refusal(next(status for kind, status in _STATUSES if isinstance(error, kind)), message)
 
     @app.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> Json:
-        faults = (f"{'.'.join(map(str, one['loc'][1:] or one['loc']))}: {one['msg']}" for one in error.errors()[:3])
+    async def on_invalid_request(_: Request, error: RequestValidationError) -> Json:
+        faults = []
+        for fault in error.errors()[:3]:
+            field = fault["loc"][1:] or fault["loc"]  # the first part says only "query" or "body"
+            faults.append(f"{'.'.join(map(str, field))}: {fault['msg']}")
         return refusal(422, "; ".join(faults))
 
     @app.exception_handler(HTTPException)
-    async def plain(_: Request, error: HTTPException) -> Json:
+    async def on_http_error(_: Request, error: HTTPException) -> Json:
         return refusal(error.status_code, error.detail, error.headers)

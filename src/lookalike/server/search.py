@@ -1,4 +1,4 @@
-"""Search by text, upload, item or vector."""
+"""Routes to search by text, upload, item or vector."""
 
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
@@ -13,9 +13,9 @@ from lookalike.images.boxes import Box
 from lookalike.results import Match
 from lookalike.search.queries import Item, Query, parts_of
 from lookalike.server import limits
-from lookalike.server.access import ForbiddenError, is_a_place
+from lookalike.server.access import PUBLIC, ForbiddenError, is_location, present_to_owner
 from lookalike.server.responses import Json
-from lookalike.server.state import MAX_KEY, Site, picture_of, site_of
+from lookalike.server.state import MAX_KEY, ServerState, read_upload, state_of
 
 router = APIRouter(tags=["Search"])
 
@@ -23,7 +23,7 @@ Text = Annotated[str, Field(max_length=limits.TEXT)]
 Number = Annotated[int, Field(ge=1, le=MAX_KEY)]
 
 
-def _several(description: str) -> Any:
+def _list_field(description: str) -> Any:
     return Field([], max_length=limits.PARTS, description=description)
 
 
@@ -32,18 +32,18 @@ class Options(BaseModel):
 
     k: int = Field(10, ge=1, le=limits.RESULTS, description="How many results")
     offset: int = Field(0, ge=0, lt=limits.RESULTS, description="How many to skip, for the next page")
-    where: list[Text] = _several("A filter, such as colour=Black or price<100")
+    where: list[Text] = _list_field("A filter, such as colour=Black or price<100")
     group_by: Text | None = Field(None, description="One result for each value of this column. Default: id")
     min_score: float | None = Field(None, description="Leave out results with a lower cosine")
 
 
 class Terms(Options):
-    text: list[Text] = _several("Words")
-    item: list[Text] = _several("A product's id")
-    key: list[Number] = _several("One picture in the collection")
-    not_text: list[Text] = _several("Less like these words")
-    not_item: list[Text] = _several("Less like this product")
-    not_key: list[Number] = _several("Less like this picture in the collection")
+    text: list[Text] = _list_field("Words")
+    item: list[Text] = _list_field("A product's id")
+    key: list[Number] = _list_field("One picture in the collection")
+    not_text: list[Text] = _list_field("Less like these words")
+    not_item: list[Text] = _list_field("Less like this product")
+    not_key: list[Number] = _list_field("Less like this picture in the collection")
 
 
 class Upload(Terms):
@@ -86,7 +86,7 @@ class Results(BaseModel):
 
 
 _FIELDS = Terms.model_json_schema()["properties"]
-_IN_THE_ADDRESS = {
+_QUERY_PARAMETERS = {
     "parameters": [
         {"name": name, "in": "query", "schema": schema, "description": schema["description"]}
         for name, schema in _FIELDS.items()
@@ -94,8 +94,8 @@ _IN_THE_ADDRESS = {
 }
 
 
-def _terms(request: Request) -> Terms:
-    """FastAPI's own reading of these takes as long as a search by item."""
+def _parse_query_string(request: Request) -> Terms:
+    """Validate the query string directly, since FastAPI's own way takes as long as a search by item."""
     given = request.query_params
     lists = (name for name in given if _FIELDS.get(name, {}).get("type") == "array")
     try:
@@ -104,87 +104,102 @@ def _terms(request: Request) -> Terms:
         raise RequestValidationError([one | {"loc": ("query", *one["loc"])} for one in error.errors()]) from None
 
 
-@router.get("/api/search", response_model=Results, openapi_extra=_IN_THE_ADDRESS)
+@router.get("/api/search", response_model=Results, openapi_extra=_QUERY_PARAMETERS)
 async def search(request: Request) -> Json:
     """Search by words and by items. Each may repeat, and all are combined."""
-    terms = _terms(request)
-    return await _answer(request, terms, lambda: _queries(terms), bool(terms.text or terms.not_text))
+    terms = _parse_query_string(request)
+    return await _run_search(
+        request, terms, lambda: _like_and_unlike(terms), needs_model=bool(terms.text or terms.not_text)
+    )
 
 
-@router.post("/api/search", response_model=Results, openapi_extra=_IN_THE_ADDRESS)
+@router.post("/api/search", response_model=Results, openapi_extra=_QUERY_PARAMETERS)
 async def search_by_picture(request: Request, form: Annotated[Upload, File()]) -> Json:
     """Search by a picture. The other settings may be in the form or in the address."""
-    terms = _terms(request)
+    terms = _parse_query_string(request)
     unset = (name for name in Terms.model_fields if getattr(form, name) == Terms.model_fields[name].default)
     given = form.model_copy(update={name: getattr(terms, name) for name in unset})
 
     def queries() -> tuple[list[Query], list[Query]]:
-        like, unlike = _queries(given)
-        return [Query(picture_of(given.image), box=Box.of(given.box) if given.box else None), *like], unlike
+        like, unlike = _like_and_unlike(given)
+        box = Box.of(given.box) if given.box else None
+        return [Query(read_upload(given.image), box=box), *like], unlike
 
-    return await _answer(request, given, queries, True, given.rerank)
+    return await _run_search(request, given, queries, needs_model=True, rerank=given.rerank)
 
 
 @router.post("/api/query", response_model=Results)
 async def search_by_parts(request: Request, body: Parts) -> Json:
     """Search by vectors, words and items, each with its weight."""
-    embeds = any(part.text is not None for part in body.queries)
-    return await _answer(request, body, lambda: (list(map(_query, body.queries)), []), embeds)
+    needs_model = any(part.text is not None for part in body.queries)
+    return await _run_search(request, body, lambda: (list(map(_as_query, body.queries)), []), needs_model=needs_model)
 
 
-def _queries(terms: Terms) -> tuple[list[Query], list[Query]]:
+def _like_and_unlike(terms: Terms) -> tuple[list[Query], list[Query]]:
     like = [*terms.text, *map(Item, terms.item), *(Item(key=key) for key in terms.key)]
     unlike = [*terms.not_text, *map(Item, terms.not_item), *(Item(key=key) for key in terms.not_key)]
     return list(map(Query, like)), list(map(Query, unlike))  # type: ignore[arg-type]
 
 
-def _query(part: Part) -> Query:
+def _as_query(part: Part) -> Query:
     if sum(value is not None for value in (part.text, part.item, part.key, part.vector)) != 1:
         raise UsageError("each query has one of text, item, key and vector")
     if part.vector is not None:
         return Query(np.array(part.vector), part.weight)
-    return Query(Item(part.item or "", part.key) if part.text is None else part.text, part.weight)
+    if part.text is not None:
+        return Query(part.text, part.weight)
+    return Query(Item(part.item or "", part.key), part.weight)
 
 
-async def _answer(
+async def _run_search(
     request: Request,
     options: Options,
     queries: Callable[[], tuple[list[Query], list[Query]]],
-    embeds: bool,
+    *,
+    needs_model: bool,
     rerank: bool = False,
 ) -> Json:
-    """`queries` gives those to be like and unlike. `embeds` says whether any needs the model."""
-    site, is_public = site_of(request), request.scope["role"] == "public"
+    """Search on a worker thread, where `queries` gives those to be like and those to be unlike."""
+    state = state_of(request)
+    is_public = request.scope["role"] == PUBLIC
     if options.k + options.offset > limits.RESULTS:
         raise UsageError(f"k and offset together are over the limit of {limits.RESULTS:,} results")
     if is_public and rerank:
         raise ForbiddenError("this token cannot re-rank")
-    where = site.access.public_filter(options.where, options.group_by) if is_public else options.where
+    where = state.access.public_filter(options.where, options.group_by) if is_public else options.where
 
     k = options.k + options.offset
     settings: dict[str, Any] = {"where": where or None, "group_by": options.group_by, "min_score": options.min_score}
 
     def parts() -> list[Query]:
-        like, unlike = ([_held(site, query) for query in some] if is_public else some for some in queries())
+        like, unlike = queries()
+        if is_public:
+            like = [_confine_to_public(state, query) for query in like]
+            unlike = [_confine_to_public(state, query) for query in unlike]
         return parts_of(like, unlike, None)
 
     def search_all(waiting: list[Callable[[], list[Query]]]) -> list[Sequence[Match]]:
-        return [*site.collection.search_many([read() for read in waiting], k, **settings)]
+        return [*state.collection.search_many([read() for read in waiting], k, **settings)]
 
     found: Sequence[Match]
-    if embeds:
-        found = await site.call(lambda: site.collection.search(parts(), k, rerank=rerank, **settings))
+    if needs_model:
+        found = await state.in_thread(lambda: state.collection.search(parts(), k, rerank=rerank, **settings))
     else:
-        found = await site.batched(repr((k, settings)), search_all, parts)
-    return Json({"results": [site.access.shown(match, is_public) for match in found[options.offset :]]})
+        found = await state.batched(repr((k, settings)), search_all, parts)
+    present = state.access.present_to_public if is_public else present_to_owner
+    return Json({"results": [present(match) for match in found[options.offset :]]})
 
 
-def _held(site: Site, query: Query) -> Query:
-    """An item that the public cannot find is not there to search by either."""
+def _confine_to_public(state: ServerState, query: Query) -> Query:
+    """Let a search by item use only pictures that the public can find."""
     item = query.subject
     if not isinstance(item, Item):
         return query
-    visible = site.collection.items(item, where=site.access.where)
-    if not visible or (not item.key and (is_a_place(item.id) or visible[0].id != item.id)):
+    visible = state.collection.items(item, where=state.access.where)
+    if not visible:
         raise MissingItemError
-    return query if len(visible) == len(site.collection.items(item)) else Query(visible[0], query.weight)
+    is_named_by_path = not item.key and (is_location(item.id) or visible[0].id != item.id)
+    if is_named_by_path:
+        raise MissingItemError
+    is_wholly_visible = len(visible) == len(state.collection.items(item))
+    return query if is_wholly_visible else Query(visible[0], query.weight)

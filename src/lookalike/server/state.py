@@ -25,48 +25,59 @@ Key = Annotated[int, Path(ge=1, le=MAX_KEY, description="An item's own number")]
 
 @dataclass
 class Job:
+    """How a background job stands."""
+
     state: str = "idle"  # or running, done or failed
     result: Any = None
     error: str | None = None
 
 
-class Site:
+class ServerState:
+    """One server's collection, access rules, threads and background jobs."""
+
     def __init__(self, collection: Collection, access: Access) -> None:
-        self.collection, self.access = collection, access
-        self.jobs = {name: Job() for name in ("indexing", "duplicates", "map", "tune", "switch", "upkeep")}
-        # Each thread has a connection with a cache, so their number bounds memory. Thumbnails wait for no search.
-        self._pools = {is_light: ThreadPoolExecutor(min(cores() + 2, 16)) for is_light in (False, True)}
-        self.batched = Batcher(self.call)
+        self.collection = collection
+        self.access = access
+        self.jobs = {name: Job() for name in ("indexing", "duplicates", "map", "tune", "switch", "index maintenance")}
+        self.batched = Batcher(self.in_thread)
+        threads = min(cores() + 2, 16)  # each has a connection with a cache, so their number bounds memory
+        self._pool = ThreadPoolExecutor(threads)
+        self._light_pool = ThreadPoolExecutor(threads)
 
-    async def call(self, work: Callable[[], Result], is_light: bool = False) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._pools[is_light], work)
+    async def in_thread(self, work: Callable[[], Result], is_light: bool = False) -> Result:
+        """Run a call on a worker thread. Light calls, such as thumbnails, have their own, and wait for no search."""
+        return await asyncio.get_running_loop().run_in_executor(self._light_pool if is_light else self._pool, work)
 
-    def start(self, name: str, work: Callable[[], Any]) -> Job:
-        """Unless it is running already. Only the event loop's thread calls this."""
+    def start_job(self, name: str, work: Callable[[], Any]) -> Job:
+        """Start a background job, unless it is running. Only the event loop's thread calls this."""
 
         def run() -> None:
             try:
                 self.jobs[name] = Job("done", work())
             except Exception as error:
-                self.jobs[name] = Job("failed", error=str(error) if isinstance(error, LookalikeError) else cause(error))
-                log.error("The job %s failed: %s", name, self.jobs[name].error)
+                message = str(error) if isinstance(error, LookalikeError) else cause(error)
+                self.jobs[name] = Job("failed", error=message)
+                log.error("The job %s failed: %s", name, message)
 
         if self.jobs[name].state != "running":
             self.jobs[name] = Job("running")
             threading.Thread(target=run, daemon=True).start()
         return self.jobs[name]
 
-    def forget(self, *names: str) -> None:
-        """These jobs' results no longer hold."""
-        self.jobs |= {name: Job() for name in names if self.jobs[name].state == "done"}
+    def reset_jobs(self, *names: str) -> None:
+        """Drop the results of these jobs, which no longer hold."""
+        for name in names:
+            if self.jobs[name].state == "done":
+                self.jobs[name] = Job()
 
 
-def site_of(request: Request) -> Site:
-    return request.app.state.site  # type: ignore[no-any-return]
+def state_of(request: Request) -> ServerState:
+    """Return the state of the server that got a request."""
+    return request.app.state.server  # type: ignore[no-any-return]
 
 
-def picture_of(upload: UploadFile) -> bytes:
-    """Its bytes, never its name, which could be taken for a path."""
+def read_upload(upload: UploadFile) -> bytes:
+    """Return an uploaded picture's bytes. Its name is never used, since it could be taken for a path."""
     content = upload.file.read()
     if pixel_count(content) > limits.PIXELS:
         raise TooLargeError(f"the picture is over the limit of {limits.PIXELS // 10**6} megapixels")
