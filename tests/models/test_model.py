@@ -82,3 +82,14 @@ def test_wrong_calls_are_explained(tiny):
         lookalike.load_model(tiny, input_size="9000x9000")
     with pytest.raises(PictureError, match=r"absent\.jpg: not found"):
         lookalike.load_model(tiny).embed_images(["absent.jpg"])
+
+
+def test_a_repeated_query_does_not_run_the_text_tower_again(tiny, monkeypatch):
+    model = lookalike.load_model(tiny)
+    first = model.embed_texts("red shoes")
+    expected = first.copy()
+    first[:] = 0  # the caller's array is its own
+    other = model.embed_texts("blue shoes")
+    monkeypatch.setattr(model.backbone.cpu_towers, "run", None)
+    assert np.array_equal(model.embed_texts(" Red  SHOES"), expected)
+    assert not np.allclose(other, expected)

@@ -18,9 +18,16 @@ class Tower:
     projection: str | None = None
     defaults: dict[str, Any] = field(default_factory=dict)  # config.json omits what equals these
 
+    @property
+    def is_transformer(self) -> bool:
+        """Whether the one transformer graph can run it."""
+        return self.pooling not in ("maximum", "its own")
+
 
 @dataclass(frozen=True)
 class Family:
+    """Models that share an architecture and the names of their tensors."""
+
     vision: Tower
     text: Tower | None
     names: dict[str, str]  # our name of a part: its names in checkpoints, with | between
@@ -87,14 +94,16 @@ FAMILIES = {
         {},
         {"size": 235, "crop_size": 224} | _IMAGENET_COLOURS,
     ),
-    **{library: Family(Tower("", "its own"), None, {}, {}, library) for library in ("timm", "transformers")},
+    "timm": Family(Tower("", "its own"), None, {}, {}, library="timm"),
+    "transformers": Family(Tower("", "its own"), None, {}, {}, library="transformers"),
 }
 
 ACTIVATIONS = {"gelu": "Gelu", "gelu_pytorch_tanh": "FastGelu", "gelu_new": "FastGelu", "quick_gelu": "QuickGelu"}
+_PICTURE_MODEL_KEYS = {"pretrained_cfg", "vision_config", "num_channels", "image_size"}
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """One of a checkpoint's JSON files without its nulls, or nothing if there is no such file."""
+    """Return one of a checkpoint's JSON files without its nulls, or nothing if there is no such file."""
     try:
         return {key: value for key, value in json.loads(path.read_bytes()).items() if value is not None}
     except FileNotFoundError:
@@ -104,20 +113,25 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 
 def read_config(folder: Path) -> dict[str, Any]:
+    """Return a checkpoint's config.json, with a `model_type` that is one of `FAMILIES`."""
     config = read_settings(folder / "config.json")
     if not config:
         raise ModelError(f"{folder} is not a model's folder: it has no config.json")
-    kind = config.setdefault("model_type", config.get("architecture"))
-    if kind not in FAMILIES or config.get("use_swiglu_ffn"):
-        if not config.keys() & {"pretrained_cfg", "vision_config", "num_channels", "image_size"}:
-            raise ModelError(f"{folder} holds a model of the type {kind!r}, which takes no pictures")
-        library = config["model_type"] = "timm" if "pretrained_cfg" in config else "transformers"
-        require_packages(f"a model of the type {kind!r}", "torch", "torchvision", library)
-    return config
+    model_type = config.get("model_type", config.get("architecture"))
+    has_graph = model_type in FAMILIES and not config.get("use_swiglu_ffn")
+    if has_graph:
+        return config | {"model_type": model_type}
+    if not config.keys() & _PICTURE_MODEL_KEYS:
+        raise ModelError(f"{folder} holds a model of the type {model_type!r}, which takes no pictures")
+    library = "timm" if "pretrained_cfg" in config else "transformers"
+    require_packages(f"a model of the type {model_type!r}", "torch", "torchvision", library)
+    return config | {"model_type": library}
 
 
 @dataclass(frozen=True)
 class Architecture:
+    """One checkpoint's family, and the settings of each of its towers."""
+
     family: Family
     vision: dict[str, Any]
     text: dict[str, Any]  # empty for a picture-only model
@@ -125,17 +139,20 @@ class Architecture:
 
     @classmethod
     def read(cls, folder: Path) -> "Architecture":
+        """Read it from a checkpoint's folder."""
         config = read_config(folder)
         family = FAMILIES[config["model_type"]]
-
-        def settings(tower: Tower, section: str) -> dict[str, Any]:
-            given = config.get(section, {}) | config.get(f"{section}_dict", {}) if tower.prefix else config
-            found = {key: given.get(key, default) for key, default in tower.defaults.items()}
-            if found.get("hidden_act", "gelu") not in ACTIVATIONS:
-                raise ModelError(f"{folder} uses the activation {found['hidden_act']!r}, which does not run")
-            return found
-
-        vision = settings(family.vision, "vision_config")
-        text = settings(family.text, "text_config") if family.text else {}
+        vision = _tower_settings(config, family.vision, "vision_config")
+        text = _tower_settings(config, family.text, "text_config") if family.text else {}
+        for settings in (vision, text):
+            if settings.get("hidden_act", "gelu") not in ACTIVATIONS:
+                raise ModelError(f"{folder} uses the activation {settings['hidden_act']!r}, which does not run")
         dimensions = config.get("projection_dim", 512) if family.vision.projection else vision.get("hidden_size", 0)
         return cls(family, vision, text, dimensions)
+
+
+def _tower_settings(config: dict[str, Any], tower: Tower, section: str) -> dict[str, Any]:
+    """A model with one tower keeps them at the top level."""
+    if tower.prefix:
+        config = config.get(section, {}) | config.get(f"{section}_dict", {})
+    return {key: config.get(key, default) for key, default in tower.defaults.items()}

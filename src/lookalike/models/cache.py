@@ -1,5 +1,6 @@
 """The folder of things derived from models, shared by all processes of a user."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -13,16 +14,22 @@ from lookalike import files
 from lookalike.errors import LookalikeError, ModelError, disk_failure
 from lookalike.progress import log
 
-_SEALS = "seals.json"
+_MANIFEST = "seals.json"  # each file's stamp and checksum
 
 
 def cache_folder() -> Path:
+    """Return LOOKALIKE_CACHE, else Lookalike's folder in the user's cache."""
     return Path(os.environ.get("LOOKALIKE_CACHE") or platformdirs.user_cache_dir("lookalike"))
 
 
+def digest(*parts: object) -> str:
+    """Return a hash of anything that JSON can hold. Fingerprints and cached things are named by it."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
 @contextmanager
-def exclusively(path: Path) -> Iterator[None]:
-    """Wait until no other process is making `path`."""
+def build_lock(path: Path) -> Iterator[None]:
+    """Wait until no other process is making `path`, and keep them from it meanwhile."""
     from filelock import FileLock, Timeout
 
     try:
@@ -44,54 +51,66 @@ def exclusively(path: Path) -> Iterator[None]:
         ) from None
 
 
-def cached(name: str, build: Callable[[Path], None], thoroughly: bool = False) -> Path:
-    """A folder that `build` fills once, and again if it is damaged. It appears whole or not at all.
+def cached_folder(name: str, build: Callable[[Path], None], verify: bool = False) -> Path:
+    """Return a folder that `build` fills once, and again if it is damaged. It appears whole or not at all.
 
-    A file that has not been touched since it was sealed is trusted, unless it is checked `thoroughly`.
+    A file that has not been touched since it was built is trusted. With `verify`, its checksum is compared too.
     """
     folder = cache_folder() / name
-    if _is_intact(folder, thoroughly):
+    if _is_intact(folder, verify):
         return folder
-    with exclusively(folder):
-        if not _is_intact(folder, thoroughly):
-            partial = Path(f"{folder}.partial")
-            for remains in (folder, partial):
-                with suppress(FileNotFoundError):
-                    shutil.rmtree(remains)
-            partial.mkdir()
-            try:
-                build(partial)
-                _seal(partial)
-                partial.rename(folder)
-            finally:
-                shutil.rmtree(partial, ignore_errors=True)
+    with build_lock(folder):
+        if not _is_intact(folder, verify):
+            _rebuild(folder, build)
     return folder
 
 
-def _seal(folder: Path) -> None:
-    seals = {}
-    for path in folder.iterdir():
+def remove_cached(fingerprint: str) -> None:
+    """Delete the graphs and vectors of a backbone that will not be used again."""
+    for folder in cache_folder().glob(f"*/{fingerprint}-*"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _rebuild(folder: Path, build: Callable[[Path], None]) -> None:
+    partial = Path(f"{folder}.partial")
+    for leftover in (folder, partial):
+        with suppress(FileNotFoundError):
+            shutil.rmtree(leftover)
+    partial.mkdir()
+    try:
+        build(partial)
+        _write_manifest(partial)
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _write_manifest(folder: Path) -> None:
+    manifest = {}
+    for path in filter(Path.is_file, folder.iterdir()):
         with path.open("r+b") as file:
             files.flush(file)
-        seals[path.name] = [files.stamp(path), files.checksum(path)]
-    files.write_whole(folder / _SEALS, json.dumps(seals).encode())
+        manifest[path.name] = [files.stamp(path), files.checksum(path)]
+    files.write_atomic(folder / _MANIFEST, json.dumps(manifest).encode())
 
 
-def _is_intact(folder: Path, thoroughly: bool) -> bool:
+def _is_intact(folder: Path, verify: bool) -> bool:
     with suppress(OSError, ValueError, TypeError, AttributeError):
-        seals, now = json.loads((folder / _SEALS).read_bytes()), {}
-        for name, (stamp, checksum) in seals.items():
-            now[name] = [files.stamp(folder / name), checksum]
-            if (thoroughly or now[name][0] != stamp) and files.checksum(folder / name) != checksum:
+        manifest = json.loads((folder / _MANIFEST).read_bytes())
+        restamped = {}
+        for name, (old_stamp, checksum) in manifest.items():
+            stamp = files.stamp(folder / name)
+            must_read = verify or stamp != old_stamp
+            if must_read and files.checksum(folder / name) != checksum:
                 return False
-        if now != seals:  # a copy of a sound cache, which need not be read through again
+            restamped[name] = [stamp, checksum]
+        if restamped != manifest:  # a copy of a sound cache, which need not be read through again
             with suppress(OSError, LookalikeError):
-                files.write_whole(folder / _SEALS, json.dumps(now).encode())
+                files.write_atomic(folder / _MANIFEST, json.dumps(restamped).encode())
         return True
     return False
 
 
-def forget(fingerprint: str) -> None:
-    """Delete the graphs and vectors of a backbone that will not be used again."""
-    for folder in cache_folder().glob(f"*/{fingerprint}-*"):
-        shutil.rmtree(folder, ignore_errors=True)
+exclusively = build_lock  # MOVED
+cached = cached_folder  # MOVED
+forget = remove_cached  # MOVED

@@ -36,7 +36,9 @@ class ModelChoice:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "ModelChoice":
-        return replace(cls(**stored), input_size=stored["input_size"] and tuple(stored["input_size"]))
+        """Read a choice that was stored under the names of its fields."""
+        size = stored["input_size"]
+        return replace(cls(**stored), input_size=tuple(size) if size else None)
 
     def changed(
         self,
@@ -45,14 +47,13 @@ class ModelChoice:
         input_size: InputSize | None = None,
         resize: str | None = None,
     ) -> "ModelChoice":
-        """This choice with what the user gave. Another model starts from its own defaults."""
+        """Return this choice with what the user gave. Another model starts from its own defaults."""
         name = self.name if model is None else _canonical(model)
         choice = self if name == self.name else ModelChoice(name)
         if model is not None and os.path.isabs(name):
             choice = replace(choice, revision=None)  # a folder that is named is meant as it is now
-        for option, value, allowed in (("speed", speed, SPEEDS), ("resize", resize, RESIZES)):
-            if value is not None and value not in allowed:
-                raise UsageError(f"{option} is one of {', '.join(allowed)}, not {value!r}")
+        _check_option("speed", speed, SPEEDS)
+        _check_option("resize", resize, RESIZES)
         return replace(
             choice,
             speed=speed or choice.speed,
@@ -61,7 +62,7 @@ class ModelChoice:
         )
 
     def __str__(self) -> str:
-        """The model as the command line spells it."""
+        """Return the model as the command line spells it."""
         words = [self.name or "no known model"]
         if self.speed != "balanced":
             words += ["--speed", self.speed]
@@ -72,14 +73,20 @@ class ModelChoice:
         return " ".join(words)
 
 
+def _check_option(option: str, value: str | None, allowed: tuple[str, ...]) -> None:
+    if value is not None and value not in allowed:
+        raise UsageError(f"{option} is one of {', '.join(allowed)}, not {value!r}")
+
+
 def _canonical(model: ModelName) -> str:
-    name = os.fspath(model)
-    if isinstance(model, str):
-        for short, hub_name in HUB_NAMES.items():
-            if name.lower() in (short, hub_name.lower()):
-                return short
-    folder = os.path.expanduser(name)
-    return os.path.realpath(folder) if os.path.exists(folder) or not isinstance(model, str) else name
+    """A short name if the model has one, else an absolute folder, else the hub name as it is given."""
+    folder = os.path.expanduser(model)
+    if not isinstance(model, str):
+        return os.path.realpath(folder)
+    for short, hub_name in HUB_NAMES.items():
+        if model.lower() in (short, hub_name.lower()):
+            return short
+    return os.path.realpath(folder) if os.path.exists(folder) else model
 
 
 def _height_and_width(size: InputSize) -> tuple[int, int]:

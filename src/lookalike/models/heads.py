@@ -14,6 +14,8 @@ _NOTHING = np.zeros(0, np.float32)
 
 
 class Layer(NamedTuple):
+    """One step of a head."""
+
     kind: str  # linear, norm, or one of ACTIVATIONS
     weight: Vectors = _NOTHING  # (inputs, outputs), or a norm's gain
     bias: Vectors = _NOTHING
@@ -29,20 +31,23 @@ ACTIVATIONS: dict[str, Callable[[Vectors], Any]] = {"relu": lambda x: np.maximum
 NORM_EPSILON = 1e-5
 
 
-def unit(vectors: Any) -> Vectors:
+def l2_normalise(vectors: Any) -> Vectors:
+    """Scale vectors to unit length along the last axis. A zero vector stays zero."""
     lengths = np.sqrt(np.einsum("...i,...i", vectors, vectors))[..., None]
     return np.asarray(vectors / np.maximum(lengths, 1e-20), np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    """Takes and gives vectors of unit length. With no layers it changes nothing, and is false."""
+    """A projection head, from and to vectors of unit length. With no layers it changes nothing, and is false."""
 
     layers: tuple[Layer, ...] = ()
 
     @classmethod
     def linear(cls, weight: Any, bias: Any) -> "Head":
-        return cls((Layer("linear", *(np.ascontiguousarray(part, np.float32) for part in (weight, bias))),))
+        """Make a head of one linear layer."""
+        layer = Layer("linear", np.ascontiguousarray(weight, np.float32), np.ascontiguousarray(bias, np.float32))
+        return cls((layer,))
 
     def __bool__(self) -> bool:
         return bool(self.layers)
@@ -53,24 +58,29 @@ class Head:
             if kind == "linear":
                 x = x @ weight + bias
             elif kind == "norm":
-                x = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + NORM_EPSILON) * weight + bias
+                centred = x - x.mean(-1, keepdims=True)
+                x = centred / np.sqrt(x.var(-1, keepdims=True) + NORM_EPSILON) * weight + bias
             else:
                 x = ACTIVATIONS[kind](x)
-        return unit(x) if self.layers else x
+        return l2_normalise(x) if self.layers else x
 
     def width(self, given: int) -> int:
-        """Of its output, for an input of the `given` width."""
-        return next((len(layer.bias) for layer in reversed(self.layers) if len(layer.bias)), given)
+        """Return the width of its output, for an input of the `given` width."""
+        widths = [len(layer.bias) for layer in self.layers if len(layer.bias)]
+        return widths[-1] if widths else given
 
     @cached_property
     def digest(self) -> str:
-        parts = (part for kind, *arrays in self.layers for part in (kind.encode(), *map(np.ndarray.tobytes, arrays)))
-        return hashlib.sha256(b"".join(parts)).hexdigest()[:16] if self.layers else ""
+        """A hash of its layers, or nothing if it has none."""
+        if not self.layers:
+            return ""
+        content = b"".join(kind.encode() + weight.tobytes() + bias.tobytes() for kind, weight, bias in self.layers)
+        return hashlib.sha256(content).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
 class Heads:
-    """A head that helps pictures find pictures may harm text search, so text has a pair of its own."""
+    """A model's heads. One that helps pictures find pictures may harm text search, so text has a pair of its own."""
 
     pictures: Head = Head()  # for queries by picture, and for what they search
     described: Head = Head()  # for the pictures that a text searches
@@ -78,7 +88,12 @@ class Heads:
 
     @property
     def are_split(self) -> bool:
+        """Whether a picture has one vector for queries by picture, and another for queries by text."""
         return self.pictures.digest != self.described.digest
 
     def for_gallery(self, by_text: bool) -> Head:
+        """Return the head for the pictures that a query searches."""
         return self.described if by_text else self.pictures
+
+
+unit = l2_normalise  # MOVED

@@ -1,4 +1,4 @@
-"""Getting a publisher's files from Hugging Face, or from the mirror in HF_ENDPOINT."""
+"""Get a publisher's files from Hugging Face, or from the mirror in HF_ENDPOINT."""
 
 import errno
 import hashlib
@@ -23,7 +23,7 @@ _WEIGHTS = ["model.safetensors", "model-*-of-*.safetensors"]
 _FILES = ["config.json", "*processor_config.json", "tokenizer_config.json", *TOKENIZER_FILES, *_WEIGHTS]
 
 
-class _Bar(tqdm):  # type: ignore[type-arg]
+class _ProgressBar(tqdm):  # type: ignore[type-arg]
     """Shows a large file's progress by our rules. The hub's own bar is silent in a log file."""
 
     def __init__(self, **settings: Any) -> None:
@@ -35,19 +35,20 @@ class _Bar(tqdm):  # type: ignore[type-arg]
 
 
 def snapshot(name: str, revision: str | None) -> Path:
-    """The model's folder in the hub's own cache. The network is used only if files are missing there."""
-    with _explained(name, name):
-        config = huggingface_hub.try_to_load_from_cache(name, "config.json", revision=revision)
-        if isinstance(config, str):
-            if is_damaged(path := Path(config), hashlib.sha256(path.read_bytes()).digest()):
-                download_again(name, path)
-            if _is_complete(path.parent):
-                return path.parent
+    """Return the model's folder in the hub's own cache. The network is used only if files are missing there."""
+    with _download_errors(name, name):
+        cached = huggingface_hub.try_to_load_from_cache(name, "config.json", revision=revision)
+        if isinstance(cached, str):
+            config = Path(cached)
+            if is_damaged(config, hashlib.sha256(config.read_bytes()).digest()):
+                download_again(name, config)
+            if _is_complete(config.parent):
+                return config.parent
         return _download(name, revision)
 
 
 def is_damaged(path: Path, sha256: bytes) -> bool:
-    """The hub's cache links each file to one named by its hash: SHA-256 for a large one, else git's own."""
+    """Return whether a file differs from the hash that names its blob: SHA-256 for a large one, else git's own."""
     blob = path.readlink().name if path.is_symlink() else ""
     if re.fullmatch("[0-9a-f]{40}", blob):
         content = path.read_bytes()
@@ -56,15 +57,16 @@ def is_damaged(path: Path, sha256: bytes) -> bool:
 
 
 def download_again(name: str, path: Path) -> None:
+    """Replace a damaged file of a snapshot."""
     log.warning("%s is damaged, so it is downloaded again", path)
-    with _explained(name, f"the damaged {path} again"):
+    with _download_errors(name, f"the damaged {path} again"):
         huggingface_hub.hf_hub_download(
-            name, path.name, revision=path.parent.name, force_download=True, tqdm_class=_Bar
+            name, path.name, revision=path.parent.name, force_download=True, tqdm_class=_ProgressBar
         )
 
 
 @contextmanager
-def _explained(name: str, what: str) -> Iterator[None]:
+def _download_errors(name: str, what: str) -> Iterator[None]:
     try:
         yield
     except ModelError:
@@ -86,12 +88,12 @@ def _explained(name: str, what: str) -> Iterator[None]:
 
 def _is_complete(folder: Path) -> bool:
     config = read_config(folder)
-    has_text = FAMILIES[config["model_type"]].text is not None
-    return (
-        (folder / "model.safetensors").exists()
-        and ("pretrained_cfg" in config or any(folder.glob("*processor_config.json")))  # timm has the former
-        and (not has_text or any((folder / name).exists() for name in TOKENIZER_FILES))
-    )
+    takes_text = FAMILIES[config["model_type"]].text is not None
+    has_tokenizer = any((folder / name).exists() for name in TOKENIZER_FILES)
+    is_timm = "pretrained_cfg" in config
+    has_preprocessing = is_timm or any(folder.glob("*processor_config.json"))
+    has_weights = (folder / "model.safetensors").exists()
+    return has_weights and has_preprocessing and (has_tokenizer or not takes_text)
 
 
 def _download(name: str, revision: str | None) -> Path:
@@ -104,5 +106,5 @@ def _download(name: str, revision: str | None) -> Path:
         megabytes = sum(file.file_size or 0 for file in missing) / 1e6
         log.warning("Downloading %s (%s MB), once, to %s", name, f"{megabytes:,.0f}", constants.HF_HUB_CACHE)
     for file in missing:  # the weights come last, so their presence means that the rest is there
-        huggingface_hub.hf_hub_download(name, file.filename, revision=file.commit_hash, tqdm_class=_Bar)
+        huggingface_hub.hf_hub_download(name, file.filename, revision=file.commit_hash, tqdm_class=_ProgressBar)
     return Path(config).parent

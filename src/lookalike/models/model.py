@@ -8,7 +8,8 @@ from pathlib import Path
 from lookalike.errors import ModelError, UsageError
 from lookalike.models.adapters import Tuning, is_tuned, read_tuning
 from lookalike.models.arguments import AnyModel, LoadedModel, choose_model
-from lookalike.models.backbone import Backbone, Pictures, digest
+from lookalike.models.backbone import Backbone, Pictures
+from lookalike.models.cache import digest
 from lookalike.models.choices import InputSize, ModelChoice
 from lookalike.models.encoder import Vectors
 from lookalike.models.heads import Heads
@@ -28,47 +29,59 @@ def load_model(
 
 
 class Model:
+    """Embeds pictures and texts with a backbone and its heads. `load_model` makes one."""
+
     def __init__(self, choice: ModelChoice, tuning: Tuning | None = None, device: str | None = None) -> None:
         """`tuning` stands in for the folder that `choice` names."""
-        self.tuning = tuning = tuning or (read_tuning(Path(choice.name)) if is_tuned(choice.name) else None)
-        self.backbone = _tuned_backbone(choice, tuning, device) if tuning else Backbone(choice, device=device)
-        self.choice = replace(choice, revision=tuning.digest) if tuning else self.backbone.choice
-        self.heads = tuning.heads if tuning else Heads()
-        self._words = tuning.words if tuning else None
+        if tuning is None and is_tuned(choice.name):
+            tuning = read_tuning(Path(choice.name))
+        self.tuning = tuning
+        if tuning:
+            self.backbone = _tuned_backbone(choice, tuning, device)
+            self.choice = replace(choice, revision=tuning.digest)
+            self.heads = tuning.heads
+            self._word_tower = tuning.words
+        else:
+            self.backbone = Backbone(choice, device=device)
+            self.choice = self.backbone.choice
+            self.heads = Heads()
+            self._word_tower = None
 
     def __repr__(self) -> str:
         return f"<Model {self.choice}, {self.dimensions} dimensions>"
 
     @property
     def dimensions(self) -> int:
+        """The width of its vectors."""
         return self.heads.pictures.width(self.backbone.dimensions)
 
     @property
     def fingerprint(self) -> str:
-        """Vectors may be compared only if their models' fingerprints are equal."""
+        """The name of its space. Vectors may be compared only if their models' fingerprints are equal."""
         return fingerprint_with(self.backbone.fingerprint, self.heads)
 
     @property
     def takes_text(self) -> bool:
-        return self._words is not None or self.backbone.takes_text
+        """Whether it can embed texts."""
+        return self._word_tower is not None or self.backbone.takes_text
 
     @property
     def for_text(self) -> "Model":
         """The model in whose space texts search pictures. It is another only after tuning on labels."""
-        twin = copy.copy(self)
-        twin.heads = replace(self.heads, pictures=self.heads.described)
-        return twin
+        model = copy.copy(self)
+        model.heads = replace(self.heads, pictures=self.heads.described)
+        return model
 
     def embed_images(self, pictures: Pictures) -> Vectors:
-        """Paths, files' bytes or PIL images to (pictures, dimensions), each row of unit length."""
+        """Embed paths, files' bytes or PIL images: (pictures, dimensions), each row of unit length."""
         return self.heads.pictures(self.backbone.embed_images(pictures))
 
     def embed_patches(self, pictures: Pictures) -> Vectors:
-        """The last layer's patch tokens, of unit length: (pictures, rows, columns, width)."""
+        """Return the last layer's patch tokens, of unit length: (pictures, rows, columns, width)."""
         return self.backbone.embed_patches(pictures)
 
     def embed_texts(self, texts: Iterable[str] | str) -> Vectors:
-        """Texts to (texts, dimensions), each row of unit length. Over-long text is cut, with a notice."""
+        """Embed texts: (texts, dimensions), each row of unit length. Over-long text is cut, with a notice."""
         self.require_text()
         if self.heads.are_split:
             raise ModelError(
@@ -78,26 +91,30 @@ class Model:
         return self.text_vectors([texts] if isinstance(texts, str) else list(texts), self.backbone.embed_texts)
 
     def text_vectors(self, texts: Sequence[str], by_backbone: Callable[[Sequence[str]], Vectors]) -> Vectors:
-        """In the space of `for_text`. `by_backbone` may be a cache."""
-        return self._words(texts) if self._words else self.heads.texts(by_backbone(texts))
+        """Embed texts in the space of `for_text`. `by_backbone` gives the backbone's vectors, and may be a cache."""
+        if self._word_tower:
+            return self._word_tower(texts)
+        return self.heads.texts(by_backbone(texts))
 
     def embed_queries(self, texts: Sequence[str]) -> Vectors:
-        """Texts that a user searches by, in the space of `for_text`."""
-        if self._words:
+        """Embed texts that a user searches by, in the space of `for_text`."""
+        if self._word_tower:
             for text in texts:
-                self._words.require_known(text)
+                self._word_tower.require_known(text)
         return self.for_text.embed_texts(texts)
 
     def tokenize(self, text: str) -> list[int]:
-        """The token ids that the text tower is given."""
-        return self._words.vocabulary.numbers(text) if self._words else self.backbone.tokenize(text)
+        """Return the token ids that the text tower is given."""
+        return self._word_tower.vocabulary.numbers(text) if self._word_tower else self.backbone.tokenize(text)
 
     def require_text(self) -> None:
-        if not self._words:
+        """Raise ModelError unless it takes text."""
+        if not self._word_tower:
             self.backbone.require_text()
 
 
 def fingerprint_with(backbone: str, heads: Heads) -> str:
+    """Return the fingerprint of a backbone's vectors once they have passed these heads."""
     return digest(backbone, heads.pictures.digest) if heads.pictures else backbone
 
 

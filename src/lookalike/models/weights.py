@@ -1,5 +1,6 @@
-"""Reading a tower's tensors from safetensors, under names that are the same for every family."""
+"""Read a tower's tensors from safetensors, under names that are the same for every family."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -17,20 +18,27 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 
 
 class Linear(NamedTuple):
+    """A linear layer: x @ weight + bias."""
+
     weight: Floats  # (inputs, outputs)
     bias: Floats
 
     def scaled(self, factor: Floats | float) -> "Linear":
+        """Return the layer with its outputs multiplied by `factor`."""
         return Linear(self.weight * factor, self.bias * factor)
 
 
 class Norm(NamedTuple):
+    """A layer norm's parameters."""
+
     gain: Floats
     bias: Floats
 
 
 @dataclass(frozen=True)
 class Block:
+    """A pre-norm transformer block: attention, then an MLP."""
+
     attention_norm: Norm
     query: Linear
     key: Linear
@@ -41,24 +49,35 @@ class Block:
     down: Linear
 
     def tensors(self, number: int) -> dict[str, Floats]:
-        parts = ((part.name, getattr(self, part.name)) for part in fields(self))
-        return {f"{number}/{name}/{half}": one for name, part in parts for half, one in part._asdict().items()}
+        """Return its tensors under the names that a tuned model stores, such as `11/query/weight`."""
+        tensors = {}
+        for layer in fields(self):
+            for parameter, tensor in getattr(self, layer.name)._asdict().items():
+                tensors[f"{number}/{layer.name}/{parameter}"] = tensor
+        return tensors
 
     def with_tensors(self, number: int, tensors: Mapping[str, Floats]) -> "Block":
+        """Return the block with those of `tensors` that are named as its own in their place."""
         block = self
         for key in self.tensors(number).keys() & tensors.keys():
-            _, name, half = key.split("/")
-            block = replace(block, **{name: getattr(block, name)._replace(**{half: tensors[key]})})
+            _, layer, parameter = key.split("/")
+            changed = getattr(block, layer)._replace(**{parameter: tensors[key]})
+            block = replace(block, **{layer: changed})
         return block
 
 
 class Weights:
+    """One tower's tensors, each read from disk when it is asked for."""
+
     def __init__(
         self, folder: Path, prefix: str, names: dict[str, str], tuned: Mapping[str, Floats] | None = None
     ) -> None:
         """`tuned` has blocks' tensors, as `Block.tensors` names them, to use in the place of the folder's."""
-        self._folder, self._prefix, self._names, self._tuned = folder, prefix, names, tuned or {}
-        self._files: dict[str, Any] = {}
+        self._folder = folder
+        self._prefix = prefix
+        self._names = names
+        self._tuned = tuned or {}
+        self._files: dict[str, Any] = {}  # by the key of each tensor in them
         for path in weight_files(folder):
             try:
                 file: Any = safe_open(path, framework="numpy")
@@ -68,49 +87,54 @@ class Weights:
 
     def _key(self, name: str) -> str | None:
         """Resolve a name such as `block/3/query/weight`. A leading slash leaves out the tower's prefix."""
-        keys = ["" if name.startswith("/") else self._prefix]
-        for part in name.lstrip("/").split("/"):
-            keys = [f"{key}{option}." for key in keys for option in self._names.get(part, part).split("|")]
-        return next((key[:-1] for key in keys if key[:-1] in self._files), None)
+        prefix = "" if name.startswith("/") else self._prefix
+        spellings = [self._names.get(part, part).split("|") for part in name.lstrip("/").split("/")]
+        keys = (prefix + ".".join(parts) for parts in itertools.product(*spellings))
+        return next((key for key in keys if key in self._files), None)
 
     def __contains__(self, name: str) -> bool:
         return self._key(name) is not None
 
-    def rows(self, name: str) -> Any:
-        """The tensor left on disk, to slice a few rows from."""
+    def on_disk(self, name: str) -> Any:
+        """Return the tensor left on disk, to slice a few rows from."""
         key = self._key(name)
         if key is None:
             raise ModelError(f"{self._folder}: the weights do not fit config.json (no {self._prefix}{name})")
-        rows = self._files[key].get_slice(key)
-        if rows.get_dtype() == "BF16":
+        tensor = self._files[key].get_slice(key)
+        if tensor.get_dtype() == "BF16":
             import ml_dtypes  # noqa: F401  (teaches numpy the type)
-        return rows
+        return tensor
 
     def __getitem__(self, name: str) -> Floats:
-        return np.asarray(self.rows(name)[:], np.float32)
+        return np.asarray(self.on_disk(name)[:], np.float32)
 
     def linear(self, name: str) -> Linear:
+        """Return a linear layer, or a convolution's flattened kernel. A missing bias is zero."""
         weight = self[f"{name}/weight"]
         bias = self[f"{name}/bias"] if f"{name}/bias" in self else np.zeros(len(weight), np.float32)
         return Linear(weight.reshape(len(weight), -1).T, bias)
 
     def norm(self, name: str) -> Norm:
+        """Return a layer norm."""
         return Norm(self[f"{name}/weight"], self[f"{name}/bias"])
 
     def patches(self) -> Linear:
-        """For a patch's pixels in the order of rows, columns and channels."""
+        """Return the patch embedding, for a patch's pixels in the order of rows, columns and channels."""
         kernel, bias = self.linear("patches")
-        return Linear(kernel.reshape(3, -1, len(bias)).transpose(1, 0, 2).reshape(-1, len(bias)), bias)
+        by_channel = kernel.reshape(3, -1, len(bias))
+        return Linear(by_channel.transpose(1, 0, 2).reshape(-1, len(bias)), bias)
 
     def positions(self, rows: int, columns: int) -> Floats:
-        """What is added to each token of such a grid. A class token comes first, with its own embedding in it."""
+        """Return the position embeddings for a grid. A class token's comes first, with the token itself added."""
         positions = self["positions"]
         positions = positions.reshape(-1, positions.shape[-1])
         if "class token" not in self:
             return _resize_grid(positions, rows, columns)
-        return np.vstack([self["class token"].ravel() + positions[0], _resize_grid(positions[1:], rows, columns)])
+        class_token = self["class token"].ravel() + positions[0]
+        return np.vstack([class_token, _resize_grid(positions[1:], rows, columns)])
 
     def block(self, number: int) -> Block:
+        """Return a block as it is tuned, with any LayerScale folded in."""
         at = f"block/{number}"
         block = Block(
             attention_norm=self.norm(f"{at}/attention norm"),
@@ -132,17 +156,20 @@ class Weights:
 
 
 def _resize_grid(positions: Floats, rows: int, columns: int) -> Floats:
-    """Position embeddings of a square grid for another grid, by PyTorch's bicubic interpolation."""
+    """Resample the position embeddings of a square grid to another grid."""
     side = math.isqrt(len(positions))
+    grid = (_bicubic_matrix(side, rows) @ positions.reshape(side, -1)).reshape(rows, side, -1)
+    return (_bicubic_matrix(side, columns) @ grid).reshape(rows * columns, -1)
 
-    def resampler(size: int) -> Floats:
-        centres = (np.arange(size) + 0.5) * side / size - 0.5
-        taps = np.floor(centres)[:, None] + np.arange(-1, 3)
-        far = np.abs(centres[:, None] - taps)
-        cubic = np.where(far <= 1, (1.25 * far - 2.25) * far**2 + 1, -0.75 * (((far - 5) * far + 8) * far - 4))
-        matrix = np.zeros((size, side))
-        np.add.at(matrix, (np.arange(size)[:, None], taps.clip(0, side - 1).astype(int)), cubic)
-        return matrix
 
-    grid = (resampler(rows) @ positions.reshape(side, -1)).reshape(rows, side, -1)
-    return (resampler(columns) @ grid).reshape(rows * columns, -1)
+def _bicubic_matrix(old_size: int, new_size: int) -> Floats:
+    """PyTorch's bicubic interpolation along one axis: (new_size, old_size)."""
+    centres = (np.arange(new_size) + 0.5) * old_size / new_size - 0.5
+    taps = np.floor(centres)[:, None] + np.arange(-1, 3)
+    distance = np.abs(centres[:, None] - taps)
+    inner = (1.25 * distance - 2.25) * distance**2 + 1
+    outer = -0.75 * (((distance - 5) * distance + 8) * distance - 4)
+    matrix = np.zeros((new_size, old_size))
+    sources = taps.clip(0, old_size - 1).astype(int)
+    np.add.at(matrix, (np.arange(new_size)[:, None], sources), np.where(distance <= 1, inner, outer))
+    return matrix

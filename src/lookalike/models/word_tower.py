@@ -11,7 +11,7 @@ import numpy as np
 from lookalike.errors import ModelError
 from lookalike.filtering.conditions import fold
 from lookalike.models.encoder import Vectors
-from lookalike.models.heads import unit
+from lookalike.models.heads import l2_normalise
 
 MAX_WORDS = 64
 MAX_VOCABULARY = 30_000
@@ -19,47 +19,66 @@ _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff" 
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\s!-/:-@\[-`{{-~\u2000-\u206f\u3000-\u303f{_UNSPACED}]+")
 
 
-def words_of(text: str) -> list[str]:
+def split_words(text: str) -> list[str]:
+    """Return a text's first words, folded as filters fold them."""
     return _WORD.findall(fold(text[: 100 * MAX_WORDS]))[:MAX_WORDS]
 
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """The known words. A word's id is its place in the list, from 1."""
+
     words: list[str]
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> "Vocabulary":
-        counts = Counter(word for text in texts for word in words_of(text))
+        """Collect the most common words of these texts."""
+        counts = Counter(word for text in texts for word in split_words(text))
         return cls([word for word, _ in counts.most_common(MAX_VOCABULARY)])
 
     @cached_property
-    def _numbers(self) -> dict[str, int]:
+    def _ids(self) -> dict[str, int]:
         return {word: number for number, word in enumerate(self.words, 1)}
 
     def numbers(self, text: str) -> list[int]:
-        """Zero for a word that it lacks."""
-        return [self._numbers.get(word, 0) for word in words_of(text)] or [0]
+        """Return the ids of a text's words. An unknown word is 0, and so is a text with none."""
+        return [self._ids.get(word, 0) for word in split_words(text)] or [0]
 
 
 @dataclass(frozen=True)
 class WordTower:
+    """Embeds texts with numpy, from the weights that training gave."""
+
     vocabulary: Vocabulary
     tensors: dict[str, Vectors]  # `embedding`, and a one-layer GRU's four under PyTorch's names
 
     def __call__(self, texts: Iterable[str]) -> Vectors:
+        """Return (texts, width), each row of unit length."""
         width = self.tensors["weight_hh_l0"].shape[1]
-        return unit(np.array([self._pooled(text, width) for text in texts], np.float32).reshape(-1, width))
+        vectors = np.array([self._embed(text, width) for text in texts], np.float32)
+        return l2_normalise(vectors.reshape(-1, width))
 
     def require_known(self, text: str) -> None:
+        """Raise ModelError unless it knows one of the text's words."""
         if not any(self.vocabulary.numbers(text)):
             raise ModelError(f"the model knows only its catalogue's words, and none of {text[:80]!r}")
 
-    def _pooled(self, text: str, width: int) -> Vectors:
-        own = self.tensors
-        states = [np.zeros(width, np.float32)]
-        for word in own["embedding"][self.vocabulary.numbers(text)] @ own["weight_ih_l0"].T + own["bias_ih_l0"]:
-            memory = own["weight_hh_l0"] @ states[-1] + own["bias_hh_l0"]
-            reset, keep = (0.5 + 0.5 * np.tanh((word + memory)[: 2 * width] / 2)).reshape(2, width)
-            fresh = np.tanh(word[2 * width :] + reset * memory[2 * width :])
-            states.append((1 - keep) * fresh + keep * states[-1])
-        return np.asarray(np.max(states[1:], axis=0))
+    def _embed(self, text: str, width: int) -> Vectors:
+        tensors = self.tensors
+        embeddings = tensors["embedding"][self.vocabulary.numbers(text)]
+        state = np.zeros(width, np.float32)
+        states = []
+        for from_word in embeddings @ tensors["weight_ih_l0"].T + tensors["bias_ih_l0"]:
+            from_state = tensors["weight_hh_l0"] @ state + tensors["bias_hh_l0"]
+            word_reset, word_update, word_candidate = from_word.reshape(3, width)
+            state_reset, state_update, state_candidate = from_state.reshape(3, width)
+            reset = _sigmoid(word_reset + state_reset)
+            update = _sigmoid(word_update + state_update)
+            candidate = np.tanh(word_candidate + reset * state_candidate)
+            state = (1 - update) * candidate + update * state
+            states.append(state)
+        return np.asarray(np.max(states, axis=0))
+
+
+def _sigmoid(x: Vectors) -> Vectors:
+    return np.asarray(0.5 + 0.5 * np.tanh(x / 2))

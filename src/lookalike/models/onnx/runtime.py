@@ -1,52 +1,62 @@
-"""Running cached graphs with ONNX Runtime."""
+"""Load a graph into the runtime that its kernels are for, building and caching it first if need be."""
 
-import os
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 from lookalike.errors import ModelError, cause
-from lookalike.models.cache import cached
-from lookalike.parallel import cores
+from lookalike.models.cache import cached_folder
+from lookalike.models.onnx.sessions import KernelsName, Mode, Session
 
 GRAPH_VERSION = 1  # raise it with any change to the graphs, so that cached ones are built again
 
 
-class _UnloadableError(ModelError):
-    pass
+class Runtime(Protocol):
+    """What the modules `ort` and `openvino` both have."""
+
+    def cache_suffix(self) -> str:
+        """Return what a compiled graph depends on, besides the graph."""
+
+    def compile_graph(self, graph: Path) -> None:
+        """Turn an ONNX file into what `load_session` reads, in the same folder."""
+
+    def load_session(self, graph: Path, mode: Mode) -> Session:
+        """Load what `compile_graph` has made of that ONNX file."""
 
 
-def open_session(name: str, write: Callable[[Path], None], bulk: bool, is_resident: bool = False) -> Any:
-    """Load the graph called `name`, which `write` makes if it is not cached or is damaged.
+def runtime_for(kernels: KernelsName) -> Runtime:
+    """Import and return the runtime of these kernels."""
+    if kernels.startswith("openvino"):
+        from lookalike.models.onnx import openvino
 
-    A bulk session works on its caller's thread, so that each core takes an input of its own. The other
-    kind answers one query soonest: it shares the work among cores, and does not repack its weights first,
-    unless it is resident and will answer many.
-    """
-    # ONNX Runtime's official builds report to their maker unless this is set before they load.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
+        return openvino
+    from lookalike.models.onnx import ort
 
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # errors arrive as exceptions
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1 if bulk else min(cores(), 8)
-    options.add_session_config_entry("session.disable_prepacking", "0" if bulk or is_resident else "1")
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return ort
 
-    folder = f"graphs/{name}-v{GRAPH_VERSION}"
 
-    def load() -> Any:
-        graph = cached(folder, lambda partial: write(partial / "graph.onnx"), thoroughly=bulk) / "graph.onnx"
-        try:
-            return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"], enable_fallback=False)
-        except Exception as error:  # the runtime's errors share no base class
-            shutil.rmtree(graph.parent, ignore_errors=True)
-            raise _UnloadableError(f"ONNX Runtime cannot load {graph}: {cause(error)}") from None
+def open_session(name: str, kernels: KernelsName, write: Callable[[Path], None], mode: Mode) -> Session:
+    """Load the graph called `name`, which `write` makes if it is not cached or is damaged."""
+    runtime = runtime_for(kernels)
+    cache_name = f"graphs/{name}-{kernels}-v{GRAPH_VERSION}{runtime.cache_suffix()}"
 
+    def build(folder: Path) -> None:
+        write(folder / "graph.onnx")
+        runtime.compile_graph(folder / "graph.onnx")
+
+    def cached_graph() -> Path:
+        return cached_folder(cache_name, build, verify=mode == "bulk") / "graph.onnx"
+
+    graph = cached_graph()
+    with suppress(Exception):  # the runtimes' errors share no base class
+        return runtime.load_session(graph, mode)
+
+    shutil.rmtree(graph.parent, ignore_errors=True)
+    graph = cached_graph()
     try:
-        return load()
-    except _UnloadableError:
-        return load()
+        return runtime.load_session(graph, mode)
+    except Exception as error:
+        shutil.rmtree(graph.parent, ignore_errors=True)
+        raise ModelError(f"cannot load the graph in {graph.parent}: {cause(error)}") from None
