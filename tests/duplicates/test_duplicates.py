@@ -105,17 +105,17 @@ def test_a_file_is_never_its_own_duplicate(collection, album, tmp_path):
 
 def test_only_new_pairs_are_compared_also_after_a_kill(collection, album, monkeypatch):
     collection.index(album)
-    real, calls = verification.Checker._compare, []
+    real, calls = verification.Verifier._compare, []
 
-    def dying(checker, looks, pair):
+    def dying(verifier, features, pair):
         calls.append(pair)
         if len(calls) > 4:
             raise KeyboardInterrupt
-        return real(checker, looks, pair)
+        return real(verifier, features, pair)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(verification, "_A_COMMIT", 2)
-        patch.setattr(verification.Checker, "_compare", dying)
+        patch.setattr(verification, "_BATCH_SIZE", 2)
+        patch.setattr(verification.Verifier, "_compare", dying)
         collection.duplicates()
     assert [collection.duplicates().compared for _ in range(2)] == [10 - 4, 0]
     photo("coffee.png").rotate(90, expand=True).save(album / "turned.jpg")
@@ -134,6 +134,13 @@ def test_not_a_duplicate_is_remembered_through_a_move(collection, album):
     assert groups(collection.duplicates()) == []
     collection.not_duplicates(album / "cat.jpg", album / "old" / "cat (1).jpg", mark=False)
     assert groups(collection.duplicates()) == PLAIN[:1]
+
+
+def test_ready_vectors_cannot_be_checked_against_the_collection(collection, album, tmp_path):
+    collection.index(album)
+    collection.export(tmp_path / "vectors.npz")
+    with pytest.raises(lookalike.LookalikeError, match=r"vectors\.npz holds ready vectors"):
+        collection.duplicates(tmp_path / "vectors.npz")
 
 
 def test_against_adds_nothing(collection, album, tmp_path):
@@ -254,7 +261,7 @@ def test_evaluate_reports_edited_copies_in_train(album, tiny):
 
 
 def test_signatures_of_a_large_collection_go_through_an_index(monkeypatch):
-    monkeypatch.setattr(candidates, "_EXACT_PAIRS", 0)
+    monkeypatch.setattr(candidates, "_MAX_EXACT_PAIRS", 0)
     signatures = clustered(2000, width=143)
-    found = set(candidates.by_signature(signatures[:1000], signatures, is_among=True))
+    found = set(candidates.by_signature(signatures[:1000], signatures, in_gallery=True))
     assert found >= {(place, place) for place in range(1000)}

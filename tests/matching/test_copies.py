@@ -9,18 +9,18 @@ from samples import PHOTOS, photo
 
 from benchmarks import edits
 from lookalike.matching.copies import Kind, compare
-from lookalike.matching.features import Look, small_pixels
+from lookalike.matching.features import comparison_pixels, extract_features
 
 NAMES = ["astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png"]
 
 
 def saved(image):
     image.convert("RGB").save(file := io.BytesIO(), "JPEG", quality=85)
-    return small_pixels(Image.open(file))
+    return comparison_pixels(Image.open(file))
 
 
 def verdict(first, second):
-    return compare(Look.of(first), Look.of(second), lambda: (first, second))
+    return compare(extract_features(first), extract_features(second), lambda: (first, second))
 
 
 def kind(first, second):

@@ -1,4 +1,4 @@
-"""Which pairs are worth comparing on their pixels.
+"""Propose the pairs that are worth comparing on their pixels.
 
 A model's vectors find crops, but put a grey, turned or framed picture behind many look-alike products.
 Signatures are the other way round, so both propose.
@@ -7,32 +7,46 @@ Signatures are the other way round, so both propose.
 import math
 from collections.abc import Iterator
 
-from lookalike.indexes.local.vector_file import exact_search
+from lookalike.indexes.exact import exact_search
 from lookalike.models.encoder import Vectors
 
-BY_VECTOR, BY_SIGNATURE = 10, 2  # candidates for each picture
-_LEAST_LIKENESS = 0.7  # of two signatures
-_EXACT_PAIRS = 4e8
+# Candidates for each picture.
+BY_VECTOR = 10
+BY_SIGNATURE = 2
+
+_MIN_SIGNATURE_SIMILARITY = 0.7
+_MAX_EXACT_PAIRS = 4e8
+_MIN_QUERIES_FOR_AN_INDEX = 1000
 
 
-def by_signature(queries: Vectors, gallery: Vectors, is_among: bool) -> Iterator[tuple[int, int]]:
-    """Places among the queries and in the gallery. If the queries are among the gallery, each also finds itself."""
-    k = BY_SIGNATURE + is_among
-    if len(queries) * len(gallery) <= _EXACT_PAIRS or len(queries) < 1000:
-        yield from exactly(queries, gallery, k, _LEAST_LIKENESS)
-        return
+def by_signature(queries: Vectors, gallery: Vectors, in_gallery: bool) -> Iterator[tuple[int, int]]:
+    """Yield the rows of a query and of a gallery picture. Queries that are `in_gallery` also find themselves."""
+    k = BY_SIGNATURE + 1 if in_gallery else BY_SIGNATURE
+    if len(queries) * len(gallery) <= _MAX_EXACT_PAIRS or len(queries) < _MIN_QUERIES_FOR_AN_INDEX:
+        return exact_pairs(queries, gallery, k, _MIN_SIGNATURE_SIMILARITY)
+    return _approximate_pairs(queries, gallery, k, _MIN_SIGNATURE_SIMILARITY)
+
+
+def exact_pairs(queries: Vectors, gallery: Vectors, k: int, min_score: float = -1) -> Iterator[tuple[int, int]]:
+    """Pair each query with its k nearest. It needs no FAISS, so it suits a process that may load torch."""
+    for query, (rows, scores) in enumerate(exact_search(gallery, queries, k)):
+        for row in rows[scores > min_score].tolist():
+            yield query, row
+
+
+def _approximate_pairs(queries: Vectors, gallery: Vectors, k: int, min_score: float) -> Iterator[tuple[int, int]]:
     import faiss
 
-    lists = min(round(math.sqrt(len(gallery))), len(gallery) // 40 + 1)
-    index = faiss.index_factory(gallery.shape[1], f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT)
-    index.cp.niter, index.cp.min_points_per_centroid, index.nprobe = 8, 1, 12
+    nlist = min(round(math.sqrt(len(gallery))), len(gallery) // 40 + 1)
+    index = faiss.index_factory(gallery.shape[1], f"IVF{nlist},SQ8", faiss.METRIC_INNER_PRODUCT)
+    index.cp.niter = 8
+    index.cp.min_points_per_centroid = 1
+    index.nprobe = 12
     index.train(gallery)
     index.add(gallery)
-    for place, (scores, rows) in enumerate(zip(*index.search(queries, k), strict=True)):
-        yield from ((place, row) for row in rows[scores > _LEAST_LIKENESS].tolist())
+    for query, (scores, rows) in enumerate(zip(*index.search(queries, k), strict=True)):
+        for row in rows[scores > min_score].tolist():
+            yield query, row
 
 
-def exactly(queries: Vectors, gallery: Vectors, k: int, least: float = -1) -> Iterator[tuple[int, int]]:
-    """The same with no index, and so with no FAISS in a process that may load torch."""
-    for place, (rows, scores) in enumerate(exact_search(gallery, queries, k, None) if len(gallery) else ()):
-        yield from ((place, row) for row in rows[scores > least].tolist())
+exactly = exact_pairs  # MOVED

@@ -1,122 +1,166 @@
-"""The collection's items as files on disk. Several items, links and sources may lead to one file."""
+"""Resolve items to the files on disk. Several items, links and sources may lead to one file."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
-from lookalike.duplicates.verification import Picture
 from lookalike.errors import PictureError
 from lookalike.images.formats import extension, is_object
 from lookalike.results import Skipped
 from lookalike.sources.contents import read_content, stamp_of
 from lookalike.sources.tars import is_apart
+from lookalike.store import duplicates as stored
 from lookalike.store import items
-from lookalike.store.database import Database, to_text
+from lookalike.store.database import Database
 from lookalike.store.schema import KEPT_PICTURES
 from lookalike.store.sources import read_sources
 
-_LIBRARIES = (".photoslibrary", ".photolibrary", ".migratedphotolibrary", ".aplibrary", ".lrlibrary", ".cocatalog")
+CHANGED_SINCE_INDEXING = "it has changed since it was indexed: run `lookalike index`"
+_PHOTO_LIBRARIES = (
+    ".photoslibrary",
+    ".photolibrary",
+    ".migratedphotolibrary",
+    ".aplibrary",
+    ".lrlibrary",
+    ".cocatalog",
+)
+
+
+class Picture(NamedTuple):
+    """Some bytes, or a box in them, and one place to read them from."""
+
+    digest: bytes
+    path: str
+    box: str = ""
+
+    @property
+    def name(self) -> bytes:
+        """What signatures and verdicts are stored by."""
+        return self.digest + self.box.encode()
+
+
+class Reference(NamedTuple):
+    """A path that an item, or a source outside the collection, names."""
+
+    path: str
+    stamp: str  # of its file when it was read
+    key: int | None = None
+    source: int | None = None
+    unmovable_reason: str | None = None
 
 
 @dataclass
 class File:
+    """One file, with all that leads to it."""
+
     path: str
     digest: bytes
     size: int  # in bytes; 0 at a URL or in a shard
     modified: float
     facts: dict[str, Any]
     keys: list[int] = field(default_factory=list)
-    paths: set[str] = field(default_factory=set)  # all that lead to it
+    paths: set[str] = field(default_factory=set)
     sources: set[int] = field(default_factory=set)
-    held_by: str | None = None  # why it must stay where it is
+    unmovable_reason: str | None = None
 
     @property
     def picture(self) -> Picture:
+        """The whole picture in this file."""
         return Picture(self.digest, self.path)
 
 
-def distinct_pictures(db: Database) -> tuple[list[Picture], list[int]]:
-    """One for each content, with an item's key. Ready vectors are left out: their pictures were never read."""
-    rows = db.execute(
-        """SELECT digest, location, key, min(length(box)) FROM items
-        WHERE source NOT IN (SELECT id FROM sources WHERE kind = 'vectors') GROUP BY digest ORDER BY key"""
-    ).fetchall()
-    pictures = [Picture(digest, items.path_of(db, to_text(location))) for digest, location, *_ in rows]
-    for place, picture in enumerate(pictures):
-        if not os.path.exists(picture.path):  # another file may have the same bytes
-            others = (items.path_of(db, to_text(one)) for (one,) in db.execute(_LOCATIONS, (picture.digest,)))
-            pictures[place] = picture._replace(path=next(filter(os.path.exists, others), picture.path))
-    return pictures, [row[2] for row in rows]
+class CollectionFiles:
+    """Finds the files that hold a collection's pictures, and remembers them."""
 
-
-_LOCATIONS = "SELECT location FROM items WHERE digest = ?"
-
-
-def repeated_digests(db: Database) -> list[bytes]:
-    statement = "SELECT digest FROM items GROUP BY digest HAVING count(DISTINCT location) > 1"
-    return [digest for (digest,) in db.execute(statement)]
-
-
-class Files:
     def __init__(self, db: Database) -> None:
-        self._db, self._kinds = db, {source.id: source.kind for source in read_sources(db)}
-        self._known: dict[bytes, list[File]] = {}
+        self._db = db
+        self._source_kinds = {source.id: source.kind for source in read_sources(db)}
+        self._by_digest: dict[bytes, list[File]] = {}
         self.skipped: list[Skipped] = []
 
-    def of(self, digest: bytes) -> list[File]:
-        """The distinct files that have these bytes now."""
-        if digest not in self._known:
-            self._known[digest] = list(self._read(digest))
-        return self._known[digest]
+    def with_digest(self, digest: bytes) -> list[File]:
+        """Return the distinct files that have these bytes now."""
+        if digest not in self._by_digest:
+            references = map(self._reference, stored.items_with_digest(self._db, digest))
+            facts = items.picture_facts(self._db, digest)
+            self._by_digest[digest] = distinct_files(digest, references, facts, self.skipped)
+        return self._by_digest[digest]
 
-    def _read(self, digest: bytes) -> Iterable[File]:
-        db = self._db
-        facts = items.picture_facts(db, digest)
-        files: dict[Any, File] = {}
-        for key, source, location, stamp in db.execute(
-            "SELECT key, source, location, stamp FROM items WHERE digest = ? ORDER BY key", (digest,)
-        ).fetchall():
-            path = items.path_of(db, to_text(location))
-            try:
-                status = None if is_apart(path) else _status(path, stamp, digest)
-            except PictureError as error:
-                self.skipped.append(Skipped(path, str(error)))
-                continue
-            identity = (
-                path if not status else (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
-            )
-            size, modified = (status.st_size, status.st_mtime) if status else (0, 0)
-            file = files.setdefault(identity, File(path, digest, size, modified, facts))
-            if os.path.realpath(file.path) != file.path and os.path.realpath(path) == path:
-                file.path = path  # the file itself, and not a link to it
-            file.keys.append(key)
-            file.paths.add(path)
-            file.sources.add(source)
-            file.held_by = file.held_by or self._holder(path, to_text(location), source)
-            if len(file.paths) > 1 or os.path.islink(path) or (status and status.st_nlink > 1):
-                file.held_by = file.held_by or "it is a link, or a link leads to it"
-        return files.values()
+    def _reference(self, item: stored.ItemFile) -> Reference:
+        path = items.path_of(self._db, item.location)
+        return Reference(path, item.stamp, item.key, item.source, self._unmovable_reason(item, path))
 
-    def _holder(self, path: str, location: str, source: int) -> str | None:
-        if self._kinds.get(source) == "shards" or is_object(path):
+    def _unmovable_reason(self, item: stored.ItemFile, path: str) -> str | None:
+        kind = self._source_kinds.get(item.source)
+        if kind == "shards" or is_object(path):
             return "shards and objects are never changed"
-        if self._kinds.get(source) not in ("folder", "files") or location.startswith(KEPT_PICTURES):
+        if kind not in ("folder", "files") or item.location.startswith(KEPT_PICTURES):
             return "a table names it"
-        return "a photo library owns it" if _is_in_library(os.path.dirname(os.path.realpath(path))) else None
+        folders = PurePath(os.path.realpath(path)).parents
+        if any(extension(folder.name) in _PHOTO_LIBRARIES for folder in folders):
+            return "a photo library owns it"
+        return None
 
 
-def _status(path: str, stamp: str, digest: bytes) -> os.stat_result:
-    if stamp_of(path) != stamp:
-        with (content := read_content(path)).file:
-            if content.digest != digest:
-                raise PictureError("it has changed since it was indexed: run `lookalike index`")
+def distinct_pictures(db: Database) -> tuple[list[Picture], list[int]]:
+    """Return a picture for each content, and an item's key for each. Ready vectors have no pictures."""
+    pictures = []
+    keys = []
+    for digest, key, location in stored.one_item_per_digest(db):
+        path = items.path_of(db, location)
+        if not os.path.exists(path):
+            same_bytes = (items.path_of(db, item.location) for item in stored.items_with_digest(db, digest))
+            path = next(filter(os.path.exists, same_bytes), path)
+        pictures.append(Picture(digest, path))
+        keys.append(key)
+    return pictures, keys
+
+
+def distinct_files(
+    digest: bytes, references: Iterable[Reference], facts: dict[str, Any], skipped: list[Skipped]
+) -> list[File]:
+    """Merge the references that lead to one file. Those that are gone or have other bytes now join `skipped`."""
+    files: dict[Hashable, File] = {}
+    for reference in references:
+        path = reference.path
+        try:
+            status = None if is_apart(path) else _status_if_unchanged(reference, digest)
+        except PictureError as error:
+            skipped.append(Skipped(path, str(error)))
+            continue
+        new = File(path, digest, status.st_size if status else 0, status.st_mtime if status else 0, facts)
+        file = files.setdefault(_identity(path, status), new)
+        if os.path.realpath(file.path) != file.path and os.path.realpath(path) == path:
+            file.path = path  # the file itself, and not a link to it
+        file.paths.add(path)
+        if reference.key is not None:
+            file.keys.append(reference.key)
+        if reference.source is not None:
+            file.sources.add(reference.source)
+        file.unmovable_reason = file.unmovable_reason or reference.unmovable_reason
+        is_linked = len(file.paths) > 1 or os.path.islink(path) or (status is not None and status.st_nlink > 1)
+        if is_linked and not file.unmovable_reason:
+            file.unmovable_reason = "it is a link, or a link leads to it"
+    return list(files.values())
+
+
+def _identity(path: str, status: os.stat_result | None) -> Hashable:
+    if status is None:
+        return path
+    if status.st_ino:
+        return status.st_dev, status.st_ino
+    return os.path.realpath(path)  # some file systems have no inode numbers
+
+
+def _status_if_unchanged(reference: Reference, digest: bytes) -> os.stat_result:
+    if stamp_of(reference.path) != reference.stamp:
+        content = read_content(reference.path)
+        content.file.close()
+        if content.digest != digest:
+            raise PictureError(CHANGED_SINCE_INDEXING)
     try:
-        return os.stat(path)
+        return os.stat(reference.path)
     except OSError:
         raise PictureError("not found") from None
-
-
-def _is_in_library(folder: str) -> bool:
-    return any(extension(step.name) in _LIBRARIES for step in (PurePath(folder), *PurePath(folder).parents))

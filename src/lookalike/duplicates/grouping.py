@@ -1,121 +1,173 @@
-"""From verdicts on pairs to groups in which every picture matches every other."""
+"""Turn verdicts on pairs into groups in which every picture matches every other."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
-from lookalike.duplicates.files import File, Files
-from lookalike.duplicates.keep_rules import Merit, merit, reason
+from lookalike.duplicates.files import CollectionFiles, File
+from lookalike.duplicates.keep_rules import KeepScore, explain_choice, keep_score
 from lookalike.duplicates.results import Duplicate, Group
-from lookalike.duplicates.verification import Checker
-from lookalike.matching.copies import Kind, Verdict
+from lookalike.duplicates.verification import Verifier
+from lookalike.matching.copies import FIRST, SECOND, Kind
 
-_WITNESSES = 12  # a newcomer to a larger group is compared with the first and the last so many of it, half each
+_CHECKED_AT_EACH_END = 6  # a newcomer to a large group is compared with so many of its first and its last members
+
+
+@dataclass
+class _MatchGraph:
+    """The pictures that match one another in one kind, by digest."""
+
+    kind: Kind
+    best_file: dict[bytes, File] = field(default_factory=dict)
+    neighbours: dict[bytes, list[bytes]] = field(default_factory=lambda: defaultdict(list))
+    kept: set[bytes] = field(default_factory=set)  # pictures that lead a group
 
 
 class Grouper:
-    def __init__(self, files: Files, checker: Checker, apart: set[tuple[int, int]], prefer: Sequence[str]) -> None:
-        """`apart` has the pairs of keys that a user has marked as not duplicates."""
-        self._files, self._checker, self._prefer = files, checker, prefer
-        self._apart: dict[int, set[int]] = defaultdict(set)
-        for first, second in apart:
-            self._apart[first].add(second)
-            self._apart[second].add(first)
+    """Makes the groups of each kind in turn, so that a picture is an extra in one of them at most."""
+
+    def __init__(
+        self,
+        files: CollectionFiles,
+        verifier: Verifier,
+        marked_distinct: Iterable[tuple[int, int]],
+        preferred_folders: Sequence[str],
+    ) -> None:
+        """`marked_distinct` has the pairs of keys that a user has marked as not duplicates."""
+        self._files = files
+        self._verifier = verifier
+        self._preferred_folders = preferred_folders
+        self._distinct_keys: dict[int, set[int]] = defaultdict(set)
+        for first, second in marked_distinct:
+            self._distinct_keys[first].add(second)
+            self._distinct_keys[second].add(first)
         self._flaws: dict[bytes, set[str]] = defaultdict(set)
         self._extras: set[bytes] = set()
 
-    def identical(self, digests: Iterable[bytes]) -> Iterator[Group]:
+    def group_identical(self, digests: Iterable[bytes]) -> Iterator[Group]:
+        """Group the files that have each digest."""
         for digest in digests:
             groups: list[list[File]] = []
-            for file in self._ranked(self._files.of(digest)):
-                if (own := next((group for group in groups if not self._is_apart(file, group)), None)) is not None:
-                    own.append(file)
+            for file in self._best_first(self._files.with_digest(digest)):
+                for group in groups:
+                    if not self._is_marked_distinct(file, group):
+                        group.append(file)
+                        break
                 else:
                     groups.append([file])
-            yield from (self._group("identical", group) for group in groups if len(group) > 1)
+            yield from (self._make_group("identical", group) for group in groups if len(group) > 1)
 
-    def matching(self, pairs: Iterable[tuple[bytes, bytes]], kind: Kind) -> Iterator[Group]:
-        """A picture is an extra in one group at most. One to keep may head several, if its copies do not match."""
-        best: dict[bytes, File] = {}
-        neighbours: dict[bytes, list[bytes]] = defaultdict(list)
-        for pair in pairs:
-            if all(self._files.of(digest) and digest not in self._extras for digest in pair):
-                best |= {digest: self._ranked(self._files.of(digest))[0] for digest in pair if digest not in best}
-                if self._match(best[pair[0]], [best[pair[1]]], kind):
-                    neighbours[pair[0]].append(pair[1])
-                    neighbours[pair[1]].append(pair[0])
-        heads: set[bytes] = set()
-        for head in self._ranked(best[digest] for digest in neighbours):
-            while (
-                head.digest not in self._extras and len(members := self._grow(head, neighbours, best, heads, kind)) > 1
-            ):
-                members = members if head.digest in heads else self._ranked(members)
-                heads.add(head.digest)
+    def group_matching(self, pairs: Iterable[tuple[bytes, bytes]], kind: Kind) -> Iterator[Group]:
+        """Group pairs of digests. A picture to keep may lead several groups, if its copies do not match each other."""
+        graph = self._build_graph(pairs, kind)
+        for seed in self._best_first(graph.best_file[digest] for digest in graph.neighbours):
+            while seed.digest not in self._extras:
+                members = self._grow_group(seed, graph)
+                if len(members) == 1:
+                    break
+                if seed.digest not in graph.kept:
+                    members = self._best_first(members)  # comparing them may have shown the seed's flaws
+                graph.kept |= {seed.digest, members[0].digest}
                 self._extras |= {file.digest for file in members[1:]}
-                heads.add(members[0].digest)
-                yield self._group(kind.name.lower(), members)
+                yield self._make_group(kind.name.lower(), members)
 
-    def _grow(
-        self, head: File, neighbours: dict[bytes, list[bytes]], best: dict[bytes, File], heads: set[bytes], kind: Kind
-    ) -> list[File]:
-        members, seen, waiting = [head], {head.digest}, deque(neighbours[head.digest])
-        while waiting:
-            digest = waiting.popleft()
-            if digest not in seen and digest not in self._extras and digest not in heads:
-                seen.add(digest)
-                witnesses = (
-                    members if len(members) <= _WITNESSES else members[: _WITNESSES // 2] + members[-_WITNESSES // 2 :]
-                )
-                if not self._is_apart(best[digest], members) and self._match(best[digest], witnesses, kind):
-                    members.append(best[digest])
-                    waiting += neighbours[digest]
+    def _build_graph(self, pairs: Iterable[tuple[bytes, bytes]], kind: Kind) -> _MatchGraph:
+        graph = _MatchGraph(kind)
+        for first, second in pairs:
+            if not all(self._files.with_digest(digest) and digest not in self._extras for digest in (first, second)):
+                continue
+            for digest in (first, second):
+                if digest not in graph.best_file:
+                    graph.best_file[digest] = self._best_first(self._files.with_digest(digest))[0]
+            if self._matches_all(graph.best_file[first], [graph.best_file[second]], kind):
+                graph.neighbours[first].append(second)
+                graph.neighbours[second].append(first)
+        return graph
+
+    def _grow_group(self, seed: File, graph: _MatchGraph) -> list[File]:
+        """Walk the graph from the seed, breadth first, and take each free picture that matches the members so far."""
+        members = [seed]
+        visited = {seed.digest}
+        queue = deque(graph.neighbours[seed.digest])
+        while queue:
+            digest = queue.popleft()
+            if digest in visited or digest in self._extras or digest in graph.kept:
+                continue
+            visited.add(digest)
+            file = graph.best_file[digest]
+            checked = members
+            if len(members) > 2 * _CHECKED_AT_EACH_END:
+                checked = members[:_CHECKED_AT_EACH_END] + members[-_CHECKED_AT_EACH_END:]
+            if not self._is_marked_distinct(file, members) and self._matches_all(file, checked, graph.kind):
+                members.append(file)
+                queue += graph.neighbours[digest]
         return members
 
-    def _match(self, file: File, others: Sequence[File], kind: Kind) -> bool:
-        if self._is_apart(file, others) or (kind == Kind.COPY and any(are_two_shots(file, other) for other in others)):
+    def _matches_all(self, file: File, others: Sequence[File], kind: Kind) -> bool:
+        """Tell whether a file matches each of the others, and if so note the flaws that the verdicts name."""
+        if self._is_marked_distinct(file, others):
             return False
-        found = self._checker.verdicts([(file.picture, other.picture) for other in others])
-        if not all(verdict and verdict.kind >= kind for verdict in found):
+        if kind == Kind.COPY and any(are_two_shots(file, other) for other in others):
             return False
-        for other, verdict in zip(others, found, strict=True):
-            for flaw, sign in zip(Verdict._fields[1:], (verdict or Verdict())[1:], strict=True):
-                if sign:
-                    self._flaws[(file if sign > 0 else other).digest].add(flaw)
+        verdicts = self._verifier.verdicts([(file.picture, other.picture) for other in others])
+        matching = [verdict for verdict in verdicts if verdict and verdict.kind >= kind]
+        if len(matching) < len(others):
+            return False
+        for other, verdict in zip(others, matching, strict=True):
+            self._flaws[file.digest] |= verdict.flaws_of(FIRST)
+            self._flaws[other.digest] |= verdict.flaws_of(SECOND)
         return True
 
-    def _is_apart(self, file: File, others: Sequence[File]) -> bool:
-        """A mark on one file holds for all with its bytes, but for those among themselves."""
-        if not self._apart:
+    def _is_marked_distinct(self, file: File, others: Sequence[File]) -> bool:
+        """Tell whether a user has marked the file as no duplicate of one of the others.
+
+        A mark on one file holds for all files with its bytes, except among those themselves.
+        """
+        if not self._distinct_keys:
             return False
         for other in others:
-            own, theirs = (
-                [one] if file.digest == other.digest else self._files.of(one.digest) for one in (file, other)
-            )
-            rivals = {rival for one in own for key in one.keys for rival in self._apart.get(key, ())}
-            if not rivals and file.digest == other.digest:
-                return False
-            if any(key in rivals for one in theirs for key in one.keys):
+            is_identical = file.digest == other.digest
+            ours = [file] if is_identical else self._files.with_digest(file.digest)
+            theirs = [other] if is_identical else self._files.with_digest(other.digest)
+            distinct_keys = {distinct for key in _keys_of(ours) for distinct in self._distinct_keys.get(key, ())}
+            if is_identical and not distinct_keys:
+                return False  # the rest of an identical group need not be looked at
+            if not distinct_keys.isdisjoint(_keys_of(theirs)):
                 return True
         return False
 
-    def _merit(self, file: File) -> Merit:
-        return merit(file, self._prefer, self._flaws[file.digest])
+    def _score(self, file: File) -> KeepScore:
+        return keep_score(file, self._preferred_folders, self._flaws[file.digest])
 
-    def _ranked(self, files: Iterable[File]) -> list[File]:
-        return sorted(sorted(files, key=lambda file: file.path), key=self._merit, reverse=True)
+    def _best_first(self, files: Iterable[File]) -> list[File]:
+        by_path = sorted(files, key=lambda file: file.path)
+        return sorted(by_path, key=self._score, reverse=True)
 
-    def _group(self, kind: str, files: Sequence[File]) -> Group:
-        merits = list(map(self._merit, files))
-        return Group(kind, list(map(as_duplicate, files)), reason(merits[0], merits[1:]))
+    def _make_group(self, kind: str, files: Sequence[File]) -> Group:
+        best, *others = map(self._score, files)
+        return Group(kind, list(map(as_duplicate, files)), explain_choice(best, others))
 
 
 def are_two_shots(first: File, second: File) -> bool:
-    """A camera on a tripod may take the same pixels twice, and its clock tells them apart."""
-    times = [file.facts.get("taken") for file in (first, second)]
-    return all(times) and times[0] != times[1]
+    """Tell two photos by the camera's clock, since a camera on a tripod may take the same pixels twice."""
+    first_time = first.facts.get("taken")
+    second_time = second.facts.get("taken")
+    return bool(first_time and second_time and first_time != second_time)
 
 
 def as_duplicate(file: File) -> Duplicate:
-    size = file.facts.get("width"), file.facts.get("height")
+    """Describe a file as a result does."""
     return Duplicate(
-        file.path, file.keys[0] if file.keys else None, file.size, *size, file.digest, file.sources, file.held_by
+        path=file.path,
+        key=file.keys[0] if file.keys else None,
+        bytes=file.size,
+        width=file.facts.get("width"),
+        height=file.facts.get("height"),
+        digest=file.digest,
+        sources=file.sources,
+        unmovable_reason=file.unmovable_reason,
     )
+
+
+def _keys_of(files: Iterable[File]) -> Iterator[int]:
+    return (key for file in files for key in file.keys)

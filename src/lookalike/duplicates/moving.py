@@ -1,21 +1,17 @@
-"""Moving extra files aside, and back. Nothing is overwritten, and each move is recorded before it is made."""
+"""Move extra files aside, and back. Each move is written to the store's journal before it is made."""
 
-import errno
+import itertools
 import os
-import shutil
-import stat
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path, PurePath
 
-from lookalike import files
-from lookalike.duplicates.results import Duplicate, Duplicates, Moves
+from lookalike.duplicates.results import Duplicate, Duplicates, Group, Moves
+from lookalike.duplicates.safe_move import move_file, require_same_bytes
+from lookalike.duplicates.sidecars import SidecarFinder
 from lookalike.errors import LookalikeError, PictureError, UsageError, cause, remedy
-from lookalike.images.formats import extension, is_picture_name
+from lookalike.files import remove_leftovers
+from lookalike.images.formats import is_picture_name
 from lookalike.results import Skipped
-from lookalike.sources.contents import digest_of, read_content
+from lookalike.sources.contents import read_content
 from lookalike.sources.folders import IGNORE_FILE, is_under
 from lookalike.sources.tars import is_apart
 from lookalike.store import items
@@ -23,63 +19,102 @@ from lookalike.store import moves as journal
 from lookalike.store.database import Database
 from lookalike.store.sources import read_sources
 
-_SIDECARS = (".xmp", ".aae", ".json", ".txt", ".dop", ".pp3", ".supplemental-metadata.json")
+
+def move_duplicates(
+    db: Database,
+    found: Duplicates,
+    folder: str | os.PathLike[str],
+    *,
+    copies: bool,
+    across_sources: bool,
+    dry_run: bool,
+) -> Moves:
+    """Move each group's extra files into a folder. Call it under the lock for bulk jobs."""
+    if found.against:
+        raise UsageError("pictures that are checked --against the collection are never moved")
+    destination = os.path.realpath(os.path.expanduser(folder))
+    _check_destination(Path(destination), db.folder)
+    mover = _Mover(db, destination, copies=copies, across_sources=across_sources, dry_run=dry_run)
+    if not dry_run:
+        mover.resume()
+    for group in found.groups:
+        if group.kind != "similar":
+            mover.move_extras(group)
+    return mover.moves
 
 
-@dataclass
-class Mover:
-    db: Database
-    folder: str
-    copies: bool
-    across_sources: bool
-    dry_run: bool
+def undo_moves(db: Database, dry_run: bool) -> Moves:
+    """Put moved files back. One whose old place has been taken stays where it is, and can be restored later.
 
-    def run(self, found: Duplicates) -> Moves:
-        if found.against:
-            raise UsageError("pictures that are checked --against the collection are never moved")
-        self.folder = os.path.realpath(os.path.expanduser(self.folder))
-        self._check_folder()
-        roots = {source.id: source.location for source in read_sources(self.db) if source.kind == "folder"}
-        moves, names = Moves(), lru_cache(16)(_names_by_stem)
-        taken: set[str] = set()
-        if not self.dry_run and (stopped := journal.under_way(self.db)):
-            self._resume(stopped, moves)
-        resumed = {origin for origin, _ in moves.moved}
-        for group in (group for group in found.groups if group.kind != "similar"):
-            firsts = {source: file for file in reversed(group.files) for source in file.sources}
-            sound: dict[str, bool] = {}
-            for file in (file for file in group.files[1:] if file.path not in resumed):
-                # Unless sources may be crossed, each keeps its own best.
-                kept = group.files[0] if self.across_sources else firsts[min(file.sources)]
-                refusal = self._refusal(group.kind, kept, file)
-                if not refusal and kept.path not in sound:
-                    sound[kept.path] = _is_unchanged(kept)
-                if refusal := refusal or _danger(kept, file, sound[kept.path]):
-                    moves.left.append(Skipped(file.path, refusal))
-                    continue
-                origins = [file.path, *_sidecars(file.path, names(os.path.dirname(file.path)))]
-                targets = self._targets(origins, roots.get(min(file.sources)), taken)
-                pairs = list(zip(origins, targets, strict=True))
-                if self.dry_run:
-                    moves.moved += pairs
-                    moves.bytes += file.bytes
-                else:
-                    self._move(journal.Move(pairs, file.digest.hex(), kept.key, kept.digest == file.digest), moves)
-        return moves
+    What an earlier run restored is listed again if that run was killed before it was indexed.
+    """
+    moves = Moves()
+    for aside, origin in journal.latest_first(db):
+        is_back = aside == origin or (os.path.lexists(origin) and not os.path.lexists(aside))
+        if not is_back:
+            try:
+                moves.bytes += _restore(aside, origin, dry_run)
+            except OSError as error:
+                moves.left.append(Skipped(aside, f"it cannot be restored: {_describe(error)}"))
+                continue
+        needs_indexing = is_picture_name(origin) and os.path.exists(origin) and not items.keys_of(db, origin)
+        if needs_indexing or not is_back:
+            moves.moved.append((aside, origin))
+        if not dry_run:
+            remove_leftovers(Path(aside))
+            remove_leftovers(Path(origin))
+            journal.restored(db, aside, origin, needs_indexing)
+    return moves
 
-    def _check_folder(self) -> None:
-        """It is left out of every later walk, so it must hold nothing that the user wants indexed."""
-        folder = Path(self.folder)
-        if is_under(self.folder, self.db.folder):
-            raise LookalikeError(f"{folder} is within the collection's own folder, which may be deleted. Name another")
-        is_new = not folder.exists() or (folder / IGNORE_FILE).exists()
-        if not is_new and (not folder.is_dir() or any(not path.name.startswith(".") for path in folder.iterdir())):
-            raise LookalikeError(f"{folder} holds other files. Name a new or empty folder to move duplicates to")
 
-    def _refusal(self, kind: str, kept: Duplicate, file: Duplicate) -> str | None:
-        if file.held_by:
-            return file.held_by
-        if kind == "copy" and not self.copies:
+class _Mover:
+    def __init__(self, db: Database, destination: str, *, copies: bool, across_sources: bool, dry_run: bool) -> None:
+        self._db = db
+        self._destination = destination
+        self._moves_copies = copies
+        self._crosses_sources = across_sources
+        self._dry_run = dry_run
+        self._roots = {source.id: source.location for source in read_sources(db) if source.kind == "folder"}
+        self._sidecars = SidecarFinder()
+        self._targets_in_use: set[str] = set()
+        self._resumed: set[str] = set()
+        self.moves = Moves()
+
+    def resume(self) -> None:
+        """Finish a move that was killed. If its picture had not arrived yet, it is judged anew like any other."""
+        move = journal.under_way(self._db)
+        if move is None:
+            return
+        origin, target = move.pairs[0]
+        if os.path.lexists(target):
+            self._carry_out(move)
+            self._resumed = {path for path, _ in self.moves.moved}
+        elif os.path.lexists(origin):
+            remove_leftovers(Path(target))
+            journal.end(self._db, move, unmoved=move.pairs)
+
+    def move_extras(self, group: Group) -> None:
+        """Move all of a group's files but the best. Unless sources may be crossed, each source keeps its own best."""
+        best_in_source = {source: file for file in reversed(group.files) for source in file.sources}
+        is_intact: dict[str, bool] = {}  # for each file to keep, so that it is read once
+        for file in group.files[1:]:
+            if file.path in self._resumed:
+                continue
+            kept = group.files[0] if self._crosses_sources else best_in_source[min(file.sources)]
+            reason = self._reason_to_leave(group.kind, kept, file)
+            if not reason:
+                if kept.path not in is_intact:
+                    is_intact[kept.path] = _is_unchanged(kept)
+                reason = _risk_of_loss(kept, file, is_intact[kept.path])
+            if reason:
+                self.moves.left.append(Skipped(file.path, reason))
+            else:
+                self._move_with_sidecars(file, kept)
+
+    def _reason_to_leave(self, kind: str, kept: Duplicate, file: Duplicate) -> str | None:
+        if file.unmovable_reason:
+            return file.unmovable_reason
+        if kind == "copy" and not self._moves_copies:
             return "it is an edited copy (--copies moves those)"
         if is_apart(kept.path):
             return "the one to keep is at a URL or in a shard"
@@ -87,170 +122,91 @@ class Mover:
             return "the one to keep is in another source, and this may be its backup (--across-sources moves it)"
         return None
 
-    def _targets(self, origins: list[str], root: str | None, taken: set[str]) -> list[str]:
-        """The same place under the folder as under the source. Where that is taken, in a numbered folder."""
-        parent = PurePath(origins[0]).parent
-        inner = parent.relative_to(PurePath(root).parent if root and is_under(str(parent), root) else parent.anchor)
-        number = 1
-        while True:
-            place = os.path.join(self.folder, str(number) if number > 1 else "", inner)
-            targets = [os.path.normpath(os.path.join(place, os.path.basename(origin))) for origin in origins]
-            if not any(target in taken or os.path.lexists(target) for target in targets):
-                taken.update(targets)
-                return targets
-            number += 1
+    def _move_with_sidecars(self, file: Duplicate, kept: Duplicate) -> None:
+        origins = [file.path, *self._sidecars.find(file.path)]
+        targets = self._choose_targets(origins, self._roots.get(min(file.sources)))
+        pairs = list(zip(origins, targets, strict=True))
+        if self._dry_run:
+            self.moves.moved += pairs
+            self.moves.bytes += file.bytes
+            return
+        os.makedirs(self._destination, exist_ok=True)
+        Path(self._destination, IGNORE_FILE).touch()
+        move = journal.Move(pairs, file.digest.hex(), kept.key, kept.digest == file.digest)
+        journal.begin(self._db, move)
+        self._carry_out(move)
 
-    def _move(self, move: journal.Move, moves: Moves) -> None:
-        os.makedirs(self.folder, exist_ok=True)
-        Path(self.folder, IGNORE_FILE).touch()
-        journal.begin(self.db, move)
-        self._carry_out(move, moves)
+    def _choose_targets(self, origins: list[str], root: str | None) -> list[str]:
+        """Choose the same place under the destination as under the source; where that is taken, a numbered folder."""
+        folder = PurePath(origins[0]).parent
+        start = PurePath(root).parent if root and is_under(str(folder), root) else folder.anchor
+        for numbered in itertools.chain([""], map(str, itertools.count(2))):
+            place = PurePath(self._destination, numbered, folder.relative_to(start))
+            targets = [str(place / os.path.basename(origin)) for origin in origins]
+            if not any(target in self._targets_in_use or os.path.lexists(target) for target in targets):
+                break
+        self._targets_in_use.update(targets)
+        return targets
 
-    def _resume(self, move: journal.Move, moves: Moves) -> None:
-        """If the picture had not arrived when the run was killed, it is judged anew like any other."""
-        origin, target = move.pairs[0]
-        if os.path.lexists(target):
-            self._carry_out(move, moves)
-        elif os.path.lexists(origin):
-            files.clear_remains(Path(target))
-            journal.end(self.db, move, unmoved=move.pairs)
+    def _carry_out(self, move: journal.Move) -> None:
+        """Move a picture and then its sidecars. They stay if the picture cannot go."""
+        picture, *sidecars = move.pairs
+        if not self._try_move(*picture):
+            journal.end(self._db, move, unmoved=move.pairs)
+            return
+        unmoved = [sidecar for sidecar in sidecars if not self._try_move(*sidecar)]
+        _, target = picture
+        self.moves.bytes += os.lstat(target).st_size
+        journal.end(self._db, move, unmoved)
 
-    def _carry_out(self, move: journal.Move, moves: Moves) -> None:
-        unmoved = []
-        for origin, target in move.pairs:
-            try:
-                _rename(origin, target)
-            except OSError as error:
-                moves.left.append(Skipped(origin, f"it cannot be moved: {_why(error)}"))
-                if (origin, target) == move.pairs[0]:
-                    return journal.end(self.db, move, unmoved=move.pairs)
-                unmoved.append((origin, target))
-            else:
-                moves.moved.append((origin, target))
-        moves.bytes += os.lstat(move.pairs[0][1]).st_size
-        return journal.end(self.db, move, unmoved)
-
-
-def undo(db: Database, dry_run: bool) -> Moves:
-    """A file whose old place has been taken stays where it is, and can be restored later.
-
-    What an earlier run restored is listed again if it was killed before that was indexed.
-    """
-    moves = Moves()
-    for moved, origin in journal.latest_first(db):
-        is_back = moved == origin or (os.path.lexists(origin) and not os.path.lexists(moved))
+    def _try_move(self, origin: str, target: str) -> bool:
         try:
-            if not is_back:
-                size = os.lstat(moved).st_size
-                if not dry_run:
-                    _rename(moved, origin)
-                elif os.path.lexists(origin):
-                    _require_same(moved, origin)
-                moves.bytes += size
+            move_file(origin, target)
         except OSError as error:
-            moves.left.append(Skipped(moved, f"it cannot be restored: {_why(error)}"))
-            continue
-        needs_indexing = is_picture_name(origin) and os.path.exists(origin) and not items.keys_of(db, origin)
-        if needs_indexing or not is_back:
-            moves.moved.append((moved, origin))
-        if not dry_run:
-            files.clear_remains(Path(moved))
-            files.clear_remains(Path(origin))
-            journal.restored(db, moved, origin, needs_indexing)
-    return moves
+            self.moves.left.append(Skipped(origin, f"it cannot be moved: {_describe(error)}"))
+            return False
+        self.moves.moved.append((origin, target))
+        return True
 
 
-def _why(error: OSError) -> str:
-    return ". ".join(filter(None, [cause(error), remedy(error)]))
+def _check_destination(folder: Path, collection_folder: str) -> None:
+    """Refuse a folder that holds the user's files, since every later `index` passes over it."""
+    if is_under(str(folder), collection_folder):
+        raise LookalikeError(f"{folder} is within the collection's own folder, which may be deleted. Name another")
+    if not folder.exists() or (folder / IGNORE_FILE).exists():
+        return
+    if not folder.is_dir() or any(not path.name.startswith(".") for path in folder.iterdir()):
+        raise LookalikeError(f"{folder} holds other files. Name a new or empty folder to move duplicates to")
 
 
-def _danger(kept: Duplicate, file: Duplicate, is_sound: bool) -> str | None:
-    if not is_sound or not os.path.exists(kept.path):
+def _restore(aside: str, origin: str, dry_run: bool) -> int:
+    """Move a file back, or in a dry run raise if that would fail. Return its size."""
+    size = os.lstat(aside).st_size
+    if not dry_run:
+        move_file(aside, origin)
+    elif os.path.lexists(origin):
+        require_same_bytes(aside, origin)
+    return size
+
+
+def _risk_of_loss(kept: Duplicate, file: Duplicate, is_kept_intact: bool) -> str | None:
+    if not is_kept_intact or not os.path.exists(kept.path):
         return f"the one to keep, {kept.path}, is gone or has changed"
     if not _is_unchanged(file):
         return "it is gone or has changed"
-    return "it is the very file to keep" if os.path.samefile(kept.path, file.path) else None
-
-
-def _is_unchanged(file: Duplicate) -> bool:
-    with suppress(PictureError), (content := read_content(file.path)).file:
-        return bool(content.digest == file.digest)
-    return False
-
-
-def _names_by_stem(folder: str) -> dict[str, list[str]]:
-    names: dict[str, list[str]] = {}
-    with suppress(OSError):
-        for name in os.listdir(folder):
-            names.setdefault(name.lower().partition(".")[0], []).append(name)
-    return names
-
-
-def _sidecars(path: str, names: dict[str, list[str]]) -> Iterator[str]:
-    """`a.jpg.xmp` is its own. `a.xmp` is too, unless another picture or a video is called `a`."""
-    folder, name = os.path.split(path)
-    stem, beside = os.path.splitext(name.lower())[0], names.get(name.lower().partition(".")[0], [])
-    others = (one for one in beside if one != name and os.path.splitext(one.lower())[0] == stem)
-    is_shared = any(is_picture_name(one) or extension(one) in (".mov", ".mp4") for one in others)
-    wanted = {start + end for start in (name.lower(), *[stem] * (not is_shared)) for end in _SIDECARS}
-    yield from (
-        place for one in sorted(beside) if one.lower() in wanted and os.path.isfile(place := os.path.join(folder, one))
-    )
-
-
-def _rename(origin: str, target: str) -> None:
-    """It replaces no file, and goes on from wherever a kill stopped it. The target is never there in part."""
-    if not os.path.lexists(target):
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-        try:
-            return os.rename(origin, target)
-        except OSError as error:
-            if error.errno != errno.EXDEV:
-                raise
-        _copy(origin, target)
-        try:
-            return _unlink(origin)
-        except OSError:
-            if os.path.lexists(origin):
-                _unlink(target)
-            raise
-    files.clear_remains(Path(target))
-    if os.path.lexists(origin):
-        _require_same(origin, target)
-        _unlink(origin)
+    if os.path.samefile(kept.path, file.path):
+        return "it is the very file to keep"
     return None
 
 
-def _unlink(path: str) -> None:
-    if os.name == "nt":  # which deletes no read-only file
-        os.chmod(path, stat.S_IWRITE)
-    os.unlink(path)
+def _is_unchanged(file: Duplicate) -> bool:
+    try:
+        content = read_content(file.path)
+    except PictureError:
+        return False
+    content.file.close()
+    return bool(content.digest == file.digest)
 
 
-def _copy(origin: str, target: str) -> None:
-    """To another drive. The copy is read back before it gets its name."""
-    with files.staged(Path(target)) as partial:
-        with open(origin, "rb") as source, partial.open("x+b") as copy:
-            shutil.copyfileobj(source, copy)
-            files.flush(copy)
-            if digest_of(copy) != digest_of(source):
-                raise OSError(errno.EIO, "the copy differs from the file")
-        with suppress(OSError):
-            shutil.copystat(origin, partial)
-        if os.path.lexists(target):
-            raise _taken(target)
-        os.rename(partial, target)
-    files.flush_folder(Path(target).parent)
-
-
-def _require_same(origin: str, target: str) -> None:
-    """Two files with the same bytes, and not one file by two ways, as a kill between copying and unlinking leaves."""
-    if os.path.islink(target) or not os.path.isfile(target) or os.path.samefile(origin, target):
-        raise _taken(target)
-    with open(origin, "rb") as first, open(target, "rb") as second:
-        if digest_of(first) != digest_of(second):
-            raise _taken(target)
-
-
-def _taken(target: str) -> OSError:
-    return FileExistsError(errno.EEXIST, f"another file is at {target}. Move that one away, and run the command again")
+def _describe(error: OSError) -> str:
+    return ". ".join(filter(None, [cause(error), remedy(error)]))

@@ -1,4 +1,4 @@
-"""What `duplicates` returns, as text, CSV and a page."""
+"""What `duplicates` returns, and its forms as text, CSV and a page."""
 
 import csv
 import io
@@ -7,9 +7,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from lookalike.files import save_csv, write_whole
+from lookalike.files import save_csv
 from lookalike.progress import count
-from lookalike.reports import sheets
+from lookalike.reports.csv_cells import escape_cell
+from lookalike.reports.html import Card, HtmlReport, render
+from lookalike.reports.terminal import join_paragraphs, text_table
+from lookalike.reports.text import format_bytes, short_path
 from lookalike.results import Skipped
 
 KINDS = {
@@ -17,12 +20,14 @@ KINDS = {
     "copy": "the same photograph, edited",
     "similar": "another shot of the same scene",
 }
-_HEADER = ("group", "kind", "role", "path", "width", "height", "bytes", "reason")
-_STYLE = "section { border-top: 1px solid #8886; margin-top: 20px } h2 { font-size: 16px } h2, p { margin: 8px 0 }"
-_PAGE_GROUPS, _SHOWN_FILES = 1000, 12
+_CSV_HEADER = ("group", "kind", "role", "path", "width", "height", "bytes", "reason")
+_MAX_GROUPS_ON_A_PAGE = 1000
+_MAX_FILES_SHOWN = 12
 
 
 class Duplicate(NamedTuple):
+    """A file in a group."""
+
     path: str
     key: int | None  # None for a picture that is not in the collection
     bytes: int
@@ -30,17 +35,25 @@ class Duplicate(NamedTuple):
     height: int | None
     digest: Any
     sources: set[int]
-    held_by: str | None  # why it is never moved
+    unmovable_reason: str | None
 
-    @property
-    def described(self) -> str:
-        return ", ".join(
-            [f"{self.width}×{self.height}"] * bool(self.width) + [sheets.size(self.bytes)] * bool(self.bytes)
-        )
+    def describe_size(self) -> str:
+        """Give its pixels and its bytes, as far as they are known."""
+        parts = []
+        if self.width:
+            parts.append(f"{self.width}×{self.height}")
+        if self.bytes:
+            parts.append(format_bytes(self.bytes))
+        return ", ".join(parts)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"path": self.path, "key": self.key, "bytes": self.bytes, "width": self.width, "height": self.height}
 
 
 @dataclass(frozen=True)
 class Group:
+    """Files that are duplicates of one another."""
+
     kind: str
     files: list[Duplicate]  # the best first
     reason: str  # why that is the best
@@ -51,21 +64,23 @@ class Group:
 
     @property
     def bytes(self) -> int:
-        """Of all but the best."""
+        """The size of all files but the best."""
         return sum(file.bytes for file in self.files[1:])
 
     def as_dict(self) -> dict[str, Any]:
-        files = [{name: getattr(file, name) for name in Duplicate._fields[:5]} for file in self.files]
+        files = [file.as_dict() for file in self.files]
         return {"kind": self.kind, "paths": self.paths, "reason": self.reason, "bytes": self.bytes, "files": files}
 
 
 @dataclass(frozen=True)
-class Duplicates:
+class Duplicates(HtmlReport):
+    """The groups that were found. It is also a sequence of them."""
+
     groups: list[Group]
     pictures: int  # distinct ones in the collection
     compared: int  # pairs that had no stored verdict
     skipped: list[Skipped]
-    against: str | None
+    against: str | None  # names the pictures that were checked against the collection
     thumbnail: Callable[[bytes, str], bytes | None] = field(repr=False, compare=False)
 
     def __iter__(self) -> Iterator[Group]:
@@ -74,8 +89,12 @@ class Duplicates:
     def __len__(self) -> int:
         return len(self.groups)
 
-    def __getitem__(self, place: int) -> Group:
-        return self.groups[place]
+    def __getitem__(self, position: int) -> Group:
+        return self.groups[position]
+
+    def __str__(self) -> str:
+        rows = [row for number, group in enumerate(self.groups, 1) for row in self._text_rows(number, group)]
+        return join_paragraphs([list(text_table(rows)), self.summary()])
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -87,87 +106,82 @@ class Duplicates:
         }
 
     def summary(self) -> list[str]:
+        """Return a line for each kind of group that was found."""
         if not self.groups:
-            return [
-                f"No duplicates{f' of {self.against}' * bool(self.against)} among {count(self.pictures, 'picture')}."
-            ]
+            subject = f"duplicates of {self.against}" if self.against else "duplicates"
+            return [f"No {subject} among {count(self.pictures, 'picture')}."]
         lines = []
         for kind, meaning in KINDS.items():
-            if groups := [group for group in self.groups if group.kind == kind]:
-                extras, size = sum(len(group.files) - 1 for group in groups), sum(group.bytes for group in groups)
-                found = f"{count(len(groups), 'group')}, {count(extras, 'extra file')}, {sheets.size(size)} to save"
-                lines.append(f"{kind} ({meaning}): {count(len(groups), 'picture') if self.against else found}")
+            groups = [group for group in self.groups if group.kind == kind]
+            if groups:
+                lines.append(f"{kind} ({meaning}): {self._describe_totals(groups)}")
         return lines
 
-    def __str__(self) -> str:
-        here, rows = os.path.join(os.getcwd(), ""), []
-        for number, group in enumerate(self.groups, 1):
-            for place, file in enumerate(group.files[:_SHOWN_FILES]):
-                lead = (str(number), group.kind) if not place else ("", "")
-                why = group.reason if not place and not self.against else ""
-                rows.append((*lead, self._role(file, place), file.path.removeprefix(here), file.described, why))
-            if len(group.files) > _SHOWN_FILES:
-                rows.append(("", "", "", f"and {len(group.files) - _SHOWN_FILES:,} more", "", ""))
-        return "\n".join([*sheets.text_table(rows), *[""] * bool(rows), *map(sheets.printable, self.summary())])
-
     def csv(self) -> str:
-        writer = csv.writer(out := io.StringIO())
-        writer.writerow(_HEADER)
+        """Return a table with a row for each file."""
+        out = io.StringIO()
+        writer = csv.writer(out)
+        writer.writerow(_CSV_HEADER)
         for number, group in enumerate(self.groups, 1):
-            for place, file in enumerate(group.files):
-                sizes = file.width, file.height, file.bytes
-                writer.writerow(
-                    [
-                        number,
-                        group.kind,
-                        self._role(file, place),
-                        sheets.as_cell(file.path),
-                        *sizes,
-                        group.reason * (not place),
-                    ]
-                )
+            for file in group.files:
+                role = self._role(group, file)
+                reason = group.reason if file is group.files[0] else ""
+                path = escape_cell(file.path)
+                writer.writerow([number, group.kind, role, path, file.width, file.height, file.bytes, reason])
         return out.getvalue()
 
     def save_csv(self, path: str | os.PathLike[str]) -> None:
-        """A table that is not an earlier list of duplicates is never overwritten."""
+        """Write that table. A file that is not an earlier list of duplicates is never overwritten."""
         save_csv(path, self.csv(), may_replace=True)
 
-    def save_html(self, path: str | os.PathLike[str]) -> None:
-        write_whole(path, self.html().encode())
-
     def html(self) -> str:
-        """A self-contained page with the groups side by side."""
-        parts = [f"<p>{sheets.as_html(line)}</p>" for line in self.summary()]
-        for number, group in enumerate(self.groups[:_PAGE_GROUPS], 1):
-            cards = (
-                sheets.Card(
-                    self.thumbnail(file.digest, file.path),
-                    self._role(file, place),
-                    [os.path.basename(file.path), file.described, os.path.basename(os.path.dirname(file.path)) + "/"],
-                    file.path,
-                )
-                for place, file in enumerate(group.files[:_SHOWN_FILES])
-            )
-            more = f" And {len(group.files) - _SHOWN_FILES:,} more." * (len(group.files) > _SHOWN_FILES)
-            why = "" if self.against else f"Keep the first: {group.reason}. Saves {sheets.size(group.bytes)}."
-            parts.append(f"<section><h2>{number}. {group.kind}</h2><p>{why}{more}</p>{sheets.grid(cards)}</section>")
-        if len(self.groups) > _PAGE_GROUPS:
-            parts.append(f"<p>And {len(self.groups) - _PAGE_GROUPS:,} more groups, which the CSV lists.</p>")
-        return sheets.document(
-            f"Duplicates of {self.against}" if self.against else "Duplicates", "".join(parts), _STYLE
+        """Return a self-contained page with each group's files side by side."""
+        shown = self.groups[:_MAX_GROUPS_ON_A_PAGE]
+        return render(
+            "duplicates.html",
+            title=f"Duplicates of {self.against}" if self.against else "Duplicates",
+            summary=self.summary(),
+            sections=((group, self._cards(group)) for group in shown),
+            gives_advice=not self.against,
+            groups_left_out=len(self.groups) - len(shown),
         )
 
-    def _repr_html_(self) -> str:
-        return sheets.framed(self.html())
+    def _describe_totals(self, groups: list[Group]) -> str:
+        if self.against:
+            return count(len(groups), "picture")
+        extras = sum(len(group.files) - 1 for group in groups)
+        size = format_bytes(sum(group.bytes for group in groups))
+        return f"{count(len(groups), 'group')}, {count(extras, 'extra file')}, {size} to save"
 
-    def _role(self, file: Duplicate, place: int) -> str:
+    def _text_rows(self, number: int, group: Group) -> Iterator[list[str]]:
+        def file_cells(file: Duplicate) -> list[str]:
+            return [self._role(group, file), short_path(file.path), file.describe_size()]
+
+        best, *extras = group.files[:_MAX_FILES_SHOWN]
+        yield [str(number), group.kind, *file_cells(best), "" if self.against else group.reason]
+        for file in extras:
+            yield ["", "", *file_cells(file), ""]
+        if len(group.files) > _MAX_FILES_SHOWN:
+            yield ["", "", "", f"and {len(group.files) - _MAX_FILES_SHOWN:,} more", "", ""]
+
+    def _cards(self, group: Group) -> list[Card]:
+        cards = []
+        for file in group.files[:_MAX_FILES_SHOWN]:
+            folder, name = os.path.split(file.path)
+            lines = [name, file.describe_size(), os.path.basename(folder) + "/"]
+            cards.append(Card(self.thumbnail(file.digest, file.path), self._role(group, file), lines, file.path))
+        return cards
+
+    def _role(self, group: Group, file: Duplicate) -> str:
         if self.against:
             return "checked" if file.key is None else "indexed"
-        return "extra" if place else "keep"
+        return "keep" if file is group.files[0] else "extra"
 
 
 @dataclass
 class Moves:
+    """What moving duplicates aside, or back, has done."""
+
     moved: list[tuple[str, str]] = field(default_factory=list)  # from and to, sidecars too
     left: list[Skipped] = field(default_factory=list)
     bytes: int = 0

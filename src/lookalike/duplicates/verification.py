@@ -1,4 +1,4 @@
-"""Comparing pairs of pictures on all cores. Each verdict is stored, so no pair is compared twice."""
+"""Compare pairs of pictures on all cores. Each verdict is stored, so no pair is compared twice."""
 
 import os
 import pickle
@@ -7,164 +7,194 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from lookalike.duplicates.files import CHANGED_SINCE_INDEXING, Picture
 from lookalike.errors import PictureError
 from lookalike.images.boxes import Box
 from lookalike.images.decoding import decode, read_picture
 from lookalike.matching import copies
 from lookalike.matching.copies import Kind, Verdict
-from lookalike.matching.features import SIDE, SIGNATURE_WIDTH, Array, Look, small_pixels
+from lookalike.matching.features import (
+    COMPARISON_SIDE,
+    SIGNATURE_WIDTH,
+    Array,
+    Features,
+    comparison_pixels,
+    extract_features,
+)
 from lookalike.models.encoder import Vectors
-from lookalike.parallel import cores
+from lookalike.parallel import batched, cores
 from lookalike.progress import progress
 from lookalike.results import Skipped
 from lookalike.sources.contents import read_content
 from lookalike.sources.tars import is_apart
-from lookalike.store import duplicates
+from lookalike.store import duplicates as stored
 from lookalike.store.database import Database
 
-_KEPT_PIXELS = 400  # pictures, of up to half a megabyte each
-_SPOOL_BYTES = 4 * 1024**3  # past that, a look is made again each time that it is needed
-_A_COMMIT = 256
-
-
-class Picture(NamedTuple):
-    digest: bytes
-    path: str
-    box: str = ""
-
-    @property
-    def name(self) -> bytes:
-        """What verdicts are stored by."""
-        return self.digest + self.box.encode()
-
+_CACHED_PICTURES = 400  # of up to half a megabyte each
+_MAX_SPOOL_BYTES = 4 * 1024**3  # past that, features are extracted again each time that they are needed
+_BATCH_SIZE = 256  # pictures or pairs in one commit
+_BLANK_SIGNATURE = bytes(2 * SIGNATURE_WIDTH)
 
 Pair = tuple[Picture, Picture]
+FeaturesByPicture = dict[Picture, Features | None]  # None for a blank picture; one that cannot be read is absent
 
 
-class Checker:
-    """Each picture's look is made once, and waits in a temporary file for the pairs that need it."""
+class Verifier:
+    """Gives signatures and verdicts. A picture's features are extracted once, and wait in a temporary file."""
 
     def __init__(self, db: Database, thumbnail: Callable[[Picture], bytes | None]) -> None:
         """`thumbnail` stands in for a picture at a URL or in a shard."""
-        self._db, self._thumbnail = db, thumbnail
-        self._pixels = lru_cache(_KEPT_PIXELS)(self._decode)
+        self._db = db
+        self._thumbnail = thumbnail
+        self._pixels = lru_cache(_CACHED_PICTURES)(self._decode)
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115  (until `close`)
-        self._offsets: dict[Picture, int] = {}
+        self._spool_offsets: dict[Picture, int] = {}
         self.skipped: dict[Picture, Skipped] = {}
         self.compared = 0
 
     def close(self) -> None:
+        """Free the temporary file and the decoded pictures."""
         self._spool.close()
         self._pixels.cache_clear()
 
     def signatures(self, pictures: Sequence[Picture], are_kept: bool = True, are_compared: bool = True) -> Vectors:
-        """(pictures, width). Zero for a blank one, and for one that cannot be read.
+        """Return (pictures, width), with zeros for a blank picture and for one that cannot be read.
 
-        If nearly all will be compared, their whole looks are made at once.
+        New signatures are stored if they `are_kept`. If nearly all pictures `are_compared` afterwards, their
+        keypoints are extracted now, which spares decoding them again.
         """
-        known, blank = duplicates.read_signatures(self._db, copies.VERSION), bytes(2 * SIGNATURE_WIDTH)
+        known = stored.read_signatures(self._db, copies.VERSION)
         new = [picture for picture in pictures if picture.name not in known]
-        with _workers() as pool, progress("Reading", len(new)) as advance:
-            for start in range(0, len(new), _A_COMMIT):
-                batch = new[start : start + _A_COMMIT]
-                if are_compared:
-                    looks = self._looks(batch, pool)
-                else:
-                    brief = zip(batch, pool.map(partial(self._look, with_features=False), batch), strict=True)
-                    looks = {picture: look for picture, look in brief if picture not in self.skipped}
-                found = {
-                    one.name: look.signature.astype("<f2").tobytes() if look else blank for one, look in looks.items()
-                }
+        extract = self._full_features if are_compared else self._features_without_keypoints
+        with _thread_pool() as pool, progress("Reading", len(new)) as advance:
+            for batch in batched(new, _BATCH_SIZE):
+                found = {picture.name: _signature_bytes(features) for picture, features in extract(batch, pool).items()}
                 known |= found
                 if are_kept:
                     with self._db.writing():
-                        duplicates.save_signatures(self._db, copies.VERSION, found)
+                        stored.save_signatures(self._db, copies.VERSION, found)
                 advance(len(batch))
-        blobs = b"".join(known.get(picture.name, blank) for picture in pictures)
+        blobs = b"".join(known.get(picture.name, _BLANK_SIGNATURE) for picture in pictures)
         return np.frombuffer(blobs, "<f2").reshape(-1, SIGNATURE_WIDTH).astype(np.float32)
 
     def verdicts(
         self, pairs: Sequence[Pair], advance: Callable[[float], object] = lambda _: None
     ) -> list[Verdict | None]:
-        """None where a picture cannot be read."""
-        ordered = [(first, second) if first.name < second.name else (second, first) for first, second in pairs]
-        found: dict[Pair, Verdict | None] = {pair: self._stored(pair) for pair in dict.fromkeys(ordered)}
+        """Return each pair's verdict, or None where a picture cannot be read."""
+        found = {pair: self._stored_verdict(pair) for pair in dict.fromkeys(map(_in_stored_order, pairs))}
         new = [pair for pair, verdict in found.items() if verdict is None]
         advance(len(pairs) - len(new))
         if new:
-            with _workers() as pool:
-                for start in range(0, len(new), _A_COMMIT):
-                    batch = new[start : start + _A_COMMIT]
-                    looks = self._looks(list(dict.fromkeys(picture for pair in batch for picture in pair)), pool)
-                    found |= zip(batch, pool.map(partial(self._compare, looks), batch), strict=True)
-                    rows = [(a.name, b.name, *verdict) for a, b in batch if (verdict := found[a, b]) is not None]
-                    with self._db.writing():
-                        duplicates.save_verdicts(self._db, copies.VERSION, rows)
-                    self.compared += len(rows)
+            with _thread_pool() as pool:
+                for batch in batched(new, _BATCH_SIZE):
+                    found |= self._compare_and_store(batch, pool)
                     advance(len(batch))
-        return [
-            verdict.reversed() if (verdict := found[turned]) and turned != pair else verdict
-            for pair, turned in zip(pairs, ordered, strict=True)
-        ]
 
-    def _stored(self, pair: Pair) -> Verdict | None:
-        row = duplicates.find_verdict(self._db, pair[0].name, pair[1].name, copies.VERSION)
-        return Verdict(Kind(row[0]), *row[1:]) if row else None
+        def verdict_on(pair: Pair) -> Verdict | None:
+            ordered = _in_stored_order(pair)
+            verdict = found[ordered]
+            return verdict.swapped() if verdict and ordered != pair else verdict
 
-    def _looks(self, pictures: Sequence[Picture], pool: ThreadPoolExecutor) -> dict[Picture, Look | None]:
-        """Of those that can be read."""
-        spool, looks = self._spool, {}
-        for picture in (picture for picture in pictures if picture in self._offsets):
-            spool.seek(self._offsets[picture])
-            looks[picture] = pickle.load(spool)
-        new = [picture for picture in pictures if picture not in looks and picture not in self.skipped]
-        for picture, look in zip(new, pool.map(self._look, new), strict=True):
-            if picture not in self.skipped:
-                looks[picture] = look
-                if (end := spool.seek(0, os.SEEK_END)) < _SPOOL_BYTES:
-                    self._offsets[picture] = end
-                    pickle.dump(look, spool)
-        return looks
+        return list(map(verdict_on, pairs))
 
-    def _look(self, picture: Picture, with_features: bool = True) -> Look | None:
-        with suppress(PictureError):
-            return Look.of(self._pixels(picture), with_features)
-        return None
-
-    def _compare(self, looks: dict[Picture, Look | None], pair: Pair) -> Verdict | None:
+    def _stored_verdict(self, pair: Pair) -> Verdict | None:
         first, second = pair
-        with suppress(PictureError):
-            if first in looks and second in looks:
-                return copies.compare(looks[first], looks[second], lambda: (self._pixels(first), self._pixels(second)))
-        return None
+        row = stored.find_verdict(self._db, first.name, second.name, copies.VERSION)
+        if row is None:
+            return None
+        kind, cropped, covered, greyed = row
+        return Verdict(Kind(kind), cropped, covered, greyed)
+
+    def _compare_and_store(self, pairs: Sequence[Pair], pool: ThreadPoolExecutor) -> dict[Pair, Verdict]:
+        pictures = list(dict.fromkeys(picture for pair in pairs for picture in pair))
+        features = self._full_features(pictures, pool)
+        verdicts = pool.map(partial(self._compare, features), pairs)
+        found = {pair: verdict for pair, verdict in zip(pairs, verdicts, strict=True) if verdict is not None}
+        rows = [(first.name, second.name, *verdict) for (first, second), verdict in found.items()]
+        with self._db.writing():
+            stored.save_verdicts(self._db, copies.VERSION, rows)
+        self.compared += len(found)
+        return found
+
+    def _compare(self, features: FeaturesByPicture, pair: Pair) -> Verdict | None:
+        first, second = pair
+        if first not in features or second not in features:
+            return None
+        try:
+            return copies.compare(
+                features[first], features[second], lambda: (self._pixels(first), self._pixels(second))
+            )
+        except PictureError:
+            return None
+
+    def _full_features(self, pictures: Sequence[Picture], pool: ThreadPoolExecutor) -> FeaturesByPicture:
+        found: FeaturesByPicture = {}
+        for picture in pictures:
+            if picture in self._spool_offsets:
+                self._spool.seek(self._spool_offsets[picture])
+                found[picture] = pickle.load(self._spool)
+        new = [picture for picture in pictures if picture not in found and picture not in self.skipped]
+        for picture, features in self._extract(new, pool, with_keypoints=True).items():
+            found[picture] = features
+            end = self._spool.seek(0, os.SEEK_END)
+            if end < _MAX_SPOOL_BYTES:
+                self._spool_offsets[picture] = end
+                pickle.dump(features, self._spool)
+        return found
+
+    def _features_without_keypoints(self, pictures: Sequence[Picture], pool: ThreadPoolExecutor) -> FeaturesByPicture:
+        return self._extract(pictures, pool, with_keypoints=False)
+
+    def _extract(
+        self, pictures: Sequence[Picture], pool: ThreadPoolExecutor, with_keypoints: bool
+    ) -> FeaturesByPicture:
+        def extract(picture: Picture) -> Features | None:
+            with suppress(PictureError):  # `skipped` has it now
+                return extract_features(self._pixels(picture), with_keypoints)
+            return None
+
+        extracted = zip(pictures, pool.map(extract, pictures), strict=True)
+        return {picture: features for picture, features in extracted if picture not in self.skipped}
 
     def _decode(self, picture: Picture) -> Array:
         try:
             if is_apart(picture.path):
-                return small_pixels(read_picture(self._thumbnail(picture) or b"").image)
-            with (content := read_content(picture.path)).file as file:
+                return comparison_pixels(read_picture(self._thumbnail(picture) or b"").image)
+            content = read_content(picture.path)
+            with content.file:
                 if content.digest != picture.digest:
-                    raise PictureError("it has changed since it was indexed: run `lookalike index`")
+                    raise PictureError(CHANGED_SINCE_INDEXING)
                 box = Box.of(picture.box) if picture.box else None
-                return small_pixels(decode(file, picture.path, SIDE * 3 // 4, box).image)
+                return comparison_pixels(decode(content.file, picture.path, COMPARISON_SIDE * 3 // 4, box).image)
         except PictureError as error:
             self.skipped[picture] = Skipped(picture.path, str(error))
             raise
 
 
+def _in_stored_order(pair: Pair) -> Pair:
+    first, second = pair
+    return pair if first.name < second.name else (second, first)
+
+
+def _signature_bytes(features: Features | None) -> bytes:
+    return features.signature.astype("<f2").tobytes() if features else _BLANK_SIGNATURE
+
+
 @contextmanager
-def _workers() -> Iterator[ThreadPoolExecutor]:
-    """One pair a core. The libraries' own threads would only get in each other's way."""
-    threads = cv2.getNumThreads()
+def _thread_pool() -> Iterator[ThreadPoolExecutor]:
+    """Yield a thread for each core. The libraries' own threads are off, since they would only compete with those."""
+    opencv_threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores()) as pool:
             yield pool
     finally:
-        cv2.setNumThreads(threads)
+        cv2.setNumThreads(opencv_threads)
+
+
+Checker = Verifier  # MOVED

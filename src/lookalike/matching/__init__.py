@@ -1,1 +1,1 @@
-"""Checking pairs of pictures more closely than their vectors do."""
+"""Compare two pictures on their pixels or their patch tokens, more closely than their vectors do."""

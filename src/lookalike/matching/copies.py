@@ -1,4 +1,4 @@
-"""Whether two pictures are one photograph, judged on their pixels once they are aligned."""
+"""Decide whether two pictures are one photograph, on their pixels once they are aligned."""
 
 from collections.abc import Callable
 from enum import IntEnum
@@ -7,126 +7,169 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from lookalike.matching.alignment import Alignment, alignments
-from lookalike.matching.edits import background, find_edit
-from lookalike.matching.features import Array, Look
-from lookalike.matching.overlays import BLOCK, Overlay
+from lookalike.matching.aligned_pair import BLOCK_SIDE, AlignedPair
+from lookalike.matching.alignment import Alignment, find_alignments
+from lookalike.matching.edits import find_background, find_edit
+from lookalike.matching.features import Array, Features
 
 VERSION = 1  # raise it with any change to the verdicts, so that stored ones are made again
-_LEAST_SHARE = 0.6  # of one of the two pictures, that the other must have
+_MIN_OVERLAP = 0.6  # of one of the two pictures, that the other must have
 _SAME_DETAIL = 0.95  # the correlation that a quarter of the strong blocks reach, even under a tiled watermark
-_MOST_PARALLAX = 0.12  # pixels
-_TONE_SLACK = 0.2  # a change of tone shifts edges by up to so much more
+_MAX_PARALLAX = 0.12  # pixels
+_TONE_PARALLAX = 0.2  # a change of tone shifts edges by up to so much more
+_MIN_SCENE_INLIERS = 12
+
+FIRST = 1
+SECOND = -1
+NEITHER = 0
 
 
 class Kind(IntEnum):
+    """How alike two pictures are. The numbers are stored."""
+
     DIFFERENT = 0
     SIMILAR = 1
     COPY = 2
 
 
 class Verdict(NamedTuple):
-    """Each of the other fields is 1 if it holds for the first picture, -1 for the second, else 0."""
+    """A pair's kind, and for each flaw the picture that has it: FIRST, SECOND or NEITHER."""
 
     kind: Kind = Kind.DIFFERENT
-    cropped: int = 0
-    covered: int = 0  # has a border, a caption or a watermark
-    greyed: int = 0
+    cropped: int = NEITHER
+    covered: int = NEITHER  # has a border, a caption or a watermark
+    greyed: int = NEITHER
 
-    def reversed(self) -> "Verdict":
-        return Verdict(self.kind, *(-sign for sign in self[1:]))
+    def swapped(self) -> "Verdict":
+        """Return the verdict on the same pair in the other order."""
+        return Verdict(self.kind, -self.cropped, -self.covered, -self.greyed)
+
+    def flaws_of(self, picture: int) -> set[str]:
+        """Name the flaws of the FIRST or the SECOND picture."""
+        flaws = {"cropped": self.cropped, "covered": self.covered, "greyed": self.greyed}
+        return {name for name, flawed in flaws.items() if flawed == picture}
 
 
-def compare(first: Look | None, second: Look | None, pixels: Callable[[], tuple[Array, Array]]) -> Verdict:
-    """`pixels` gives those that the looks were made of."""
+def compare(first: Features | None, second: Features | None, load_pixels: Callable[[], tuple[Array, Array]]) -> Verdict:
+    """Judge a pair. `load_pixels` gives what the features were made of, and is called only if they align."""
     if not first or not second:
         return Verdict()
-    for alignment in alignments(first, second):
-        overlay = Overlay(*pixels(), alignment.matrix)
-        if (
-            min(*overlay.source.shape[:2], *overlay.target.shape[:2]) >= 2 * BLOCK
-            and max(overlay.shares()) >= _LEAST_SHARE
-        ):
-            if verdict := _as_copy(overlay, first, second):
-                return verdict
-            if _is_same_scene(overlay, alignment):
-                return Verdict(Kind.SIMILAR)
+    for alignment in find_alignments(first, second):
+        pair = AlignedPair(*load_pixels(), alignment.matrix)
+        shortest_side = min(*pair.source.shape[:2], *pair.target.shape[:2])
+        if shortest_side < 2 * BLOCK_SIDE or max(pair.overlap_shares()) < _MIN_OVERLAP:
+            continue
+        if verdict := _verify_copy(pair, first, second):
+            return verdict
+        if _is_same_scene(pair, alignment):
+            return Verdict(Kind.SIMILAR)
     return Verdict()
 
 
-def _as_copy(overlay: Overlay, first: Look, second: Look) -> Verdict | None:
-    """Cheap tests come first, since nearly all pairs fail them."""
-    rough = overlay.agreement(overlay.shared())
-    if len(rough.correlations) < 4 or np.percentile(rough.correlations, 75) < 0.7:
+def _verify_copy(pair: AlignedPair, first: Features, second: Features) -> Verdict | None:
+    """Return the verdict if one picture is a copy of the other. Cheap tests come first, since most pairs fail them."""
+    rough = pair.correlate(pair.overlap()).correlations
+    if len(rough) < 4 or np.percentile(rough, 75) < 0.7:
         return None
-    overlay.refine()
-    shared = overlay.shared()
-    found = overlay.agreement(shared)
-    if found.is_central.sum() < 2 or (usual := float(np.median(found.correlations))) < 0.8:
+
+    pair.refine()
+    overlap = pair.overlap()
+    blocks = pair.correlate(overlap)
+    if blocks.is_central.sum() < 2:
         return None
-    strong, central = (np.percentile(found.correlations[some], 75) for some in (found.is_strong, found.is_central))
-    if strong < _SAME_DETAIL or central < 0.85 or (parallax := overlay.parallax(shared)) > _MOST_PARALLAX + _TONE_SLACK:
+    median_correlation = float(np.median(blocks.correlations))
+    strong_correlation = np.percentile(blocks.correlations[blocks.is_strong], 75)
+    central_correlation = np.percentile(blocks.correlations[blocks.is_central], 75)
+    if median_correlation < 0.8 or strong_correlation < _SAME_DETAIL or central_correlation < 0.85:
         return None
-    main = overlay.agreement(shared & overlay.in_contents(first, second)).correlations
-    if len(main) >= 3 and np.percentile(main, 60) < 0.8:
+    parallax = pair.parallax(overlap)
+    if parallax > _MAX_PARALLAX + _TONE_PARALLAX:
+        return None
+    in_content = pair.correlate(overlap & pair.content_overlap(first, second)).correlations
+    if len(in_content) >= 3 and np.percentile(in_content, 60) < 0.8:
         return None  # it is a frame or a window that they have in common
-    pair = overlay.warped(overlay.source, cv2.INTER_CUBIC), overlay.target
-    is_plain = found.busy_share < 0.6 or min(background(one, shared)[1] for one in pair) > 0.25
-    edits = {sign: edit for sign in (1, -1) if (edit := find_edit(pair[sign > 0], pair[sign < 0], shared, is_plain))}
-    is_retoned = is_plain or any(edit.is_retoned for edit in edits.values())
-    if not edits or (not is_retoned and parallax > _MOST_PARALLAX + 1.2 * (1 - usual)):  # noise, too, looks like it
-        return None
-    cropped, bordered = _extent(overlay)
-    covered = sum(sign for sign, edit in edits.items() if edit.is_covered)
-    return Verdict(Kind.COPY, cropped, bordered or covered, sum(sign for sign, edit in edits.items() if edit.is_greyed))
 
-
-def _is_same_scene(overlay: Overlay, alignment: Alignment) -> bool:
-    """Another shot of a scene has many features in common, and from afar the same colours in the same places."""
-    if alignment.matches < 12:
-        return False
-    shared = cv2.resize(overlay.shared().astype(np.float32), (16, 16), interpolation=cv2.INTER_AREA) > 0.95
-    ours, theirs = (
-        cv2.resize(one, (16, 16), interpolation=cv2.INTER_AREA)[shared].astype(np.float32)
-        for one in (overlay.warped(overlay.source), overlay.target)
+    source = pair.warp(pair.source, cv2.INTER_CUBIC)
+    is_plain = blocks.textured_share < 0.6 or all(
+        find_background(pixels, overlap).share > 0.25 for pixels in (source, pair.target)
     )
-    if len(ours) < 16:
+    explanations = {
+        FIRST: find_edit(before=pair.target, after=source, overlap=overlap, is_plain=is_plain),
+        SECOND: find_edit(before=source, after=pair.target, overlap=overlap, is_plain=is_plain),
+    }
+    edits = {edited: edit for edited, edit in explanations.items() if edit}
+    if not edits:
+        return None
+    may_be_retoned = is_plain or any(edit.is_retoned for edit in edits.values())
+    noise_parallax = 1.2 * (1 - median_correlation)
+    if not may_be_retoned and parallax > _MAX_PARALLAX + noise_parallax:
+        return None
+
+    # A flaw that shows in both directions cancels out.
+    covered = sum(edited for edited, edit in edits.items() if edit.is_covered)
+    greyed = sum(edited for edited, edit in edits.items() if edit.is_greyed)
+    cropped, bordered = _find_crop_or_border(pair)
+    return Verdict(Kind.COPY, cropped, bordered or covered, greyed)
+
+
+def _is_same_scene(pair: AlignedPair, alignment: Alignment) -> bool:
+    """Tell another shot of a scene: many keypoints in common, and from afar the same colours in the same places."""
+    if alignment.inliers < _MIN_SCENE_INLIERS:
         return False
-    ours, theirs = (np.hstack([one, 3 * np.diff(one)]) for one in (ours, theirs))  # colour counts more than light
-    ours, theirs = ours - ours.mean(axis=0), theirs - theirs.mean(axis=0)
-    return bool(np.vdot(ours, theirs) > 0.75 * np.linalg.norm(ours) * np.linalg.norm(theirs))
+    is_shared = _shrink_to_cells(pair.overlap().astype(np.float32)) > 0.95
+    if is_shared.sum() < 16:
+        return False
+
+    def colour_layout(pixels: Array) -> Array:
+        colours = _shrink_to_cells(pixels)[is_shared].astype(np.float32)
+        layout = np.hstack([colours, 3 * np.diff(colours)])  # colour counts more than light
+        return np.asarray(layout - layout.mean(axis=0))
+
+    source = colour_layout(pair.warp(pair.source))
+    target = colour_layout(pair.target)
+    return bool(np.vdot(source, target) > 0.75 * np.linalg.norm(source) * np.linalg.norm(target))
 
 
-def _extent(overlay: Overlay) -> tuple[int, int]:
-    """Which picture is cropped, and which has a border. What the larger has besides is one or the other."""
-    own, other = overlay.shares()
-    if min(own, other) > 0.96 or abs(own - other) < 0.02:
-        return 0, 0
-    is_first_larger = own < other
-    larger, smaller = (overlay.source, overlay.target) if is_first_larger else (overlay.target, overlay.source)
-    into = overlay.back if is_first_larger else cv2.invertAffineTransform(overlay.back)
-    sign = 1 if is_first_larger else -1
-    return (0, sign) if _has_seam(larger, smaller.shape, into) else (-sign, 0)
+def _shrink_to_cells(pixels: Array) -> Array:
+    return cv2.resize(pixels, (16, 16), interpolation=cv2.INTER_AREA)
 
 
-def _has_seam(larger: Array, shape: tuple[int, ...], into: Array) -> bool:
-    """Whether the larger picture changes more across the smaller one's outline than it does just within it."""
+def _find_crop_or_border(pair: AlignedPair) -> tuple[int, int]:
+    """Return which picture is cropped, and which has a border. What the larger one has besides is one or the other."""
+    source_share, target_share = pair.overlap_shares()
+    if min(source_share, target_share) > 0.96 or abs(source_share - target_share) < 0.02:
+        return NEITHER, NEITHER
+    if source_share < target_share:
+        is_border = _has_seam(pair.source, pair.target.shape, pair.target_to_source)
+        return (NEITHER, FIRST) if is_border else (SECOND, NEITHER)
+    is_border = _has_seam(pair.target, pair.source.shape, cv2.invertAffineTransform(pair.target_to_source))
+    return (NEITHER, SECOND) if is_border else (FIRST, NEITHER)
+
+
+def _has_seam(larger: Array, smaller_shape: tuple[int, ...], smaller_to_larger: Array) -> bool:
+    """Tell whether the larger picture changes more across the smaller one's outline than it does just within it."""
+    right = smaller_shape[1] - 1
+    bottom = smaller_shape[0] - 1
     along = np.linspace(0.05, 0.95, 60)
+    pixels = larger.astype(np.float32)
 
-    def ring(inset: float) -> Array:
-        width, height = shape[1] - 1, shape[0] - 1
+    def sample_outline(inset: float) -> Array:
         sides: list[tuple[Any, Any]] = [
-            (along * width, inset),
-            (along * width, height - inset),
-            (inset, along * height),
-            (width - inset, along * height),
+            (along * right, inset),
+            (along * right, bottom - inset),
+            (inset, along * bottom),
+            (right - inset, along * bottom),
         ]
-        points = np.array([np.stack(np.broadcast_arrays(x, y, 1), axis=1) for x, y in sides]) @ into.T
-        return cv2.remap(
-            larger.astype(np.float32), points.astype(np.float32), None, cv2.INTER_LINEAR, borderValue=(np.nan,) * 3
-        )
+        points = np.array([np.stack(np.broadcast_arrays(x, y, 1), axis=1) for x, y in sides])  # (4, 60, 3)
+        points = (points @ smaller_to_larger.T).astype(np.float32)
+        return cv2.remap(pixels, points, None, cv2.INTER_LINEAR, borderValue=(np.nan, np.nan, np.nan))
 
-    outside, inside, deeper = ring(-2.5), ring(1.5), ring(5.5)
-    is_there = np.isfinite(outside + inside + deeper).all(axis=-1)
-    across, within = (np.abs(one - inside)[is_there].sum(axis=-1) for one in (outside, deeper))
-    return bool(len(across) and across.mean() > 2 * within.mean() + 6)
+    outside = sample_outline(-2.5)
+    inside = sample_outline(1.5)
+    deeper = sample_outline(5.5)
+    is_on_picture = np.isfinite(outside + inside + deeper).all(axis=-1)
+    if not is_on_picture.any():
+        return False
+    change_across = np.abs(outside - inside)[is_on_picture].sum(axis=-1).mean()
+    change_within = np.abs(deeper - inside)[is_on_picture].sum(axis=-1).mean()
+    return bool(change_across > 2 * change_within + 6)
