@@ -1,13 +1,11 @@
 import shutil
-import sqlite3
-from contextlib import closing
 
 import pytest
 from samples import draw, everything, picture
 
 import lookalike
+from lookalike.embedding.embedder import Embedder
 from lookalike.errors import CollectionError
-from lookalike.store import schema
 
 
 @pytest.mark.parametrize("other", [{"model": "dinov2"}, {"speed": "fast"}, {"resize": "pad"}])
@@ -58,32 +56,6 @@ def test_a_model_whose_weights_changed_is_not_mixed_in(photos, tiny, other_tiny,
         assert len(collection.search("red")) == 6
 
 
-def test_a_collection_of_the_first_format_opens_whole(collection, photos, tmp_path):
-    collection.index(photos)
-    (tmp_path / "old").mkdir()
-    with closing(sqlite3.connect(tmp_path / "old" / "collection.sqlite")) as old:
-        old.executescript(f"{schema.STEPS[0]} PRAGMA user_version = 1; PRAGMA journal_mode = WAL;")
-        old.execute("ATTACH ? AS new", [str(collection.folder / "collection.sqlite")])
-        old.execute("UPDATE state SET (space, sequence, next_key) = (SELECT space, sequence, next_key FROM new.state)")
-        for table in ("spaces", "sources", "items", "pictures", "vectors"):
-            old.execute(f"INSERT INTO {table} SELECT * FROM new.{table}")
-        old.commit()
-    with lookalike.Collection(tmp_path / "old") as upgraded:
-        assert (everything(upgraded), len(upgraded.duplicates())) == (everything(collection), 0)
-
-
-def test_a_newer_format_is_refused_and_left_alone(collection):
-    collection.close()
-    file = collection.folder / "collection.sqlite"
-    with closing(sqlite3.connect(file)) as database:
-        database.execute("PRAGMA user_version = 99")
-    before = file.read_bytes()
-    for call in (collection.info, lambda: collection.index([picture(0)])):
-        with pytest.raises(CollectionError, match="format version 99, from a newer Lookalike"):
-            call()
-    assert file.read_bytes() == before
-
-
 def test_a_damaged_or_absent_collection_is_explained(tmp_path):
     with pytest.raises(CollectionError, match="no collection"):
         lookalike.Collection(tmp_path / "typo").search("red")
@@ -93,3 +65,46 @@ def test_a_damaged_or_absent_collection_is_explained(tmp_path):
     (tmp_path / "collection.sqlite").write_bytes(b"x" * 5000)
     with pytest.raises(CollectionError, match="damaged"):
         lookalike.Collection(tmp_path).info()
+
+
+def test_a_loaded_model_is_taken_wherever_a_model_is_named(photos, tiny, other_tiny, tmp_path):
+    first = lookalike.load_model(tiny, speed="exact", resize="pad")
+    second = lookalike.load_model(other_tiny)
+    with lookalike.Collection(tmp_path / "c") as collection:
+        assert collection.index(photos, model=first).embedded == 6
+        info = collection.info()
+        assert (info.model, info.speed, info.resize, info.fingerprint) == (str(tiny), "exact", "pad", first.fingerprint)
+        assert collection.index(photos, model=first).unchanged == 6
+        assert collection.index({"ids": ["v"], "vectors": first.embed_images(picture(9))}, model=first).added == 1
+        collection.remove("v")
+        with pytest.raises(CollectionError, match="reindex --model"):
+            collection.index(photos, model=second)
+        assert collection.reindex(second).embedded == 6
+        assert collection.info().fingerprint == second.fingerprint
+    assert lookalike.embed(photos, out=tmp_path / "v.npz", model=second).added == 6
+
+
+def test_a_loaded_tuned_model_needs_its_folder_no_longer(collection, tinted, photos, tiny, tmp_path):
+    lookalike.tune(tinted, tmp_path / "tuned", tiny, depth="linear", dimensions=8, keep_trained=True)
+    tuned = lookalike.load_model(tmp_path / "tuned")
+    shutil.rmtree(tmp_path / "tuned")
+    collection.index(photos)
+    assert collection.reindex(tuned).embedded == 0
+    lookalike.Collection(tmp_path / "new").index(photos, model=tuned)
+    for folder in (collection.folder, tmp_path / "new"):
+        with lookalike.Collection(folder) as reopened:
+            assert reopened.model.fingerprint == tuned.fingerprint
+
+
+def test_a_reindex_that_stops_has_not_switched_to_another_speed(collection, photos, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    collection.index(photos)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Embedder, "embed_stream", stop)
+        collection.reindex(speed="exact")
+    assert collection.info().speed == "balanced"
+    collection.reindex(speed="exact")
+    collection.reindex(back=True)
+    assert collection.info().speed == "balanced"

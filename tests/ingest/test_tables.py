@@ -4,6 +4,7 @@ import io
 import itertools
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas
@@ -210,3 +211,26 @@ def test_many_rows_of_one_picture_pool_their_values_in_order(collection, photos)
     (match,) = everything(collection).values()
     assert match.captions == [row["text"] for row in rows]
     assert (match.metadata["size"], match.metadata["brand"]) == ([0, 1, 2], "a")
+
+
+def test_a_generator_may_use_the_collection_that_it_feeds(collection, photos):
+    collection.index(photos)
+
+    def records():
+        for number in range(450):
+            match = collection.browse(1, offset=number % 6)[0][0]
+            (found,) = collection.items(lookalike.Item(match.id), where="width>0")
+            nearest = collection.search(Path(found.path), k=1)[0]
+            if number == 300:
+                collection.add(picture(50), "upload")
+            yield {"id": f"copy-{number}", "path": nearest.path, "items": collection.info().items}
+
+    assert collection.index(records(), name="copies").added == 450
+    assert collection.browse(where="items=6")[1] == 300
+    assert collection.info().items == 457
+
+
+def test_a_search_result_can_be_removed(collection, photos):
+    collection.index(photos)
+    first, *others = collection.search("red", k=3)
+    assert (collection.remove(first), collection.remove(others), collection.info().items) == (1, 2, 3)

@@ -1,9 +1,10 @@
-"""The entries of a scan, whatever its kind, each with the stamp of its file."""
+"""List the entries of a scan of pictures, whatever its source's kind, each with the stamp of its file."""
 
 import functools
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 from lookalike.images.formats import is_object, is_url
 from lookalike.ingest.planning import Scan
@@ -13,73 +14,105 @@ from lookalike.sources.entries import Entry, Findings
 from lookalike.sources.tables.cells import picture_file
 from lookalike.sources.tables.entries import read_table
 from lookalike.sources.tables.options import TableOptions
-from lookalike.store.database import Database, to_text
-from lookalike.store.items import keep_picture
+from lookalike.store import items
+from lookalike.store.database import Database
+from lookalike.store.pictures import keep_picture
 from lookalike.store.schema import KEPT_PICTURES
 from lookalike.store.sources import listings_folder
 from lookalike.store.staging import URL_STAMP
 
+StampedEntries: TypeAlias = Iterator[tuple[Entry, str | None]]
 
-def stamped_entries(db: Database, scan: Scan) -> Iterator[tuple[Entry, str | None]]:
-    kept = os.path.join(db.folder, KEPT_PICTURES, "")
+
+def list_for_collection(db: Database, scan: Scan) -> StampedEntries:
+    """Yield a scan's entries as a collection stores them: kept pictures are relative to its folder, which may move."""
     if scan.source.kind == "files" and scan.target is None:
-        stored = db.execute("SELECT location FROM items WHERE source = ?", (scan.source.id,)).fetchall()
-        scan.target = _still_there((to_text(location) for (location,) in stored), scan.findings)
+        scan.target = _existing_files(items.locations_in_source(db, scan.source.id), scan.report)
+    absolute = os.path.join(db.folder, KEPT_PICTURES, "")
+    relative = f"{KEPT_PICTURES}/"
     for entry, stamp in list_scan(scan, db.folder):
-        if entry.location.startswith(kept):  # stored as seen from the collection, which may be moved
-            name, location = (text.replace(kept, f"{KEPT_PICTURES}/") for text in entry[:2])
-            entry = entry._replace(id=name, location=location)
+        if entry.location.startswith(absolute):
+            entry = entry._replace(
+                id=entry.id.replace(absolute, relative), location=entry.location.replace(absolute, relative)
+            )
         yield entry, stamp
 
 
-def list_scan(scan: Scan, folder: str) -> Iterator[tuple[Entry, str | None]]:
-    answering: set[str] = set()
-    for entry, listed in _entries(folder, scan):
-        if not listed and is_object(entry.location) and (store := entry.location.partition(":")[0]) not in answering:
-            buckets.check_store(entry.location)  # one that is down fails its source now, before anything changes
-            answering.add(store)
-        yield entry, listed or (URL_STAMP if is_url(entry.location) else stamp_of(entry.location))
+def list_scan(scan: Scan, folder: str) -> StampedEntries:
+    """Yield a scan's entries, and fill its report. A file that is not there has no stamp.
+
+    Pictures that are given in memory, and shards' tables of contents, are written under `folder`.
+    """
+    checked_schemes: set[str] = set()
+    for entry, stamp in _list_by_kind(scan, folder):
+        if stamp:
+            yield entry, stamp
+        elif not is_url(entry.location):
+            yield entry, stamp_of(entry.location)
+        else:
+            scheme = entry.location.partition(":")[0]
+            if scheme not in checked_schemes and is_object(entry.location):
+                buckets.check_store(entry.location)  # one that is down fails its source now, before anything changes
+                checked_schemes.add(scheme)
+            yield entry, URL_STAMP
 
 
-def _entries(folder: str, scan: Scan) -> Iterator[tuple[Entry, str | None]]:
-    """With the stamps that listing them gives for free."""
-    source, findings = scan.source, scan.findings
-    if source.kind == "shards":
-        return _shard_entries(folder, scan)
-    if source.kind in ("table", "records"):
+def count_passed_over(scans: Iterable[Scan]) -> dict[str, int]:
+    """Count the files that the scans found to be no pictures, by extension, the commonest first."""
+    counts: Counter[str] = Counter()
+    for scan in scans:
+        counts += scan.report.passed_over
+    return dict(counts.most_common())
 
-        def keep(picture: Any) -> str:
-            return keep_picture(folder, *picture_file(picture))
 
-        options = TableOptions(**source.options)
-        rows = read_table(scan.target, options, findings, keep, source.columns, not scan.is_complete)
-        return ((entry, None) for entry in rows)
-    findings.columns |= folders.COLUMNS
+def _list_by_kind(scan: Scan, folder: str) -> StampedEntries:
+    """Return the entries, with those stamps that listing gives for free."""
+    if scan.source.kind == "shards":
+        return _list_shards(scan, folder)
+    if scan.source.kind in ("table", "records"):
+        return _list_table(scan, folder)
+    return _list_files(scan, folder)
+
+
+def _list_table(scan: Scan, folder: str) -> StampedEntries:
+    def save_picture(picture: Any) -> str:
+        return keep_picture(folder, *picture_file(picture))
+
+    options = TableOptions(**scan.source.options)
+    entries = read_table(scan.target, options, scan.report, save_picture, scan.source.columns, not scan.is_complete)
+    return ((entry, None) for entry in entries)
+
+
+def _list_files(scan: Scan, folder: str) -> StampedEntries:
+    root = scan.source.location
+    scan.report.columns |= folders.COLUMNS
+    if not isinstance(scan.target, str):
+        return ((folders.entry(path, root), None) for path in scan.target)
+    by_folder = folders.files(scan.target, root or "", scan.report, scan.source.drives, leave_out=folder)
+    return ((folders.entry(path, root), stamp) for files in by_folder for path, stamp in files)
+
+
+def _list_shards(scan: Scan, folder: str) -> StampedEntries:
+    source = scan.source
     if isinstance(scan.target, str):
-        found = folders.files(scan.target, source.location or "", findings, source.drives, leave_out=folder)
-        return ((folders.entry(path, source.location), stamp) for files in found for path, stamp in files)
-    return ((folders.entry(path, source.location), None) for path in scan.target)
-
-
-def _shard_entries(folder: str, scan: Scan) -> Iterator[tuple[Entry, str | None]]:
-    source, findings = scan.source, scan.findings
-    if isinstance(scan.target, str):
-        found = shards.find(scan.target, source.location or "", findings, source.drives)
+        stamps = shards.find(scan.target, source.location or "", scan.report, source.drives)
     else:
-        named = scan.target or _still_there(source.shards or (), findings)
-        found = {shard: locations.current_stamp(shard) or "" for shard in named}
-    listings, options = shards.Listings(listings_folder(folder, source.id)), TableOptions(**source.options)
-    is_whole = scan.is_complete and not scan.parts
-    yield from shards.read_shards(source.name, found, listings, options, findings, source.columns, not is_whole)
-    if is_whole and found:
-        listings.keep_only(found)
+        paths = scan.target or _existing_files(source.shards or (), scan.report)
+        stamps = {path: locations.current_stamp(path) or "" for path in paths}
+    cache = shards.Listings(listings_folder(folder, source.id))
+    options = TableOptions(**source.options)
+    yield from shards.read_shards(
+        source.name, stamps, cache, options, scan.report, source.columns, not scan.covers_source
+    )
+    if scan.covers_source and stamps:
+        cache.keep_only(stamps)
 
 
-def _still_there(paths: Iterable[str], findings: Findings) -> Iterator[str]:
-    """Of the files that were named one by one. One is gone only if its folder shows other things."""
+def _existing_files(paths: Iterable[str], report: Findings) -> Iterator[str]:
+    """Yield the files that still exist. One counts as gone only if its folder shows other things."""
     shows_something = functools.cache(folders.shows_something)
     for path in paths:
         if locations.kind_of(path):
             yield path
         elif not shows_something(os.path.dirname(path)):
-            findings.unsure[os.path.dirname(path)] = "is empty or cannot be read"
+            report.unsure[os.path.dirname(path)] = "is empty or cannot be read"

@@ -1,26 +1,23 @@
-"""From what the user named to the sources that it belongs to."""
+"""Decide which source each argument of `index` belongs to, and how much of that source is to be scanned."""
 
 import itertools
 import os
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from lookalike.errors import SourceError, UsageError
-from lookalike.images.formats import STORES, extension, is_object, is_picture_name, is_web
+from lookalike.images.formats import extension, is_object, is_picture_name
+from lookalike.ingest.arguments import absolute_location
 from lookalike.progress import log
 from lookalike.sources import folders, locations
 from lookalike.sources.entries import Findings
 from lookalike.sources.shards import holds_shards
-from lookalike.sources.tables.cells import is_picture
 from lookalike.sources.tables.readers import TABLE_KINDS, is_table_name
 from lookalike.sources.vectors import holds_vectors
 from lookalike.store.sources import Source
 
-TABULAR = ("table", "records", "vectors", "shards")  # the kinds of source that have rows
-ALL_SHARDS = "*.tar"  # ends the name of a source of shards, whose folder may be a source of pictures too
+KINDS_WITH_ROWS = ("table", "records", "vectors", "shards")
+_ALL_SHARDS = "*.tar"  # ends the name of a source of shards, whose folder may be a source of pictures too
 
 
 @dataclass
@@ -28,225 +25,275 @@ class Scan:
     """One reading of a source, or of a part of it."""
 
     source: Source
-    target: Any  # a folder's or a table's path, a list of pictures' or shards' paths, or records
+    # A folder's or a table's path, a list of pictures' or shards' paths, or records.
+    # None stands for all the pictures or shards that have been named one by one.
+    target: Any
     is_complete: bool  # whether what it does not list is gone
-    findings: Findings = field(default_factory=Findings)
+    report: Findings = field(default_factory=Findings)
 
     @property
     def parts(self) -> set[str]:
-        """The folder or the shards that it is confined to. None, if it reads all of its source."""
+        """The subfolder or the shards that it is confined to. It is empty if all of the source is read."""
         if self.source.kind not in ("folder", "shards") or self.target in (self.source.location, None):
             return set()
         return {self.target} if isinstance(self.target, str) else set(self.target)
 
+    @property
+    def covers_source(self) -> bool:
+        """Whether it lists everything that its source now has."""
+        return self.is_complete and not self.parts
 
-def spread(arguments: Sequence[Any]) -> list[Any]:
-    """Each argument as a path, which is a str, or as records. Pictures in memory are records."""
-    spread_out: list[Any] = []
-    pictures = [one for one in arguments if (is_picture(one) or isinstance(one, Mapping)) and not holds_vectors(one)]
-    for argument in arguments:
-        if isinstance(argument, str | os.PathLike):
-            spread_out.append(os.fsdecode(argument))
-        elif holds_vectors(argument) or any(
-            hasattr(argument, method) for method in ("itertuples", "iter_rows", "to_batches")
-        ):
-            spread_out.append(argument)
-        elif not (is_picture(argument) or isinstance(argument, Mapping)):
-            if not isinstance(argument, Iterable):
-                raise UsageError(f"a source is a path, a data frame, records or pictures, not {argument!r:.80}")
-            rest = iter(argument)
-            first = list(itertools.islice(rest, 1))
-            whole = itertools.chain(first, rest)
-            spread_out += spread(list(whole)) if first and isinstance(first[0], str | os.PathLike) else [whole]
-    return [*spread_out, pictures] if pictures else spread_out
+    def table_name(self, row: int | None) -> str | None:
+        """Return what messages call the table that has a row, or None for an entry that has no row."""
+        if row is None:
+            return None
+        return self.target if isinstance(self.target, str) else "records"
 
 
-class Planner:
-    """Changes nothing stored. `sources` gains the new ones; `absorbed` has pairs of outer and inner."""
+@dataclass(frozen=True)
+class Plan:
+    """The scans of one run. Their sources are already as they are to be saved."""
 
-    def __init__(self, sources: list[Source], name: str | None, append: bool, options: dict[str, Any]) -> None:
-        self.sources, self._name, self._append, self._options = sources, name, append, options
+    scans: list[Scan]
+    absorbed: list[tuple[Source, Source]]  # an outer folder's source, and an inner one that it takes over
+
+
+def plan_scans(
+    known: list[Source], targets: list[Any], options: dict[str, Any], *, name: str | None = None, append: bool = False
+) -> Plan:
+    """Plan the reading of what `normalise_sources` gave, with these table options. Nothing stored changes."""
+    planner = _Planner(known, options, name, append)
+    return Plan(planner.scan_targets(targets), planner.absorbed)
+
+
+def plan_refresh(known: list[Source], options: dict[str, Any], *, name: str | None, append: bool) -> Plan:
+    """Plan the reading of all known sources that can be read again, or of the one with that name."""
+    if name is not None:
+        return plan_scans(known, [name], options, name=name, append=append)
+    if options:
+        raise UsageError("options for a table go with that table, or with its source's name")
+    planner = _Planner(known, options, name, append)
+    return Plan([scan for source in known for scan in planner.scan_again(source)], absorbed=[])
+
+
+class _Planner:
+    """Holds the sources as they will be: the known ones, with the new ones and without the absorbed ones."""
+
+    def __init__(self, known: list[Source], options: dict[str, Any], name: str | None, append: bool) -> None:
+        self._sources = list(known)
+        self._options = options
+        self._name = name
+        self._append = append
+        self._new_ids = itertools.count(max((source.id for source in known), default=0) + 1)
         self.absorbed: list[tuple[Source, Source]] = []
-        self._ids = itertools.count(max((source.id for source in sources), default=0) + 1)
 
-    def plan(self, targets: list[Any]) -> list[Scan]:
+    def scan_targets(self, targets: list[Any]) -> list[Scan]:
+        """Return the scans: tables and records as given, then folders, then single pictures and shards."""
         if self._name is not None and (len(targets) != 1 or not self._name.strip()):
             raise UsageError("--name takes a name, and goes with one source")
-        scans, found_folders, files, shards = [], set(), [], []
+        scans = []
+        named_folders = set()  # paths, each with the kind of source that it is
+        pictures = []
+        shards = []
         for target in targets:
             if not isinstance(target, str):
-                scans.append(self._records(target))
+                scans.append(self._scan_records(target))
                 continue
-            kind = locations.kind_of(path := _absolute(target)) if target else None
-            if kind == "folder":
-                found_folders.add((folder := locations.resolved(path), self._kind_of_folder(folder)))
-            elif os.path.basename(path) == ALL_SHARDS and locations.kind_of(os.path.dirname(path)):
-                found_folders.add((os.path.dirname(path), "shards"))
-            elif not kind:
-                scans += self._by_name(target)
+            path = absolute_location(target)
+            found = locations.kind_of(path) if target else None
+            if found == "folder":
+                folder = locations.resolved(path)
+                named_folders.add((folder, self._kind_of_folder(folder)))
+            elif os.path.basename(path) == _ALL_SHARDS and locations.kind_of(os.path.dirname(path)):
+                named_folders.add((os.path.dirname(path), "shards"))
+            elif not found:
+                scans += self.scan_again(self._source_named(target))
             elif is_picture_name(path):
-                files.append(path)
+                pictures.append(path)
             elif extension(path) == ".tar":
                 shards.append(path)
             elif is_table_name(path) or holds_vectors(path):
-                scans.append(self._table(path))
-            elif path.lower().endswith((".tgz", ".tar.gz")):
-                raise SourceError(f"{target} is compressed, so no picture in it can be read alone. Run gunzip on it")
+                scans.append(self._scan_table(path))
             else:
-                raise SourceError(
-                    f"{target} is not a folder, a picture, a .tar, an .npz or a table. Tables are {TABLE_KINDS}"
-                )
-        scans += [self._folder(*found) for found in sorted(found_folders, key=lambda found: (len(found[0]), found))]
-        scans += self._files(files) + self._shards(shards)
-        if self._options and not any(scan.source.kind in TABULAR for scan in scans):
-            raise UsageError(f"--{next(iter(self._options)).replace('_', '-')} is for tables, and none was given")
-        return [scan for scan in scans if scan.source in self.sources]
+                raise _unknown_format(target)
+        outermost_first = sorted(named_folders, key=lambda named: (len(named[0]), named))
+        scans += [self._scan_folder(folder, kind) for folder, kind in outermost_first]
+        scans += self._scan_pictures(pictures)
+        scans += self._scan_shards(shards)
+        if self._options and not any(scan.source.kind in KINDS_WITH_ROWS for scan in scans):
+            option = next(iter(self._options)).replace("_", "-")
+            raise UsageError(f"--{option} is for tables, and none was given")
+        return [scan for scan in scans if scan.source in self._sources]
 
-    def plan_refresh(self) -> list[Scan]:
-        """All that the collection knows and can read again."""
-        if self._name is not None:
-            return self.plan([self._name])
-        if self._options:
-            raise UsageError("options for a table go with that table, or with its source's name")
-        return [scan for source in self.sources for scan in self._refresh(source)]
-
-    def _refresh(self, source: Source) -> Iterator[Scan]:
-        is_as_it_was = False
-        with suppress(SourceError):  # reading the table says why, and the other sources go on
-            is_as_it_was = bool(source.appended_to) and source.appended_to == _table_stamp(source)
-        if is_as_it_was:
+    def scan_again(self, source: Source) -> list[Scan]:
+        """Return the scan of a known source, or none if it cannot or must not be read again."""
+        if _is_older_than_its_deltas(source):
             log.warning("%s is left as it is: its table is no newer than the rows appended to it", source.name)
-        elif source.kind not in TABULAR or source.location:
-            source.options |= self._options if source.kind in TABULAR else {}
-            source.appended_to = None
-            yield Scan(source, None if source.shards else source.location, not self._append)
+            return []
+        if source.kind in KINDS_WITH_ROWS:
+            if not source.location:
+                return []  # it was given in memory
+            source.options |= self._options
+        source.appended_to = None
+        target = None if source.shards else source.location
+        return [Scan(source, target, is_complete=not self._append)]
 
-    def _by_name(self, target: str) -> Iterator[Scan]:
-        for source in self.sources:
-            if source.name == target != source.location:
-                return self._refresh(source)
-        if any(extension(place) == ".tar" for place in locations.upwards(os.path.dirname(target))):
-            raise SourceError(f"{_absolute(target)} is not a file or a folder. A shard is indexed whole: name its .tar")
-        known = any(source.location == locations.resolved(target) for source in self.sources)
-        advice = ". Its items stay. If it has moved, run `lookalike relocate OLD NEW`" if known else ""
-        raise SourceError(f"{locations.resolved(target) if is_object(target) else target} does not exist{advice}")
+    # Finding the source
 
-    def _source(self, kind: str, location: str | None) -> Source:
-        """The source with the given name, else the one at this place, else a new one."""
-        unnamed = locations.join(location, ALL_SHARDS) if location and kind == "shards" else location or kind
-        name = self._name or unnamed
-        named = (source for source in self.sources if source.name == name)
-        here = (
-            source
-            for source in self.sources
-            if location and source.location == location and (source.name == unnamed or not self._name)
-            if (source.kind == "shards") == (kind == "shards")
-        )
-        source = next(named, None) or next(here, None)
-        if source is None:
-            source = Source(next(self._ids), name, kind, location)
-            self.sources.append(source)
-        elif source.kind != kind and not (self._append and {source.kind, kind} == {"table", "records"}):
+    def _source_named(self, target: str) -> Source:
+        """Return the source whose name is a target that is no file or folder."""
+        for source in self._sources:
+            if source.name == target and source.location != target:
+                return source
+        if any(extension(folder) == ".tar" for folder in locations.upwards(os.path.dirname(target))):
+            raise SourceError(
+                f"{absolute_location(target)} is not a file or a folder. A shard is indexed whole: name its .tar"
+            )
+        location = locations.resolved(target)
+        message = f"{location if is_object(target) else target} does not exist"
+        if any(source.location == location for source in self._sources):
+            message += ". Its items stay. If it has moved, run `lookalike relocate OLD NEW`"
+        raise SourceError(message)
+
+    def _find_or_add_source(self, kind: str, location: str | None) -> Source:
+        """Return the source with the given name, else the one at this location, else a new one."""
+        default_name = location or kind
+        if location and kind == "shards":
+            default_name = locations.join(location, _ALL_SHARDS)
+        name = self._name or default_name
+
+        def is_at_location(source: Source) -> bool:
+            if not location or source.location != location:
+                return False
+            has_another_name = bool(self._name) and source.name != default_name
+            return not has_another_name and (source.kind == "shards") == (kind == "shards")
+
+        candidates = [source for source in self._sources if source.name == name]
+        candidates += filter(is_at_location, self._sources)
+        if not candidates:
+            self._sources.append(Source(next(self._new_ids), name, kind, location))
+            return self._sources[-1]
+        source = candidates[0]
+        is_delta_in_another_form = self._append and {source.kind, kind} == {"table", "records"}
+        if source.kind != kind and not is_delta_in_another_form:
             raise UsageError(f"the source {name!r} is of the kind {source.kind}, not {kind}. Choose another --name")
         source.name = self._name or source.name
         return source
 
-    def _records(self, records: Any) -> Scan:
-        source = self._source("vectors" if self._holds_vectors(records) else "records", None)
-        return self._rows(source, records, is_complete=self._name is not None and not self._append)
+    def _enclosing_source(self, path: str, kind: str) -> Source | None:
+        """Return the source of that kind whose scan of its whole folder would reach a path."""
+        for source in self._sources:
+            if source.kind == kind and not source.shards and folders.covers(source.location or "", path):
+                return source
+        return None
 
-    def _table(self, path: str) -> Scan:
-        kind = "vectors" if self._holds_vectors(path) else "table"
-        tables = [source for source in self.sources if source.kind == kind]
-        if self._append and not self._name and tables and all(source.location != path for source in tables):
-            if len(tables) > 1:
-                names = ", ".join(source.name for source in tables)
-                raise UsageError(f"say with --name which source {path} is to be appended to: {names}")
-            return self._rows(tables[0], path, is_complete=False)
-        source = self._source(kind, path)
+    # Tables, records and ready vectors
+
+    def _scan_records(self, records: Any) -> Scan:
+        source = self._find_or_add_source("vectors" if self._is_ready_vectors(records) else "records", None)
+        return self._scan_rows(source, records, is_complete=self._name is not None and not self._append)
+
+    def _scan_table(self, path: str) -> Scan:
+        kind = "vectors" if self._is_ready_vectors(path) else "table"
         if not self._append:
+            source = self._find_or_add_source(kind, path)
             source.location = path
-        return self._rows(source, path, is_complete=not self._append)
+            return self._scan_rows(source, path, is_complete=True)
+        tables = [source for source in self._sources if source.kind == kind]
+        if self._name or not tables or any(source.location == path for source in tables):
+            return self._scan_rows(self._find_or_add_source(kind, path), path, is_complete=False)
+        if len(tables) > 1:
+            names = ", ".join(source.name for source in tables)
+            raise UsageError(f"say with --name which source {path} is to be appended to: {names}")
+        return self._scan_rows(tables[0], path, is_complete=False)
 
-    def _holds_vectors(self, target: Any) -> bool:
-        """A table whose pictures are named by an option is embedded, whatever other columns it has."""
+    def _scan_rows(self, source: Source, target: Any, *, is_complete: bool) -> Scan:
+        source.options |= self._options
+        source.appended_to = None if is_complete else _table_stamp(source)
+        return Scan(source, target, is_complete)
+
+    def _is_ready_vectors(self, target: Any) -> bool:
         is_table = hasattr(target, "columns") or (isinstance(target, str) and is_table_name(target))
         return holds_vectors(target) and not (
             is_table and (self._options.get("path_column") or self._options.get("path_template"))
         )
 
-    def _rows(self, source: Source, target: Any, is_complete: bool) -> Scan:
-        source.options |= self._options
-        source.appended_to = None if is_complete else _table_stamp(source)
-        return Scan(source, target, is_complete)
+    # Folders, pictures and shards
 
     def _kind_of_folder(self, path: str) -> str:
-        """A source stays what it is, whatever its folder shows today."""
-        known = {source.kind for source in self.sources if source.location == path and not source.shards}
-        if known & {"folder", "shards"}:
-            return "folder" if "folder" in known else "shards"
-        return "shards" if holds_shards(path) else "folder"
+        """Return `folder` or `shards`. A known source stays what it is, whatever its folder shows today."""
+        known_kinds = {source.kind for source in self._sources if source.location == path and not source.shards}
+        if "folder" in known_kinds:
+            return "folder"
+        return "shards" if "shards" in known_kinds or holds_shards(path) else "folder"
 
-    def _owner(self, path: str, kind: str = "folder") -> Source | None:
-        roots = (source for source in self.sources if source.kind == kind and not source.shards)
-        return next((source for source in roots if folders.covers(source.location or "", path)), None)
-
-    def _folder(self, path: str, kind: str) -> Scan:
+    def _scan_folder(self, path: str, kind: str) -> Scan:
         """A file belongs to one folder source, the outermost, in whatever order the folders were indexed."""
-        owner = self._owner(path, kind)
-        if owner and owner.location != path:
+        enclosing = self._enclosing_source(path, kind)
+        if enclosing and enclosing.location != path:
             if self._name:
-                raise UsageError(f"{path} is a part of the source {owner.name}, so it cannot have its own name")
-            return self._scan(owner, path)
-        source = self._source(kind, path)
-        source.location, source.shards = path, None
-        for inner in list(self.sources):
+                raise UsageError(f"{path} is a part of the source {enclosing.name}, so it cannot have its own name")
+            return self._scan_files(enclosing, path)
+        source = self._find_or_add_source(kind, path)
+        source.location = path
+        source.shards = None
+        for inner in list(self._sources):
             is_inside = inner.kind == kind and inner is not source and folders.covers(path, inner.location or "")
             if is_inside and locations.kind_of(inner.location or "") == "folder":
-                self.sources.remove(inner)
+                self._sources.remove(inner)
                 self.absorbed.append((source, inner))
                 source.drives += inner.drives
-        return self._scan(source, path)
+        return self._scan_files(source, path)
 
-    def _scan(self, source: Source, target: Any) -> Scan:
-        source.options |= self._options if source.kind == "shards" else {}
-        return Scan(source, target, not self._append)
-
-    def _shards(self, paths: list[str]) -> list[Scan]:
-        """Those of one folder are one source, however many there are."""
+    def _scan_pictures(self, paths: list[str]) -> list[Scan]:
+        """A picture in a folder source belongs to that. All others share the source `files`."""
         scans: dict[int, Scan] = {}
-        wholes = {source.id for source in self.sources if not source.shards}
+        for path in paths:
+            source = self._enclosing_source(path, "folder") or self._find_or_add_source("files", None)
+            if source.id not in scans:
+                scans[source.id] = Scan(source, [], is_complete=False)
+            scans[source.id].target.append(path)
+        return list(scans.values())
+
+    def _scan_shards(self, paths: list[str]) -> list[Scan]:
+        """The shards of one folder are one source, however many of them are named."""
+        scans: dict[int, Scan] = {}
+        whole_folders = {source.id for source in self._sources if not source.shards}
         for path in dict.fromkeys(paths):
-            if not (source := self._owner(path, "shards")):
-                source = self._source("shards", os.path.dirname(path))
-                if source.id in wholes:
+            source = self._enclosing_source(path, "shards")
+            if source is None:
+                source = self._find_or_add_source("shards", os.path.dirname(path))
+                if source.id in whole_folders:
                     raise UsageError(f"{path} is not in the folder of the source {source.name}. Choose another --name")
                 source.shards = source.shards or []
                 source.shards.append(path)
-            scans.setdefault(source.id, self._scan(source, [])).target.append(path)
+            if source.id not in scans:
+                scans[source.id] = self._scan_files(source, [])
+            scans[source.id].target.append(path)
         for scan in scans.values():
-            scan.source.shards = scan.source.shards and list(dict.fromkeys(scan.source.shards))
+            if scan.source.shards:
+                scan.source.shards = list(dict.fromkeys(scan.source.shards))
         return list(scans.values())
 
-    def _files(self, paths: list[str]) -> list[Scan]:
-        scans: dict[int, Scan] = {}
-        for path in paths:
-            source = self._owner(path) or self._source("files", None)
-            scans.setdefault(source.id, Scan(source, [], is_complete=False)).target.append(path)
-        return list(scans.values())
+    def _scan_files(self, source: Source, target: str | list[str]) -> Scan:
+        if source.kind == "shards":
+            source.options |= self._options
+        return Scan(source, target, is_complete=not self._append)
 
 
 def _table_stamp(source: Source) -> str | None:
     return locations.current_stamp(source.location or "")
 
 
-def _absolute(target: str) -> str:
-    """A file keeps its own name, as in a walk, even if it is a link."""
-    if is_object(target):
-        return locations.resolved(target)
-    if is_web(target):
-        raise SourceError(f"{target} is a web address. Download a table first; its pictures may be URLs")
-    if other := re.match(r"([\w+:]{2,40})://", target):
-        raise SourceError(f"{other[0]} is not read. The object stores are {'://, '.join(STORES)}://")
-    path = os.path.expanduser(target)
-    return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+def _is_older_than_its_deltas(source: Source) -> bool:
+    """Return whether rows were appended to a table's source, and its file has not changed since."""
+    try:
+        return bool(source.appended_to) and source.appended_to == _table_stamp(source)
+    except SourceError:
+        return False  # reading the table says why, and the other sources go on
+
+
+def _unknown_format(target: str) -> SourceError:
+    if target.lower().endswith((".tgz", ".tar.gz")):
+        return SourceError(f"{target} is compressed, so no picture in it can be read alone. Run gunzip on it")
+    return SourceError(f"{target} is not a folder, a picture, a .tar, an .npz or a table. Tables are {TABLE_KINDS}")

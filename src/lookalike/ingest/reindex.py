@@ -1,109 +1,140 @@
-"""Moving a collection to another model. The old vectors are searched until the new ones are complete."""
+"""Switch a collection to another model or kind of index. The old vectors are searched until the new are complete."""
 
 from collections.abc import Iterator
 
-from lookalike.embedding.active_model import Models
-from lookalike.embedding.pipeline import Pipeline, Read
+from lookalike.embedding.active_model import ModelLoader
+from lookalike.embedding.caches import StoreCache
+from lookalike.embedding.embedder import Embedder
+from lookalike.embedding.ray_cluster import check_ray_address
+from lookalike.embedding.records import Request, Result
 from lookalike.errors import CollectionError, ConflictError
 from lookalike.indexes import build
+from lookalike.ingest.options import ReindexOptions
 from lookalike.models.choices import ModelChoice
 from lookalike.progress import count
 from lookalike.results import IndexReport, Skipped
 from lookalike.search.searcher import Searcher
 from lookalike.sources.tars import MEMBER_MARK
-from lookalike.store import items, spaces
-from lookalike.store.database import Database, to_text
-from lookalike.store.staging import Task, pages
-
-_LACKING = """NOT EXISTS
-    (SELECT 1 FROM vectors WHERE (space, vectors.digest, vectors.box) = (?2, items.digest, items.box))"""
-_COUNT = f"SELECT count(*) FROM items WHERE key > ?1 AND {_LACKING}"
+from lookalike.store import items, pictures, spaces, vectors
+from lookalike.store.database import Database
+from lookalike.store.spaces import Space
+from lookalike.store.vectors import UnembeddedItem
 
 
-def reindex(
-    db: Database,
-    models: Models,
-    searcher: Searcher,
-    wanted: ModelChoice,
-    kind: str | None,
-    recall: float | None,
-    url: str | None,
-    back: bool,
-    allow_removals: bool,
-) -> IndexReport:
-    """Under the lock for bulk jobs."""
-    choice = build.read_choice(db).changed(kind, recall, url)
-    if kind:
-        choice.require_trainable(items.count_items(db))
-    active = spaces.required_space(db).model
-    if back and (wanted != active or not spaces.previous_model(db)):
+def reindex(db: Database, models: ModelLoader, searcher: Searcher, options: ReindexOptions) -> IndexReport:
+    """Run `Collection.reindex`."""
+    check_ray_address(options.ray)
+    with db.bulk_job():
+        current_model = spaces.required_space(db).model
+        wanted_model = _wanted_model(db, current_model, options)
+        index_choice = build.read_choice(db).changed(options.kind, options.recall, options.url)
+        if options.kind:
+            index_choice.require_trainable(items.count_items(db))
+        searcher.reach(index_choice)  # a database that is down fails now, before any picture is embedded
+
+        names_an_index = options.kind or options.recall or options.url
+        if wanted_model.name and (wanted_model != current_model or not names_an_index):
+            report = _switch_model(db, models, wanted_model, options)
+        else:
+            report = IndexReport(unchanged=items.count_items(db))
+        searcher.switch(index_choice)
+        return report
+
+
+def _wanted_model(db: Database, current: ModelChoice, options: ReindexOptions) -> ModelChoice:
+    named = options.model.applied_to(current)
+    if not options.back:
+        return named
+    previous = spaces.previous_model(db)
+    if previous is None or named != current:
         raise ConflictError("there is no earlier model to go back to, or another model was named as well")
-    wanted = (spaces.previous_model(db) if back else None) or wanted
-    searcher.reach(choice)  # before any picture is embedded
-    report = IndexReport(unchanged=items.count_items(db))
-    if wanted.name and (wanted != active or not (kind or recall or url)):
-        models.unload()  # the model's folder may have changed since it was loaded
-        report = _embed_anew(db, models, wanted, allow_removals)
-    searcher.switch(choice)
-    return report
+    return previous
 
 
-def _embed_anew(db: Database, models: Models, wanted: ModelChoice, allow_removals: bool) -> IndexReport:
-    model, before = models.load(wanted), spaces.required_space(db)
-    with db.writing():
-        space = models.save_space(model)
-    report = IndexReport()
-    changed: list[Read] = []  # these have no vector in the old space, so they are written with the switch
-
-    def write(read: Read) -> None:
-        if read.digest != read.task.digest:
-            changed.append(read)
-            tried.add(read.task.number)
-
-    def skip(task: Task, reason: str) -> None:
-        report.skipped.append(Skipped(items.path_of(db, task.location), reason))
-        tried.add(task.number)
-
-    total = 0
-    tried: set[int] = set()  # keys that get no vector for their digest, since their pictures are gone or changed
-    while True:  # until no upload has come in meanwhile
-        total += (lacking := db.one(_COUNT, (0, space.id)) - len(tried))
-        pipeline = Pipeline(db, space, lambda: model.backbone)
-        pipeline.run((task for task in _tasks(db, space) if task.key not in tried), max(0, lacking), write, skip)
-        report.embedded += pipeline.embedded
+def _switch_model(db: Database, models: ModelLoader, wanted: ModelChoice, options: ReindexOptions) -> IndexReport:
+    """Embed every item that lacks a vector of the wanted model, and then make that the collection's."""
+    models.accept(options.model.model)
+    models.unload()  # the model's folder may have changed since it was loaded
+    model = models.load(wanted)
+    old_space = spaces.required_space(db)
+    if model.backbone.fingerprint == old_space.fingerprint:
+        space = old_space  # saving it now would already be the switch
+    else:
         with db.writing():
-            if any(task.key not in tried for task in _tasks(db, space)):
-                continue
-            _switch(db, space, changed, report, allow_removals)
-            report.updated = max(0, total - report.removed)
-            report.unchanged = max(0, items.count_items(db) - report.updated)
-            if before.model != space.model and before.model.name:
-                spaces.save_previous_model(db, before.model)
-        break
-    items.prune_kept_pictures(db)
-    models.prune(space.model, spaces.previous_model(db) or space.model)
-    return report
+            space = models.save_space(model)
 
+    embedder = Embedder(model, StoreCache(db, space), ray=options.ray)
+    backfill = _Backfill(db, space)
+    while True:
+        backfill.embed(embedder)
+        with db.writing():
+            if any(backfill.remaining()):
+                continue  # an upload has come in meanwhile
+            removed = backfill.settle_items(allow_removals=options.allow_removals)
+            spaces.activate(db, models.save_space(model))
+            if old_space.model.name and old_space.model != model.choice:
+                spaces.save_previous_model(db, old_space.model)
+            vectors.prune_vectors(db)
+            item_count = items.count_items(db)
+            break
+    pictures.prune_kept_pictures(db)
+    models.prune(model.choice, spaces.previous_model(db) or model.choice)
 
-def _switch(db: Database, space: spaces.Space, changed: list[Read], report: IndexReport, allow_removals: bool) -> None:
-    for task, digest, stamp in changed:
-        db.execute("UPDATE items SET digest = ?, stamp = ? WHERE key = ?", (digest, stamp, task.key))
-    items.forget_pictures(db, (read.task.digest or b"" for read in changed))
-    report.removed = items.remove_items(db, f"key > ?1 AND {_LACKING}", (0, space.id))
-    if report.removed and not allow_removals:
-        raise CollectionError(
-            f"{count(report.removed, 'picture')} could not be read, such as {report.skipped[0]}. "
-            f"The collection still uses {spaces.required_space(db).model}, and the new vectors are kept. "
-            "Run the command again when the pictures are back, or with --allow-removals to drop them"
-        )
-    spaces.activate(db, space)
-    spaces.prune_vectors(db, only_if_many=False)
-
-
-def _tasks(db: Database, space: spaces.Space) -> Iterator[Task]:
-    statement = (
-        f"SELECT key, location, box, digest, stamp, source FROM items WHERE key > ?1 AND {_LACKING} ORDER BY key"
+    updated = max(0, backfill.requested - removed)
+    return IndexReport(
+        updated=updated,
+        removed=removed,
+        unchanged=max(0, item_count - updated),
+        embedded=embedder.embedded,
+        skipped=backfill.skipped,
     )
-    for key, location, box, digest, stamp, source in pages(db, statement, space.id):
+
+
+class _Backfill:
+    """Gives the items their vectors in a space, and notes those whose files are gone or have changed."""
+
+    def __init__(self, db: Database, space: Space) -> None:
+        self._db = db
+        self._space = space
+        self._changed: list[Result] = []  # their new digests have no vector in the old space, so they wait
+        self._given_up: set[int] = set()  # the keys of the skipped and the changed
+        self.skipped: list[Skipped] = []
+        self.requested = 0
+
+    def remaining(self) -> Iterator[UnembeddedItem]:
+        """Yield the items that are still to be embedded."""
+        return (item for item in vectors.unembedded_items(self._db, self._space) if item.key not in self._given_up)
+
+    def embed(self, embedder: Embedder) -> None:
+        """Embed the remaining items."""
+        total = max(0, vectors.count_unembedded(self._db, self._space) - len(self._given_up))
+        self.requested += total
+        embedder.embed_stream(map(self._request, self.remaining()), total, self._note)
+
+    def settle_items(self, *, allow_removals: bool) -> int:
+        """Update the changed items and remove the unreadable ones, in the switch's transaction. Count the latter."""
+        for result in self._changed:
+            items.update_content(self._db, result.request.tag.key, result.digest, result.stamp)
+        pictures.prune_pictures(self._db, (result.request.tag.digest for result in self._changed))
+        unreadable = [item.key for item in vectors.unembedded_items(self._db, self._space)]
+        if unreadable and not allow_removals:
+            raise CollectionError(
+                f"{count(len(unreadable), 'picture')} could not be read, such as {self.skipped[0]}. "
+                f"The collection still uses {spaces.required_space(self._db).model}, and the new vectors are kept. "
+                "Run the command again when the pictures are back, or with --allow-removals to drop them"
+            )
+        return items.remove_items(self._db, unreadable)
+
+    def _request(self, item: UnembeddedItem) -> Request:
         # The bytes are needed even if they are unchanged. Only a shard's member has a stamp that helps to get them.
-        yield Task(key, to_text(location), box, key, digest, stamp if stamp.startswith(MEMBER_MARK) else None, source)
+        stamp = item.stamp if item.stamp.startswith(MEMBER_MARK) else None
+        return Request(pictures.path_of(self._db, item.location), item.box, stamp, tag=item)
+
+    def _note(self, result: Result) -> None:
+        item: UnembeddedItem = result.request.tag
+        if result.error:
+            self.skipped.append(Skipped(result.request.location, result.error))
+            self._given_up.add(item.key)
+        elif result.digest != item.digest:
+            self._changed.append(result)
+            self._given_up.add(item.key)

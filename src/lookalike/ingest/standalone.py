@@ -1,16 +1,16 @@
 """Listing sources as `index` does, but with no collection: for `embed`, and for checks against a collection."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from lookalike.filtering.conditions import Column
-from lookalike.ingest.listing import list_scan
-from lookalike.ingest.planning import Planner, Scan, spread
-from lookalike.ingest.ready_vectors import Import
+from lookalike.filtering.columns import Column
+from lookalike.ingest.arguments import normalise_sources
+from lookalike.ingest.listing import count_passed_over, list_scan
+from lookalike.ingest.planning import Scan, plan_scans
+from lookalike.ingest.ready_vectors import ReadyVectors
 from lookalike.models.encoder import Vectors
 from lookalike.results import Skipped
 from lookalike.sources.entries import Entry
@@ -39,21 +39,18 @@ class Listing:
 
     _entries: ListedEntries
     _scans: list[Scan]
-    ready_vectors: dict[int, Import]  # by their sources' ids
+    ready_vectors: dict[int, ReadyVectors]  # by their sources' ids
 
     def __len__(self) -> int:
         return len(self._entries)
 
     def __iter__(self) -> Iterator[ListedPicture]:
         scans = {scan.source.id: scan for scan in self._scans}
-        vectors = {source: ready.vectors() for source, ready in self.ready_vectors.items()}
+        vectors = {source: ready.read_rows() for source, ready in self.ready_vectors.items()}
         for source, entry, stamp in self._entries.read():
             scan = scans[source]
-            table = None
-            if entry.row is not None:
-                table = scan.target if isinstance(scan.target, str) else "records"
             vector = next(vectors[source]) if source in vectors else None
-            yield ListedPicture(entry, stamp, scan.source, table, vector)
+            yield ListedPicture(entry, stamp, scan.source, scan.table_name(entry.row), vector)
 
     @property
     def columns(self) -> dict[str, Column]:
@@ -63,12 +60,12 @@ class Listing:
     @property
     def skipped(self) -> list[Skipped]:
         """The rows, folders and shards that could not be listed."""
-        return [skipped for scan in self._scans for skipped in scan.findings.skipped]
+        return [skipped for scan in self._scans for skipped in scan.report.skipped]
 
     @property
     def passed_over(self) -> dict[str, int]:
         """The numbers of files that are no pictures, by extension, the commonest first."""
-        return dict(sum((scan.findings.passed_over for scan in self._scans), Counter[str]()).most_common())
+        return count_passed_over(self._scans)
 
 
 @contextmanager
@@ -80,15 +77,15 @@ def list_sources(
     Pictures that are given in memory, and shards' tables of contents, are written under `folder`.
     The caller owns that folder, and it is left out of any folder that is listed.
     """
-    scans = Planner([], None, False, given_options(table_options or {})).plan(spread(sources))
+    scans = plan_scans([], normalise_sources(sources), given_options(table_options or {})).scans
     ready_vectors = {}
     with standalone_entries() as entries:
         for scan in scans:
             if scan.source.kind == "vectors":
-                ready = ready_vectors[scan.source.id] = Import(scan)
-                entries.add(scan.source.id, ready.entries())
-                ready.check_ids(entries, has_items=False)
+                ready = ReadyVectors(scan)
+                ready.add_to(entries)
+                ready_vectors[scan.source.id] = ready
             else:
                 entries.add(scan.source.id, list_scan(scan, os.path.realpath(folder)))
-            scan.source.columns |= scan.findings.columns
+            scan.source.columns |= scan.report.columns
         yield Listing(entries, scans, ready_vectors)

@@ -1,55 +1,52 @@
-"""Single items that are added and changed by short writes, which go on beside a bulk job."""
+"""Add single pictures and change their metadata. These are short writes, which go on beside a bulk job."""
 
 import hashlib
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from lookalike.embedding.active_model import Models
+from lookalike.embedding.active_model import ModelLoader
+from lookalike.embedding.caches import StoreCache
+from lookalike.embedding.embedder import Embedder
+from lookalike.embedding.records import CacheKey
 from lookalike.errors import ConflictError, UsageError
-from lookalike.images.decoding import read_picture, thumbnail
+from lookalike.results import Match
 from lookalike.sources.entries import Entry, Findings
 from lookalike.sources.tables.cells import picture_file
 from lookalike.sources.tables.entries import read_table
 from lookalike.sources.tables.layouts import BOX, plain
 from lookalike.sources.tables.options import TableOptions
-from lookalike.store import items, spaces
-from lookalike.store.database import Database, to_blob, to_json
+from lookalike.store import items, pictures, spaces
+from lookalike.store.database import Database
 from lookalike.store.schema import UPLOADS, UPLOADS_SOURCE
 from lookalike.store.sources import Source, merged_columns, read_sources, save_source
 
 MAX_COLUMNS = 200
+_RESERVED_COLUMNS = {"", "id", "path", *BOX}
 
 
-def add(db: Database, models: Models, picture: Any, name: str | None, metadata: Mapping[str, Any]) -> int:
-    """Returns its key. The same picture under the same id is one item, so a request can be repeated."""
+def add_upload(
+    db: Database, models: ModelLoader, picture: Any, item_id: str | None, metadata: Mapping[str, Any]
+) -> Match:
+    """Keep and embed a picture. The same picture under the same id is one item, so a request can be repeated."""
     content, extension = picture_file(picture)
     digest = hashlib.sha256(content).digest()
     while True:
         space = spaces.required_space(db)
-        backbone = models.of(space).backbone
-        decoded = read_picture(content, backbone.preprocessor.decode_side)
-        vector = backbone.embed_images([decoded])[0]
+        embedder = Embedder(models.of(space), StoreCache(db, space))
+        embedded = embedder.embed_upload(content)
         with db.writing():
             if spaces.required_space(db).id != space.id:
-                continue  # a reindex ended meanwhile
-            entry = _typed(db, name or digest.hex()[:16], metadata)
-            location = f"{UPLOADS}/{os.path.basename(items.keep_picture(db.folder, content, extension, UPLOADS))}"
-            items.save_picture(db, digest, "", decoded.facts, thumbnail(decoded.image))
-            spaces.save_vector(db, space, digest, "", vector)
-            values = (to_blob(entry.id), to_blob(location), digest, to_json(entry.metadata), to_json(entry.captions))
-            rows = db.execute(
-                f"""INSERT INTO items VALUES (?, {UPLOADS_SOURCE}, ?, ?, '', ?, '', ?, ?)
-                ON CONFLICT (id, source, location, box)
-                DO UPDATE SET metadata = excluded.metadata, captions = excluded.captions RETURNING key""",
-                (items.reserve_keys(db, 1), *values),
-            )
-            return int(rows.fetchall()[0][0])
+                continue  # a reindex has ended meanwhile
+            entry = _register_metadata(db, item_id or digest.hex()[:16], metadata)
+            path = pictures.keep_picture(db.folder, content, extension, UPLOADS)
+            embedder.cache.save_picture(CacheKey(digest, ""), embedded)
+            key = items.save_upload(db, entry._replace(location=f"{UPLOADS}/{os.path.basename(path)}"), digest)
+            return items.required_item(db, key).as_match(0)
 
 
-def change(db: Database, key: int, metadata: Mapping[str, Any]) -> None:
-    """A value of None empties its column."""
+def change_upload(db: Database, key: int, metadata: Mapping[str, Any]) -> Match:
+    """Set some columns of an upload. A value of None empties its column."""
     with db.writing():
         item = items.required_item(db, key)
         if item.source != UPLOADS_SOURCE:
@@ -57,37 +54,30 @@ def change(db: Database, key: int, metadata: Mapping[str, Any]) -> None:
             raise ConflictError(
                 f"the item comes from {source.name}, and the next `index` would undo this. Change it there"
             )
-        given = set(map(plain, metadata))
-        entry = _typed(
-            db, item.id, {n: value for n, value in item.metadata.items() if plain(n) not in given} | dict(metadata)
-        )
-        values = to_json(entry.metadata), to_json(entry.captions), key
-        db.execute("UPDATE items SET metadata = ?, captions = ? WHERE key = ?", values)
+        given_columns = set(map(plain, metadata))
+        untouched = {name: value for name, value in item.metadata.items() if plain(name) not in given_columns}
+        entry = _register_metadata(db, item.id, {**untouched, **metadata})
+        items.update_metadata(db, key, entry.metadata, entry.captions)
+        return items.required_item(db, key).as_match(0)
 
 
-def prune(db: Database, locations: set[str]) -> None:
-    """Delete our copies of these uploads, unless an item still shows them. Adding one holds the same lock."""
-    with db.writing():
-        for location in locations:
-            digest = bytes.fromhex(Path(location).stem)
-            if not db.one("SELECT 1 FROM items WHERE digest = ? AND +source = ?", (digest, UPLOADS_SOURCE)):
-                Path(db.folder, location).unlink(missing_ok=True)
-
-
-def _typed(db: Database, name: str, metadata: Mapping[str, Any]) -> Entry:
-    """As one more row of a table, which must fit the types that the collection's columns have."""
-    if reserved := sorted({"", "id", "path", *BOX} & set(map(plain, metadata))):
+def _register_metadata(db: Database, item_id: str, metadata: Mapping[str, Any]) -> Entry:
+    """Parse metadata as one more row of the collection's columns, and store any new column with the uploads' source."""
+    reserved = sorted(_RESERVED_COLUMNS.intersection(map(plain, metadata)))
+    if reserved:
         raise UsageError(f"metadata cannot have a column called {reserved[0]!r}")
-    if not name.strip():
+    if not item_id.strip():
         raise UsageError("the id is empty")
     sources = read_sources(db)
-    known = (source for source in sources if source.id == UPLOADS_SOURCE)
-    source, findings = next(known, Source(UPLOADS_SOURCE, "(uploads)", "records", None)), Findings()
+    report = Findings()
     (entry,) = read_table(
-        [{"id": name, **metadata}], TableOptions(), findings, str, merged_columns(sources), True, "the metadata"
+        [{"id": item_id, **metadata}], TableOptions(), report, str, merged_columns(sources), True, "the metadata"
     )
-    source.columns |= {column: kind for column, kind in findings.columns.items() if column in entry.metadata}
-    if len(source.columns) > MAX_COLUMNS:
+
+    uploads = next((source for source in sources if source.id == UPLOADS_SOURCE), None)
+    uploads = uploads or Source(UPLOADS_SOURCE, "(uploads)", "records", None)
+    uploads.columns |= {name: column for name, column in report.columns.items() if name in entry.metadata}
+    if len(uploads.columns) > MAX_COLUMNS:
         raise UsageError(f"uploads are over the limit of {MAX_COLUMNS} columns")
-    save_source(db, source)
+    save_source(db, uploads)
     return entry

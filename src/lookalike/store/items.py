@@ -1,180 +1,237 @@
-"""Reading and removing items, and the pictures and thumbnails that the collection keeps for them."""
+"""Read, write and remove items. An item is one picture, or one box in it, of one id in one source."""
 
-import hashlib
 import json
-import os
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lookalike.errors import MissingItemError
-from lookalike.files import clear_remains, write_whole
 from lookalike.images.boxes import Box
 from lookalike.results import Match
-from lookalike.store.database import Database, to_blob, to_json, to_text
-from lookalike.store.schema import KEPT_PICTURES
+from lookalike.sources.entries import Entry
+from lookalike.store import pictures
+from lookalike.store.database import Database
+from lookalike.store.encoding import range_under, to_blob, to_json, to_text
+from lookalike.store.pictures import any_thumbnail as any_thumbnail  # MOVED
+from lookalike.store.pictures import has_picture as knows_picture  # noqa: F401  # MOVED
+from lookalike.store.pictures import item_thumbnail as item_thumbnail  # MOVED
+from lookalike.store.pictures import keep_picture as keep_picture  # MOVED
+from lookalike.store.pictures import path_of as path_of  # MOVED
+from lookalike.store.pictures import picture_facts as picture_facts  # MOVED
+from lookalike.store.pictures import save_picture as save_picture  # MOVED
+from lookalike.store.pictures import stored_thumbnail as stored_thumbnail  # MOVED
+from lookalike.store.schema import UPLOADS_SOURCE
 
 
-class Item(NamedTuple):
+class StoredItem(NamedTuple):
+    """An item as the store gives it."""
+
     key: int
     id: str
-    path: str
+    path: str  # where its picture is read
     box: Box | None
     source: int
     metadata: dict[str, Any]
     captions: list[str]
-    location: str  # as it is stored
+    location: str  # as it is stored, which for a kept picture is relative to the collection's folder
 
     def as_match(self, score: float) -> Match:
+        """Return it as a search result."""
         return Match(self.id, self.path, score, self.metadata, self.captions, self.box, self.key)
 
 
-def read_items(db: Database, keys: Sequence[int]) -> dict[int, Item]:
+Item = StoredItem  # MOVED
+
+
+# Reading
+
+
+def read_items(db: Database, keys: Sequence[int]) -> dict[int, StoredItem]:
+    """Return the items that exist among the keys."""
     rows = db.execute(
         """SELECT key, id, location, box, source, metadata, captions FROM catalogue
         WHERE key IN (SELECT value FROM json_each(?))""",
         (to_json(keys),),
     )
-    return {
-        key: Item(
-            key,
-            to_text(name),
-            path_of(db, to_text(location)),
-            Box.of(box) if box else None,
-            source,
-            json.loads(metadata),
-            [] if captions == "[]" else json.loads(captions),
-            to_text(location),
+    found = {}
+    for key, item_id, stored_location, box, source, metadata, captions in rows:
+        location = to_text(stored_location)
+        found[key] = StoredItem(
+            key=key,
+            id=to_text(item_id),
+            path=pictures.path_of(db, location),
+            box=Box.of(box) if box else None,
+            source=source,
+            metadata=json.loads(metadata),
+            captions=[] if captions == "[]" else json.loads(captions),
+            location=location,
         )
-        for key, name, location, box, source, metadata, captions in rows
-    }
+    return found
 
 
-def required_item(db: Database, key: int) -> Item:
-    if found := read_items(db, [key]):
-        return found[key]
-    raise MissingItemError(f"no item has the key {key}")
+def required_item(db: Database, key: int) -> StoredItem:
+    """Return the item with a key, or raise MissingItemError."""
+    found = read_items(db, [key])
+    if not found:
+        raise MissingItemError(f"no item has the key {key}")
+    return found[key]
+
+
+def digests_of(db: Database, keys: Sequence[int]) -> dict[int, bytes]:
+    """Return the digests of the pictures of the items that exist among the keys."""
+    statement = "SELECT key, digest FROM items WHERE key IN (SELECT value FROM json_each(?))"
+    return dict(db.execute(statement, (to_json(keys),)))
 
 
 def all_keys(db: Database) -> NDArray[np.int64]:
+    """Return every key, in order."""
     return np.fromiter((key for (key,) in db.execute("SELECT key FROM items ORDER BY key")), np.int64)
 
 
-def spread_keys(db: Database, how_many: int) -> list[int]:
-    """Up to so many, from all over the collection, without reading the rest."""
-    steps = np.linspace(db.one("SELECT min(key) FROM items") or 0, db.one("SELECT max(key) FROM items") or 0, how_many)
-    found = (db.one("SELECT min(key) FROM items WHERE key >= ?", (step,)) for step in set(steps.astype(int).tolist()))
-    return sorted(set(filter(None, found)))
+def evenly_spaced_keys(db: Database, limit: int) -> list[int]:
+    """Return up to `limit` keys from all over the collection, in order, without reading the rest."""
+    first = db.one("SELECT min(key) FROM items")
+    last = db.one("SELECT max(key) FROM items")
+    if first is None or last is None:
+        return []
+    starts = set(np.linspace(first, last, limit).astype(int).tolist())
+    keys = {db.one("SELECT min(key) FROM items WHERE key >= ?", (start,)) for start in starts}
+    return sorted(keys - {None})
 
 
-def keys_of(db: Database, name: str) -> list[int]:
-    return [key for (key,) in db.execute("SELECT key FROM items WHERE id = ?", (to_blob(name),))]
+spread_keys = evenly_spaced_keys  # MOVED
+
+
+def keys_with_id(db: Database, item_id: str) -> list[int]:
+    """Return the keys of a product's pictures."""
+    return [key for (key,) in db.execute("SELECT key FROM items WHERE id = ?", (to_blob(item_id),))]
+
+
+keys_of = keys_with_id  # MOVED
+
+
+def keys_in_source(db: Database, source: int) -> list[int]:
+    """Return the keys of a source's items."""
+    return [key for (key,) in db.execute("SELECT key FROM items WHERE source = ?", (source,))]
+
+
+def keys_of_file(db: Database, location: str, digest: bytes) -> list[int]:
+    """Return the keys of the items that show the file at a location, if it had that digest."""
+    rows = db.execute("SELECT key FROM items WHERE digest = ? AND location = ?", (digest, to_blob(location)))
+    return [key for (key,) in rows]
+
+
+def locations_in_source(db: Database, source: int) -> list[str]:
+    """Return the stored locations of a source's items."""
+    return [to_text(location) for (location,) in db.execute("SELECT location FROM items WHERE source = ?", (source,))]
+
+
+def upload_locations(db: Database, keys: Sequence[int]) -> set[str]:
+    """Return the stored locations of the uploads among the keys."""
+    statement = "SELECT location FROM items WHERE key IN (SELECT value FROM json_each(?)) AND source = ?"
+    return {to_text(location) for (location,) in db.execute(statement, (to_json(keys), UPLOADS_SOURCE))}
+
+
+def sample_locations(db: Database, folder: str, limit: int, *, source: int | None = None) -> list[str]:
+    """Return some locations under a folder. They are picked by their pictures' digests, so from all over it."""
+    rows = db.execute(
+        """SELECT location FROM items WHERE location BETWEEN ? AND ? AND source = coalesce(?, source)
+        ORDER BY digest LIMIT ?""",
+        (*range_under(folder), source, limit),
+    )
+    return [to_text(location) for (location,) in rows]
+
+
+def has_items(db: Database) -> bool:
+    """Return whether there is any item."""
+    return bool(db.one("SELECT 1 FROM items"))
 
 
 def count_items(db: Database) -> int:
+    """Count the items."""
     return int(db.one("SELECT count(*) FROM items"))
 
 
 def count_ids(db: Database) -> int:
+    """Count the products."""
     return int(db.one("SELECT count(DISTINCT id) FROM items"))
 
 
 def count_by_source(db: Database) -> dict[int, int]:
+    """Count the items of each source that has any."""
     return dict(db.execute("SELECT source, count(*) FROM items GROUP BY source"))
 
 
+def sources_overlap(db: Database, source: int, others: Sequence[int], *, by: Literal["id", "picture"]) -> bool:
+    """Return whether a source has an id, or a picture, that one of the others has too."""
+    column = "id" if by == "id" else "digest"
+    statement = f"""SELECT 1 FROM items WHERE source = ? AND {column} IN
+        (SELECT {column} FROM items WHERE source IN (SELECT value FROM json_each(?)))"""
+    return bool(db.one(statement, (source, to_json(others))))
+
+
+# Writing
+
+
 def reserve_keys(db: Database, how_many: int) -> int:
-    """The first of that many keys that no item ever had."""
+    """Return the first of that many consecutive keys that no item ever had."""
     first = int(db.one("SELECT next_key FROM state"))
     db.execute("UPDATE state SET next_key = next_key + ?", (how_many,))
     return first
 
 
-def remove_items(db: Database, condition: str, values: Sequence[Any] = ()) -> int:
-    """Remove the items for which the SQL condition holds."""
-    digests = [digest for (digest,) in db.execute(f"DELETE FROM items WHERE {condition} RETURNING digest", values)]
-    forget_pictures(db, digests)
+def save_upload(db: Database, entry: Entry, digest: bytes) -> int:
+    """Add an upload, and return its key. One with the same id and picture gets the new metadata instead."""
+    rows = db.execute(
+        """INSERT INTO items (key, source, id, location, box, digest, stamp, metadata, captions)
+        VALUES (?, ?, ?, ?, '', ?, '', ?, ?)
+        ON CONFLICT (id, source, location, box)
+        DO UPDATE SET metadata = excluded.metadata, captions = excluded.captions RETURNING key""",
+        (
+            reserve_keys(db, 1),
+            UPLOADS_SOURCE,
+            to_blob(entry.id),
+            to_blob(entry.location),
+            digest,
+            to_json(entry.metadata),
+            to_json(entry.captions),
+        ),
+    )
+    ((key,),) = rows.fetchall()
+    return int(key)
+
+
+def update_metadata(db: Database, key: int, metadata: dict[str, Any], captions: Sequence[str]) -> None:
+    """Replace an item's metadata and captions."""
+    db.execute("UPDATE items SET metadata = ?, captions = ? WHERE key = ?", (to_json(metadata), to_json(captions), key))
+
+
+def update_content(db: Database, key: int, digest: bytes, stamp: str) -> None:
+    """Record what an item's file holds today."""
+    db.execute("UPDATE items SET digest = ?, stamp = ? WHERE key = ?", (digest, stamp, key))
+
+
+def rewrite_locations(
+    db: Database, folder: str, rewrite: Callable[[str], str], *, source: int | None = None, clear_stamps: bool = False
+) -> int:
+    """Rewrite the locations under a folder, and the ids that are such paths. Return how many items changed.
+
+    An item that is at the new place already stays, and the old one is left for the next `index` to remove.
+    """
+    db.connection.create_function("rewrite", 1, lambda blob: to_blob(rewrite(to_text(blob))))
+    return db.execute(
+        """UPDATE OR IGNORE items
+        SET id = iif(id BETWEEN ?1 AND ?2, rewrite(id), id), location = rewrite(location), stamp = iif(?4, '', stamp)
+        WHERE location BETWEEN ?1 AND ?2 AND source = coalesce(?3, source)""",
+        (*range_under(folder), source, clear_stamps),
+    ).rowcount
+
+
+def remove_items(db: Database, keys: Sequence[int]) -> int:
+    """Remove items, with the thumbnails that only they show. Return how many there were."""
+    statement = "DELETE FROM items WHERE key IN (SELECT value FROM json_each(?)) RETURNING digest"
+    digests = [digest for (digest,) in db.execute(statement, (to_json(keys),))]
+    pictures.prune_pictures(db, digests)
     return len(digests)
-
-
-def forget_pictures(db: Database, digests: Iterable[bytes]) -> None:
-    """Drop the thumbnails, facts and signatures of those pictures that no item shows any longer."""
-    rows = [(digest,) for digest in digests]
-    for table in ("pictures", "signatures"):
-        db.connection.executemany(
-            f"DELETE FROM {table} WHERE digest = ?1 AND NOT EXISTS (SELECT 1 FROM items WHERE digest = ?1)", rows
-        )
-
-
-def save_picture(db: Database, digest: bytes, box: str, facts: dict[str, Any], thumbnail: bytes | None) -> None:
-    db.execute(
-        """INSERT INTO pictures VALUES (?, ?, ?, ?)
-        ON CONFLICT (digest, box) DO UPDATE SET thumbnail = coalesce(excluded.thumbnail, thumbnail)""",
-        (digest, box, to_json(facts), thumbnail),
-    )
-
-
-def knows_picture(db: Database, digest: bytes, box: str, with_thumbnail: bool) -> bool:
-    statement = "SELECT length(thumbnail) > 0 OR NOT ? FROM pictures WHERE (digest, box) = (?, ?)"
-    return bool(db.one(statement, (with_thumbnail, digest, box)))
-
-
-def stored_thumbnail(db: Database, digest: bytes, box: str) -> bytes | None:
-    statement = "SELECT thumbnail FROM pictures WHERE (digest, box) = (?, ?)"
-    return db.one(statement, (digest, box))  # type: ignore[no-any-return]
-
-
-def any_thumbnail(db: Database, digest: bytes) -> bytes | None:
-    """Of the whole picture, else of a box in it."""
-    statement = "SELECT thumbnail FROM pictures WHERE digest = ? ORDER BY box"
-    return db.one(statement, (digest,))  # type: ignore[no-any-return]
-
-
-def picture_facts(db: Database, digest: bytes) -> dict[str, Any]:
-    return dict(json.loads(db.one("SELECT facts FROM pictures WHERE digest = ?", (digest,)) or "{}"))
-
-
-def digests_of(db: Database, keys: Sequence[int]) -> dict[int, bytes]:
-    return dict(
-        db.execute("SELECT key, digest FROM items WHERE key IN (SELECT value FROM json_each(?))", (to_json(keys),))
-    )
-
-
-def item_thumbnail(db: Database, key: int) -> bytes | None:
-    statement = "SELECT thumbnail FROM items JOIN pictures USING (digest, box) WHERE key = ?"
-    return db.one(statement, (key,))  # type: ignore[no-any-return]
-
-
-def path_of(db: Database, location: str) -> str:
-    """Where to read an item's picture. A ready vector may have none."""
-    return os.path.join(db.folder, location) if location.startswith(KEPT_PICTURES) else location
-
-
-def keep_picture(folder: str, data: bytes, extension: str, inner: str = KEPT_PICTURES) -> str:
-    """Write a picture that has no file into a collection's folder, and give its path."""
-    path = Path(folder, inner, hashlib.sha256(data).hexdigest() + extension)
-    if path.exists() and path.read_bytes() == data:
-        clear_remains(path)
-    else:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, data)
-    return str(path)
-
-
-def prune_kept_pictures(db: Database) -> None:
-    """Delete our own copies of pictures whose items are gone. Only under the lock for bulk jobs."""
-    for path in Path(db.folder, KEPT_PICTURES).glob("?" * 64 + "*"):
-        with suppress(ValueError):  # not named by a hash, so not ours
-            if not db.one("SELECT 1 FROM items WHERE digest = ?", (bytes.fromhex(path.stem),)):
-                path.unlink()
-
-
-def share(db: Database, column: str, source: int, others: Sequence[int]) -> bool:
-    """Whether a source has an `id` or a `digest` that one of the others has too."""
-    statement = f"""SELECT 1 FROM items WHERE source = ? AND {column} IN
-        (SELECT {column} FROM items WHERE source IN (SELECT value FROM json_each(?)))"""
-    return bool(db.one(statement, (source, to_json(others))))

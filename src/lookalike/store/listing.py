@@ -10,9 +10,9 @@ from typing import Any
 from lookalike.errors import LookalikeError
 from lookalike.parallel import batched
 from lookalike.sources.entries import Entry
-from lookalike.store.database import to_blob, to_json, to_text
+from lookalike.store.encoding import to_blob, to_json, to_text
 
-_ROWS_A_TRANSACTION = 200
+_ROWS_PER_TRANSACTION = 200
 
 _DROP_TABLES = """
 DROP TABLE IF EXISTS temp.listed;
@@ -56,9 +56,7 @@ class ListedEntries:
         """Add a source's entries with their files' stamps. Rows that repeat a picture of one id pool their values.
 
         Entries are drawn between transactions, so a generator may use the connection to read the collection.
-        If drawing fails, none of them stays.
         """
-        size_before = len(self)
         rows = (
             (
                 source,
@@ -72,18 +70,14 @@ class ListedEntries:
             )
             for entry, stamp in entries
         )
-        try:
-            for batch in batched(rows, _ROWS_A_TRANSACTION):
-                with self._transaction():
-                    self._connection.executemany(_INSERT, batch)
-        except Exception:
-            self.truncate(size_before)
-            raise
+        for batch in batched(rows, _ROWS_PER_TRANSACTION):
+            with self._transaction():
+                self._connection.executemany(_INSERT, batch)
         with self._transaction():
             self._pool_repeats()
 
     def truncate(self, size: int) -> None:
-        """Forget all but the first `size` entries."""
+        """Forget all but the first `size` entries, as after a source that failed midway."""
         with self._transaction():
             self._connection.execute("DELETE FROM listed WHERE number > ?", (size,))
             self._connection.execute("DELETE FROM repeats")

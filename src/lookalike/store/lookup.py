@@ -5,7 +5,8 @@ import os
 from lookalike.errors import MissingItemError
 from lookalike.images.formats import is_object, is_url
 from lookalike.sources import locations
-from lookalike.store.database import Database, range_under, to_blob
+from lookalike.store.database import Database
+from lookalike.store.encoding import range_under, to_blob
 from lookalike.store.items import required_item
 
 

@@ -1,19 +1,31 @@
-"""The stored format. A change to it is one more step in STEPS, which every older file is taken through."""
+"""The stored format: the names in a collection's folder, and the tables in its SQLite file.
+
+To change the tables, edit CREATE and add the script that upgrades an existing file to MIGRATIONS.
+"""
 
 APPLICATION_ID = int.from_bytes(b"Look")
+
+OLDEST_VERSION = 2
+MIGRATIONS: tuple[str, ...] = ()  # the first takes a file from OLDEST_VERSION to the next, and so on
+FORMAT_VERSION = OLDEST_VERSION + len(MIGRATIONS)
+
 FILE_NAME = "collection.sqlite"
+JOB_LOCK = "job.lock"
 KEPT_PICTURES = ".pictures"  # the folder for pictures that were given in memory
-UPLOADS, MARKED_PICTURES = f"{KEPT_PICTURES}/uploads", f"{KEPT_PICTURES}/marked"
-UPLOADS_SOURCE = 0  # an id that no bulk job gives out, so the two never clash
+UPLOADS = f"{KEPT_PICTURES}/uploads"
+MARKED_PICTURES = f"{KEPT_PICTURES}/marked"
 INDEX_FOLDER = "index"
 KEPT_MODELS = "models"  # for copies of tuned models, each in a folder named by its digest
+SHARD_LISTINGS = "shards"
+
+UPLOADS_SOURCE = 0  # an id that no bulk job gives out, so the two never clash
 
 _LOG_CHANGE = """
     INSERT INTO changes SELECT {row}.key, sequence FROM state WHERE true
     ON CONFLICT (key) DO UPDATE SET sequence = excluded.sequence;
 """
 
-_FIRST = f"""
+CREATE = f"""
 CREATE TABLE spaces (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     fingerprint TEXT NOT NULL UNIQUE,
@@ -24,15 +36,17 @@ CREATE TABLE spaces (
 CREATE TABLE state (                -- one row
     space INTEGER REFERENCES spaces,  -- the active one
     sequence INTEGER NOT NULL,      -- of the last write
-    next_key INTEGER NOT NULL
+    next_key INTEGER NOT NULL,
+    index_choice TEXT NOT NULL DEFAULT '{{}}',  -- JSON: the kind and the recall that were asked for
+    previous_model TEXT             -- JSON: the one before the last switch
 );
-INSERT INTO state VALUES (NULL, 0, 1);
+INSERT INTO state (space, sequence, next_key) VALUES (NULL, 0, 1);
 
 -- Names, ids and locations are UTF-8 that may hold lone surrogates, so any file name fits.
 CREATE TABLE sources (
     id INTEGER PRIMARY KEY,
     name BLOB NOT NULL UNIQUE,
-    kind TEXT NOT NULL,             -- folder, files, table, records or vectors
+    kind TEXT NOT NULL,             -- folder, files, table, records, shards or vectors
     location BLOB,
     settings TEXT NOT NULL          -- JSON: table options, columns, drives
 );
@@ -43,7 +57,7 @@ CREATE TABLE items (
     id BLOB NOT NULL,
     location BLOB NOT NULL,         -- an absolute path, a URL, a path within the collection's folder, or empty
     box TEXT NOT NULL,              -- "x_1,y_1,x_2,y_2", or empty for the whole picture
-    digest BLOB NOT NULL,           -- SHA-256 of the file; for a ready vector, see spaces.ready_digest
+    digest BLOB NOT NULL,           -- SHA-256 of the file; for a ready vector, see vectors.ready_digest
     stamp TEXT NOT NULL,            -- a file's size and times, a URL's validators, or a vector's hash
     metadata TEXT NOT NULL,         -- JSON object
     captions TEXT NOT NULL          -- JSON array
@@ -85,13 +99,6 @@ SELECT key, source, items.id, items.location, box, digest, stamp, captions,
     )) ELSE metadata END AS metadata
 FROM items JOIN sources ON sources.id = items.source;
 
-PRAGMA application_id = {APPLICATION_ID};
-"""
-
-_SECOND = """
-ALTER TABLE state ADD index_choice TEXT NOT NULL DEFAULT '{}';  -- JSON: the kind and the recall that were asked for
-ALTER TABLE state ADD previous_model TEXT;  -- JSON: the one before the last switch
-
 -- The segments in the folder `index`, for each space and head. They can always be made again.
 CREATE TABLE indexes (name TEXT PRIMARY KEY, segments TEXT NOT NULL);
 
@@ -108,15 +115,15 @@ CREATE TABLE verdicts (
 ) WITHOUT ROWID;
 CREATE INDEX matching_verdicts ON verdicts (kind) WHERE kind > 0;
 
--- What a user has said about two items.
+-- What a user has said about two items, such as that they are no duplicates.
 CREATE TABLE marks (kind TEXT, first INTEGER, second INTEGER, PRIMARY KEY (kind, first, second)) WITHOUT ROWID;
 
--- Whether an item is the same thing as a query: another item's key, or the name of a file in MARKED_PICTURES.
+-- Relevance feedback: whether an item is the same thing as a query.
+-- The query is another item's key, or the name of a file in MARKED_PICTURES.
 CREATE TABLE lessons (query, item INTEGER, same INTEGER NOT NULL, PRIMARY KEY (query, item)) WITHOUT ROWID;
 
 -- Files that were moved aside. A row is written before its move.
 CREATE TABLE moves (target BLOB PRIMARY KEY, origin BLOB NOT NULL);
-"""
 
-STEPS = (_FIRST, _SECOND)
-FORMAT_VERSION = len(STEPS)
+PRAGMA application_id = {APPLICATION_ID};
+"""

@@ -1,4 +1,4 @@
-"""Where a collection's items come from."""
+"""The sources that a collection's items come from, with what is remembered of each."""
 
 import json
 import shutil
@@ -7,73 +7,89 @@ from pathlib import Path
 from typing import Any
 
 from lookalike.errors import CollectionError, suggestion
-from lookalike.filtering.conditions import Column, fold
+from lookalike.filtering.columns import Column
+from lookalike.filtering.text import fold
 from lookalike.sources.locations import resolved
-from lookalike.store.database import Database, to_blob, to_json, to_text
-from lookalike.store.items import remove_items
+from lookalike.store import items
+from lookalike.store.database import Database
+from lookalike.store.encoding import to_blob, to_json, to_text
+from lookalike.store.schema import SHARD_LISTINGS
 
 
 @dataclass
 class Source:
+    """A folder, a table or the like that has been indexed. The fields from `options` on are stored by their names."""
+
     id: int
     name: str  # the user's, else the location
     kind: str  # folder, table, files (pictures named one by one), records (from Python), shards or vectors
     location: str | None
-    options: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)  # for reading a table
     columns: dict[str, Column] = field(default_factory=dict)
-    drives: list[str] = field(default_factory=list)
+    drives: list[str] = field(default_factory=list)  # folders in it that are, or last were, another drive's top
     appended_to: str | None = None  # the stamp of the table's file when a delta came on top of it
     fingerprint: str | None = None  # of the model that the user named for a file of ready vectors
     shards: list[str] | None = None  # those that were named one by one; None for all in the folder
 
 
 def read_sources(db: Database) -> list[Source]:
+    """Return all sources, the oldest first."""
     sources = []
-    for number, name, kind, location, text in db.execute("SELECT * FROM sources ORDER BY id"):
-        settings = json.loads(text)
-        settings["columns"] = {name: Column(**column) for name, column in settings["columns"].items()}
-        sources.append(Source(number, to_text(name), kind, location and to_text(location), **settings))
+    for source_id, name, kind, location, stored in db.execute("SELECT * FROM sources ORDER BY id"):
+        settings = json.loads(stored)
+        settings["columns"] = {column: Column(**fields) for column, fields in settings["columns"].items()}
+        sources.append(Source(source_id, to_text(name), kind, to_text(location) if location else None, **settings))
     return sources
 
 
 def save_source(db: Database, source: Source) -> None:
-    settings = asdict(source)
-    number, name, kind, location = (settings.pop(key) for key in ("id", "name", "kind", "location"))
-    values = (number, to_blob(name), kind, location and to_blob(location), to_json(settings))
+    """Add or replace a source."""
+    settings = {
+        "options": source.options,
+        "columns": {name: asdict(column) for name, column in source.columns.items()},
+        "drives": source.drives,
+        "appended_to": source.appended_to,
+        "fingerprint": source.fingerprint,
+        "shards": source.shards,
+    }
+    location = to_blob(source.location) if source.location else None
+    values = (source.id, to_blob(source.name), source.kind, location, to_json(settings))
     db.execute("INSERT OR REPLACE INTO sources VALUES (?, ?, ?, ?, ?)", values)
 
 
 def find_source(db: Database, name: str) -> Source:
-    """By its name, or by its location as spelt from the current folder."""
+    """Return the source with a name, else the one at that path, or raise CollectionError."""
     sources = read_sources(db)
-    by_name = (source for source in sources if source.name == name)
-    by_place = (source for source in sources if source.location == resolved(name))
-    if source := next(by_name, None) or next(by_place, None):
-        return source
+    for source in sources:
+        if source.name == name:
+            return source
+    for source in sources:
+        if source.location == resolved(name):
+            return source
     names = [source.name for source in sources]
     raise CollectionError(f"there is no source {name!r}; `lookalike info` lists them.{suggestion(name, names)}")
 
 
-def listings_folder(folder: str, source: int) -> Path:
-    """Where the contents of a source's shards are noted. They can always be listed again."""
-    return Path(folder, "shards", str(source))
-
-
 def drop_source(db: Database, source: int) -> int:
-    """With its items. Returns how many those were."""
-    removed = remove_items(db, "source = ?", (source,))
+    """Delete a source with its items, and return how many those were."""
+    removed = items.remove_items(db, items.keys_in_source(db, source))
     db.execute("DELETE FROM sources WHERE id = ?", (source,))
     shutil.rmtree(listings_folder(db.folder, source), ignore_errors=True)
     return removed
 
 
+def listings_folder(folder: str, source: int) -> Path:
+    """Return where a collection's folder caches the contents of a source's shards."""
+    return Path(folder, SHARD_LISTINGS, str(source))
+
+
 def merged_columns(sources: list[Source]) -> dict[str, Column]:
-    """All sources' columns. One that they give different types is text."""
+    """Return all sources' columns, each under its first spelling. One that they give different types is text."""
     spellings: dict[str, str] = {}
     merged: dict[str, Column] = {}
     for source in sources:
-        for name, column in source.columns.items():
-            name = spellings.setdefault(fold(name), name)
+        for spelling, column in source.columns.items():
+            name = spellings.setdefault(fold(spelling), spelling)
             first = merged.setdefault(name, column)
             if first.type != column.type:
                 reason = f"it is {column.type} in {source.name} and {first.type} in another source"

@@ -1,39 +1,65 @@
-"""Comparing what sources list today with what is stored, in temporary tables, so that memory stays flat."""
+"""Compare what sources list today with what is stored, and apply the difference to the items.
+
+It works in temporary tables, so that memory stays flat: `listed` (see listing.py), `missing` and `outcomes`.
+"""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lookalike.sources.tars import MEMBER_MARK
 from lookalike.store import items
-from lookalike.store.database import Database, to_blob, to_json, to_text
+from lookalike.store.database import Database
+from lookalike.store.encoding import to_blob, to_json, to_text
 from lookalike.store.listing import ListedEntries
-from lookalike.store.sources import drop_source
-from lookalike.store.spaces import ready_digest
+from lookalike.store.vectors import ready_digest
 
-_TABLES = """
+URL_STAMP = "url"  # only a request tells whether the picture at a URL, or an unlisted object, changed
+
+_DROP_TABLES = """
 DROP TABLE IF EXISTS temp.missing;
+DROP TABLE IF EXISTS temp.outcomes;
+"""
+_CREATE_TABLES = """
 -- Stored items that their source no longer lists. `held` says why one stays.
 CREATE TEMP TABLE missing (
     key INTEGER PRIMARY KEY, source INTEGER, id BLOB, location BLOB, box TEXT, digest BLOB,
     held TEXT, may_move INTEGER DEFAULT 1
 );
 CREATE INDEX temp.missing_by_digest ON missing (digest, id);
-DROP TABLE IF EXISTS temp.outcomes;
-CREATE TEMP TABLE outcomes (number INTEGER PRIMARY KEY, outcome TEXT);  -- none for the unchanged
+-- Whether a listed entry was added, updated or skipped. An unchanged one has no row.
+CREATE TEMP TABLE outcomes (number INTEGER PRIMARY KEY, outcome TEXT);
 """
-_SAME = """(items.id, items.source, items.location, items.box)
+
+# In all these statements, a `+` before a column keeps SQLite from choosing an index by that column.
+_SAME_ITEM = """(items.id, items.source, items.location, items.box)
     = (listed.id, listed.source, listed.location, listed.box)"""
-_PAGE = 1000
-URL_STAMP = "url"  # only a request tells whether the picture at a URL, or an unlisted object, changed
+_PENDING_PICTURES = f"""
+SELECT number, listed.location, listed.box, listed.source, row, key, digest,
+    iif(listed.stamp GLOB '{MEMBER_MARK}*', listed.stamp, items.stamp)
+FROM listed LEFT JOIN items ON {_SAME_ITEM}
+WHERE number > ?1 AND listed.source NOT IN (SELECT id FROM sources WHERE kind = 'vectors')
+AND (key IS NULL OR iif(listed.stamp = '{URL_STAMP}', ?2, listed.stamp IS NOT items.stamp))
+ORDER BY number
+"""
+_FROM_PENDING_VECTORS = f"""FROM listed LEFT JOIN items ON {_SAME_ITEM}
+WHERE number > ?1 AND +listed.source = ?2 AND listed.stamp IS NOT items.stamp"""
 
 
-class Task(NamedTuple):
-    """A picture to read. The key, digest and stamp are its item's, if it has one.
+class PendingPicture(NamedTuple):
+    """A listed picture that must be read, since it is new or may have changed."""
 
-    A shard's member has the stamp of today's listing instead, which says where it lies.
-    """
+    number: int  # in the listing
+    location: str
+    box: str
+    source: int
+    row: int | None  # of its table
+    key: int | None  # of its item, if it has one
+    digest: bytes | None  # of its item's picture
+    stamp: str | None  # its item's; but a shard's member has today's, which says where in the shard it lies
 
+
+class Task(NamedTuple):  # OBSOLETE
     number: int
     location: str
     box: str
@@ -44,168 +70,209 @@ class Task(NamedTuple):
     row: int | None = None
 
 
+class PendingVector(NamedTuple):
+    """A listed ready vector that is new, or differs from its item's."""
+
+    number: int  # in the listing
+    row: int  # in its file, from 1
+    box: str
+    stamp: str  # the vector's hash
+
+
+class Counts(NamedTuple):
+    """What became of the listed entries, but for the skipped ones."""
+
+    added: int
+    updated: int
+    unchanged: int
+
+
 class Staging:
+    """One comparison. It belongs to the thread that makes it, and all but listing needs a write transaction."""
+
     def __init__(self, db: Database) -> None:
-        self._db, self._misses_any = db, False
+        self._db = db
+        self._has_missing = False
+        self._first_key = 0
         self.listed = ListedEntries(db.connection)
-        db.connection.executescript(_TABLES)
+        db.connection.executescript(_DROP_TABLES + _CREATE_TABLES)
 
     def close(self) -> None:
+        """Drop the temporary tables."""
         self.listed.close()
-        self._db.connection.executescript(_TABLES)
+        self._db.connection.executescript(_DROP_TABLES)
 
-    def claim(self, source: int, other: int, all_of_it: bool) -> None:
-        """Take over another source's items: all of them, or those that `source` lists too."""
-        listed = "(id, ?1, location, box) IN (SELECT id, source, location, box FROM listed)"
+    # Comparing
+
+    def reserve_keys(self) -> None:
+        """Set a key aside for each listed entry, so that keys follow the listing and not the order of embedding."""
+        self._first_key = items.reserve_keys(self._db, len(self.listed))
+
+    def reserved_key(self, number: int) -> int:
+        """Return the key that is set aside for a listed entry."""
+        return self._first_key + number - 1
+
+    def take_over_items(self, source: int, other: int, *, only_listed: bool) -> None:
+        """Give a source the items of another: all of them, or only those that it lists too."""
         self._db.execute(
-            f"UPDATE OR IGNORE items SET source = ?1 WHERE source = ?2 AND (?3 OR {listed})", (source, other, all_of_it)
+            """UPDATE OR IGNORE items SET source = ?1 WHERE source = ?2
+            AND (NOT ?3 OR (id, ?1, location, box) IN (SELECT id, source, location, box FROM listed))""",
+            (source, other, only_listed),
         )
-        if all_of_it:
-            drop_source(self._db, other)
 
-    def update_metadata(self, source: int, only_columns: Iterable[str] | None) -> None:
-        """Give stored items their rows' values. A delta changes only the columns that it has."""
-        metadata, captions, blank = "listed.metadata", "listed.captions", None
-        if only_columns is not None:
-            blank = to_json(dict.fromkeys(only_columns))
-            metadata = "json_patch(items.metadata, patched(?2, listed.metadata))"
+    def update_metadata(self, source: int, *, only_columns: Iterable[str] | None = None) -> None:
+        """Give a source's stored items their listed values. A delta changes only the columns that it has."""
+        parameters: list[int | str] = [source]
+        if only_columns is None:
+            metadata = "listed.metadata"
+            captions = "listed.captions"
+        else:  # to json_patch, null means that a column is to be emptied
+            self._db.connection.create_function("merge_json", 2, _merge_json, deterministic=True)
+            parameters.append(to_json(dict.fromkeys(only_columns)))
+            metadata = "json_patch(items.metadata, merge_json(?2, listed.metadata))"
             captions = "iif(listed.captions = '[]', items.captions, listed.captions)"
-            self._db.connection.create_function("patched", 2, _patched, deterministic=True)
         self._db.execute(
-            f"""INSERT OR REPLACE INTO outcomes SELECT number, 'updated'
-            FROM listed CROSS JOIN items ON {_SAME} WHERE listed.source = ?1 AND ?2 IS ?2
-            AND (items.metadata != {metadata} OR items.captions != {captions})""",
-            (source, blank),
+            f"""INSERT OR REPLACE INTO outcomes SELECT number, 'updated' FROM listed CROSS JOIN items ON {_SAME_ITEM}
+            WHERE listed.source = ?1 AND (items.metadata != {metadata} OR items.captions != {captions})""",
+            parameters,
         )
         self._db.execute(
-            f"""UPDATE items SET (metadata, captions) = (SELECT {metadata}, {captions} FROM listed WHERE {_SAME})
-            WHERE ?2 IS ?2 AND key IN (
-                SELECT key FROM outcomes CROSS JOIN listed USING (number) CROSS JOIN items ON {_SAME}
+            f"""UPDATE items SET (metadata, captions) = (SELECT {metadata}, {captions} FROM listed WHERE {_SAME_ITEM})
+            WHERE key IN (
+                SELECT key FROM outcomes CROSS JOIN listed USING (number) CROSS JOIN items ON {_SAME_ITEM}
                 WHERE +listed.source = ?1
             )""",
-            (source, blank),
+            parameters,
         )
 
     def find_missing(self, source: int, was_scanned: Callable[[str], bool]) -> None:
+        """Note a source's items that are not listed, although their locations were scanned."""
         self._db.connection.create_function("was_scanned", 1, lambda location: was_scanned(to_text(location)))
         self._db.execute(
             f"""INSERT OR IGNORE INTO missing (key, source, id, location, box, digest)
             SELECT key, source, id, location, box, digest FROM items
-            WHERE source = ? AND iif(EXISTS (SELECT 1 FROM listed WHERE {_SAME}), false, was_scanned(location))""",
+            WHERE source = ? AND iif(EXISTS (SELECT 1 FROM listed WHERE {_SAME_ITEM}), false, was_scanned(location))""",
             (source,),
         )
-        self._misses_any = bool(self._db.one("SELECT 1 FROM missing"))
+        self._has_missing = bool(self._db.one("SELECT 1 FROM missing"))
 
     def missing_locations(self, source: int) -> Iterator[tuple[int, str]]:
-        rows = pages(self._db, "SELECT key, location FROM missing WHERE key > ? AND source = ? ORDER BY key", source)
-        return ((key, to_text(location)) for key, location in rows)
+        """Yield the key and location of each of a source's missing items."""
+        statement = "SELECT key, location FROM missing WHERE key > ?1 AND source = ?2 ORDER BY key"
+        for key, location in self._db.paginate(statement, source):
+            yield key, to_text(location)
 
-    def hold(self, key: int, reason: str, may_move: bool) -> None:
+    def hold(self, key: int, reason: str, *, may_move: bool) -> None:
+        """Keep a missing item from being removed. With `may_move`, it can still follow its picture to a new place."""
         self._db.execute("UPDATE missing SET held = ?, may_move = ? WHERE key = ?", (to_blob(reason), may_move, key))
 
-    def count_tasks(self, recheck_urls: bool) -> int:
-        return int(self._db.one(f"SELECT count(*) FROM ({_TASKS})", (0, recheck_urls)))
+    # Pictures
 
-    def tasks(self, recheck_urls: bool) -> Iterator[Task]:
-        """The listed pictures that are new, or may have changed."""
-        return (Task(number, to_text(place), *rest) for number, place, *rest in pages(self._db, _TASKS, recheck_urls))
+    def count_pending_pictures(self, *, recheck_urls: bool) -> int:
+        """Count what `pending_pictures` yields."""
+        return int(self._db.one(f"SELECT count(*) FROM ({_PENDING_PICTURES})", (0, recheck_urls)))
 
-    def changed_rows(self, source: int) -> Iterator[tuple[int, int, str, str]]:
-        """Of ready vectors, those that are new or differ: the number, row, box and stamp of each."""
-        return pages(self._db, f"SELECT number, row, listed.box, listed.stamp {_CHANGED_ROWS} ORDER BY number", source)
+    def pending_pictures(self, *, recheck_urls: bool) -> Iterator[PendingPicture]:
+        """Yield the listed pictures that are new or may have changed. The caller may commit between them."""
+        for number, location, *rest in self._db.paginate(_PENDING_PICTURES, recheck_urls):
+            yield PendingPicture(number, to_text(location), *rest)
 
-    def record_rows(self, source: int, first_key: int) -> None:
-        """Write the items of `changed_rows`, whose vectors are stored."""
-        db, digest = self._db, "ready_digest(?3 + number - 1, listed.stamp)"
-        db.connection.create_function("ready_digest", 2, ready_digest, deterministic=True)
-        db.execute(
-            f"INSERT OR REPLACE INTO outcomes SELECT number, iif(key, 'updated', 'added') {_CHANGED_ROWS}", (0, source)
-        )
-        db.execute(
-            f"""INSERT INTO items SELECT coalesce(key, ?3 + number - 1), listed.source, listed.id, listed.location,
-                listed.box, {digest}, listed.stamp, listed.metadata, listed.captions {_CHANGED_ROWS} ORDER BY number
-            ON CONFLICT (key) DO UPDATE SET digest = excluded.digest, stamp = excluded.stamp""",
-            (0, source, first_key),
-        )
-
-    def record(self, task: Task, digest: bytes, stamp: str, new_key: int) -> None:
-        """Write the item whose picture was read. A missing item with the same picture has moved here."""
-        db = self._db
-        if task.key is not None:
-            db.execute("UPDATE items SET digest = ?, stamp = ? WHERE key = ?", (digest, stamp, task.key))
-            if task.digest and digest != task.digest:
-                self.mark(task, "updated")
+    def save_item(self, picture: PendingPicture, digest: bytes, stamp: str) -> None:
+        """Write the item of a picture that has been read. A missing item with the same picture has moved here."""
+        if picture.key is not None:
+            items.update_content(self._db, picture.key, digest, stamp)
+            if digest != picture.digest:
+                self._set_outcome(picture, "updated")
             return
-        if moved := self._moved_item(task, digest) if self._misses_any else None:
-            db.execute("DELETE FROM missing WHERE key = ?", (moved,))
-            db.execute("DELETE FROM items WHERE key = ?", (moved,))
-        db.execute(
+        moved_key = self._find_moved_item(picture, digest) if self._has_missing else None
+        if moved_key:
+            self._db.execute("DELETE FROM missing WHERE key = ?", (moved_key,))
+            self._db.execute("DELETE FROM items WHERE key = ?", (moved_key,))
+        self._db.execute(
             """INSERT INTO items SELECT ?, source, id, location, box, ?, ?, metadata, captions
             FROM listed WHERE number = ?""",
-            (moved or new_key, digest, stamp, task.number),
+            (moved_key or self.reserved_key(picture.number), digest, stamp, picture.number),
         )
-        self.mark(task, "updated" if moved else "added")
+        self._set_outcome(picture, "updated" if moved_key else "added")
 
-    def _moved_item(self, task: Task, digest: bytes) -> int | None:
-        """One with the same id; or, where ids are paths, any."""
-        name, location = self._db.execute("SELECT id, location FROM listed WHERE number = ?", (task.number,)).fetchone()
-        same_id = "id = location AND ?3 IS ?3" if name == location else "id = ?3"
-        statement = f"SELECT key FROM missing WHERE digest = ?1 AND box = ?2 AND may_move AND {same_id} LIMIT 1"
-        return self._db.one(statement, (digest, task.box, name))  # type: ignore[no-any-return]
+    def skip(self, picture: PendingPicture) -> None:
+        """Note that a picture cannot be read."""
+        self._set_outcome(picture, "skipped")
 
-    def mark(self, task: Task, outcome: str) -> None:
-        self._db.execute("INSERT OR REPLACE INTO outcomes VALUES (?, ?)", (task.number, outcome))
+    def _set_outcome(self, picture: PendingPicture, outcome: str) -> None:
+        self._db.execute("INSERT OR REPLACE INTO outcomes VALUES (?, ?)", (picture.number, outcome))
+
+    def _find_moved_item(self, picture: PendingPicture, digest: bytes) -> int | None:
+        """Return the key of a missing item with this picture and the same id; or, where ids are paths, any id."""
+        statement = "SELECT id, location FROM listed WHERE number = ?"
+        item_id, location = self._db.execute(statement, (picture.number,)).fetchone()
+        same_picture = "SELECT key FROM missing WHERE digest = ? AND box = ? AND may_move"
+        if item_id == location:
+            key = self._db.one(f"{same_picture} AND id = location LIMIT 1", (digest, picture.box))
+        else:
+            key = self._db.one(f"{same_picture} AND id = ? LIMIT 1", (digest, picture.box, item_id))
+        return int(key) if key else None
+
+    # Ready vectors
+
+    def pending_vectors(self, source: int) -> Iterator[PendingVector]:
+        """Yield a source's ready vectors that are new or differ, by row. The caller may commit between them."""
+        statement = f"SELECT number, row, listed.box, listed.stamp {_FROM_PENDING_VECTORS} ORDER BY number"
+        return map(PendingVector._make, self._db.paginate(statement, source))
+
+    def save_vector_items(self, source: int) -> None:
+        """Write the items of all `pending_vectors`, once those vectors are stored."""
+        self._db.connection.create_function("ready_digest", 2, ready_digest, deterministic=True)
+        self._db.execute(
+            f"INSERT OR REPLACE INTO outcomes SELECT number, iif(key, 'updated', 'added') {_FROM_PENDING_VECTORS}",
+            (0, source),
+        )
+        reserved_key = "?3 + number - 1"
+        self._db.execute(
+            f"""INSERT INTO items SELECT coalesce(key, {reserved_key}), listed.source, listed.id, listed.location,
+                listed.box, ready_digest({reserved_key}, listed.stamp), listed.stamp, listed.metadata, listed.captions
+            {_FROM_PENDING_VECTORS} ORDER BY number
+            ON CONFLICT (key) DO UPDATE SET digest = excluded.digest, stamp = excluded.stamp""",
+            (0, source, self._first_key),
+        )
+
+    # Removing
 
     def keep_unreplaced(self, source: int, skipped_ids: Iterable[str]) -> None:
-        """A product whose new picture could not be read keeps its old one, with today's values."""
-        failed = """FROM listed CROSS JOIN outcomes USING (number)
-            WHERE (listed.id, listed.source, outcome) = (own.id, own.source, 'skipped')"""
-        kept = f"SELECT key FROM missing AS own WHERE source = ? AND EXISTS (SELECT 1 {failed})"
+        """Let a product keep its old picture if its new one could not be read, or if its row is unusable.
+
+        In the first case it still gets today's values.
+        """
+        from_skipped = """FROM listed CROSS JOIN outcomes USING (number)
+            WHERE (listed.id, listed.source, outcome) = (old.id, old.source, 'skipped')"""
+        unreplaced = f"SELECT key FROM missing AS old WHERE source = ? AND EXISTS (SELECT 1 {from_skipped})"
         self._db.execute(
-            f"""UPDATE items AS own SET (metadata, captions) = (SELECT metadata, captions {failed})
-            WHERE key IN ({kept})""",
+            f"""UPDATE items AS old SET (metadata, captions) = (SELECT metadata, captions {from_skipped})
+            WHERE key IN ({unreplaced})""",
             (source,),
         )
-        self._db.execute(f"DELETE FROM missing WHERE key IN ({kept})", (source,))
+        self._db.execute(f"DELETE FROM missing WHERE key IN ({unreplaced})", (source,))
         self._db.connection.executemany(
             "DELETE FROM missing WHERE key IN (SELECT key FROM items WHERE id = ? AND source = ?)",
-            ((to_blob(name), source) for name in skipped_ids),
+            ((to_blob(item_id), source) for item_id in skipped_ids),
         )
 
-    def count_missing(self, source: int) -> dict[str | None, int]:
-        """By the reason for holding them; None for those that may go."""
-        rows = self._db.execute("SELECT held, count(*) FROM missing WHERE source = ? GROUP BY held", (source,))
-        return {reason and to_text(reason): number for reason, number in rows}
+    def count_held(self, source: int) -> dict[str, int]:
+        """Count a source's held items, by the reason for holding them."""
+        statement = "SELECT held, count(*) FROM missing WHERE source = ? AND held IS NOT NULL GROUP BY held"
+        return {to_text(reason): number for reason, number in self._db.execute(statement, (source,))}
 
-    def remove_missing(self, source: int) -> int:
-        condition = "key IN (SELECT key FROM missing WHERE source = ? AND held IS NULL)"
-        return items.remove_items(self._db, condition, (source,))
+    def removable_keys(self, source: int) -> list[int]:
+        """Return the keys of a source's missing items that are not held."""
+        rows = self._db.execute("SELECT key FROM missing WHERE source = ? AND held IS NULL", (source,))
+        return [key for (key,) in rows]
 
-    def count_outcomes(self) -> dict[str, int]:
+    def count_outcomes(self) -> Counts:
+        """Count the listed entries by what became of them."""
         counts = dict(self._db.execute("SELECT outcome, count(*) FROM outcomes GROUP BY outcome"))
-        return counts | {"unchanged": self._db.one("SELECT count(*) FROM listed") - sum(counts.values())}
+        unchanged = len(self.listed) - sum(counts.values())
+        return Counts(added=counts.get("added", 0), updated=counts.get("updated", 0), unchanged=unchanged)
 
 
-def pages(db: Database, statement: str, value: Any) -> Iterator[Any]:
-    """The rows of a statement that is ordered by its first column, and takes that column's last value and
-    `value`. No cursor stays open, so the caller may commit between rows."""
-    last = 0
-    while rows := db.execute(f"{statement} LIMIT {_PAGE}", (last, value)).fetchall():
-        yield from rows
-        last = rows[-1][0]
-
-
-_TASKS = f"""
-SELECT number, listed.location, listed.box, key, digest,
-    iif(listed.stamp GLOB '{MEMBER_MARK}*', listed.stamp, items.stamp), listed.source, row
-FROM listed LEFT JOIN items ON {_SAME}
-WHERE number > ?1 AND listed.source NOT IN (SELECT id FROM sources WHERE kind = 'vectors')
-AND (key IS NULL OR iif(listed.stamp = '{URL_STAMP}', ?2, listed.stamp IS NOT items.stamp))
-ORDER BY number
-"""
-_CHANGED_ROWS = f"""FROM listed LEFT JOIN items ON {_SAME}
-WHERE number > ?1 AND +listed.source = ?2 AND listed.stamp IS NOT items.stamp"""
-
-
-def _patched(blank: str, metadata: str) -> str:
-    return to_json(json.loads(blank) | json.loads(metadata))
+def _merge_json(first: str, second: str) -> str:
+    return to_json(json.loads(first) | json.loads(second))

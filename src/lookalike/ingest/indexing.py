@@ -1,0 +1,204 @@
+"""Bring a collection in step with its sources: name them, list them, compare, embed, and commit."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from lookalike.embedding.active_model import ModelLoader
+from lookalike.embedding.caches import StoreCache
+from lookalike.embedding.embedder import Embedder
+from lookalike.embedding.ray_cluster import check_ray_address
+from lookalike.embedding.records import Request, Result
+from lookalike.errors import CollectionError, SourceError
+from lookalike.ingest import comparison, target_space
+from lookalike.ingest.arguments import normalise_sources
+from lookalike.ingest.listing import count_passed_over, list_for_collection
+from lookalike.ingest.options import IndexOptions
+from lookalike.ingest.planning import Scan, plan_refresh, plan_scans
+from lookalike.ingest.ready_vectors import ReadyVectors
+from lookalike.ingest.target_space import TargetSpace
+from lookalike.models.choices import ModelChoice
+from lookalike.results import IndexReport, Skipped
+from lookalike.store import items, pictures, spaces, vectors
+from lookalike.store.database import Database
+from lookalike.store.sources import read_sources
+from lookalike.store.staging import PendingPicture, Staging
+
+
+def index_sources(
+    db: Database, models: ModelLoader, sources: Sequence[Any], options: IndexOptions, refresh_index: Callable[[], None]
+) -> IndexReport:
+    """Run `Collection.index`. With no sources, it refreshes all known ones, and reports those that fail.
+
+    `refresh_index` is called at the end, and every few minutes so that a long run stays quick to search.
+    """
+    is_refresh = not sources
+    targets = normalise_sources(sources)
+    if not is_refresh and not os.path.exists(db.file):  # a mistyped source leaves no folder behind
+        plan_scans([], targets, options.table, name=options.name, append=options.append)
+    check_ray_address(options.ray)
+
+    with db.bulk_job(create=not is_refresh), closing(Staging(db)) as staging:
+        run = _Run(db, models, staging, options, is_refresh)
+
+        # 1. Name the sources.
+        if is_refresh:
+            plan = plan_refresh(read_sources(db), options.table, name=options.name, append=options.append)
+        else:
+            plan = plan_scans(read_sources(db), targets, options.table, name=options.name, append=options.append)
+
+        # 2. List and check them. Nothing stored changes before that has succeeded.
+        with _discarding_pictures_on_failure(db):
+            wanted = run.wanted_model()
+            for scan in plan.scans:
+                run.list_scan(scan, wanted)
+            target = run.choose_space(wanted)
+
+        # 3. Compare: update sources and metadata, and find what is new, changed or missing.
+        with db.writing():
+            space = target_space.save_target(db, models, target)
+            comparison.save_sources(db, staging, replace(plan, scans=run.scans))
+            comparison.compare_scans(staging, run.scans)
+            staging.reserve_keys()
+            sizes = items.count_by_source(db)
+
+        # 4. Embed. A picture's item is committed with its vector, so a stopped run resumes.
+        run.embed_pictures(Embedder(lambda: models.of(space), StoreCache(db, space), ray=options.ray), refresh_index)
+        for ready in run.ready_vectors:
+            ready.save_vectors(db, staging, space)
+
+        # 5. Commit the ready vectors' items, and the removals. Only now is it known which missing items have moved.
+        with db.writing():
+            for ready in run.ready_vectors:
+                staging.save_vector_items(ready.scan.source.id)
+            run.remove_missing(sizes)
+
+        report = run.finish(sizes)
+        refresh_index()
+        return report
+
+
+@dataclass
+class _Run:
+    """The steps of one run, and what they hand on to each other."""
+
+    db: Database
+    models: ModelLoader
+    staging: Staging
+    options: IndexOptions
+    is_refresh: bool
+    report: IndexReport = field(default_factory=IndexReport)
+    scans: list[Scan] = field(default_factory=list)  # those that have been listed without failing
+    ready_vectors: list[ReadyVectors] = field(default_factory=list)
+    ready_targets: list[TargetSpace] = field(default_factory=list)
+    replaced_digests: list[bytes] = field(default_factory=list)  # of pictures whose files now hold others
+
+    def wanted_model(self) -> ModelChoice:
+        """Return the collection's model, or else the default one, as the options change it."""
+        self.models.accept(self.options.model.model)
+        if self.is_refresh:
+            return self.options.model.applied_to(spaces.required_space(self.db).model)
+        active = spaces.active_space(self.db)
+        return self.options.model.applied_to(active.model if active and active.model.name else ModelChoice())
+
+    def list_scan(self, scan: Scan, wanted: ModelChoice) -> None:
+        """Stage a scan's entries. In a refresh, a source that fails is reported and left as it is."""
+        size_before = len(self.staging.listed)
+        try:
+            with self.db.errors():
+                if scan.source.kind == "vectors":
+                    self._list_ready_vectors(scan, wanted if self.options.model.model else None)
+                else:
+                    self.staging.listed.add(scan.source.id, list_for_collection(self.db, scan))
+        except (SourceError, CollectionError) as error:
+            if not self.is_refresh:
+                raise
+            self.staging.listed.truncate(size_before)
+            name = scan.source.name
+            self.report.failed.append(str(error) if name in str(error) else f"{name}: {error}")
+        else:
+            self.scans.append(scan)
+
+    def _list_ready_vectors(self, scan: Scan, named_model: ModelChoice | None) -> None:
+        ready = ReadyVectors(scan)
+        target = target_space.target_for_vectors(self.db, self.models, ready, named_model)
+        ready.add_to(self.staging.listed, source_has_items=scan.source.id in items.count_by_source(self.db))
+        self.ready_vectors.append(ready)
+        self.ready_targets.append(target)
+
+    def choose_space(self, wanted: ModelChoice) -> TargetSpace:
+        """Return the space of the ready vectors if there are any, and else that of the wanted model."""
+        if self.ready_targets:
+            has_pictures = len(self.scans) > len(self.ready_vectors)
+            return target_space.common_target(self.ready_targets, with_pictures=has_pictures)
+        if self.report.failed and not self.scans:
+            return TargetSpace.of_space(spaces.required_space(self.db))
+        return target_space.target_for_pictures(self.db, self.models, wanted)
+
+    def embed_pictures(self, embedder: Embedder, periodically: Callable[[], None]) -> None:
+        """Read the pictures that are new or may have changed, embed the unknown ones, and write their items."""
+        recheck_urls = self.options.recheck_urls
+        requests = (
+            Request(pictures.path_of(self.db, picture.location), picture.box, picture.stamp, tag=picture)
+            for picture in self.staging.pending_pictures(recheck_urls=recheck_urls)
+        )
+        total = self.staging.count_pending_pictures(recheck_urls=recheck_urls)
+        embedder.embed_stream(requests, total, self._save_result, periodically)
+        self.report.embedded = embedder.embedded
+
+    def _save_result(self, result: Result) -> None:
+        picture: PendingPicture = result.request.tag
+        if result.error:
+            self.staging.skip(picture)
+            scan = next(scan for scan in self.scans if scan.source.id == picture.source)
+            table = scan.table_name(picture.row)
+            self.report.skipped.append(Skipped(result.request.location, result.error, table, picture.row))
+        elif result.digest:  # without one, the picture's host said that it is unchanged
+            self.staging.save_item(picture, result.digest, result.stamp)
+            if picture.digest and picture.digest != result.digest:
+                self.replaced_digests.append(picture.digest)
+
+    def remove_missing(self, sizes: dict[int, int]) -> None:
+        """Remove the missing items that may go, and what only they used. `sizes` are the sources' before the run."""
+        scans_by_source: dict[int, list[Scan]] = {}
+        for scan in self.scans:
+            scans_by_source.setdefault(scan.source.id, []).append(scan)
+        for source, scans in scans_by_source.items():
+            comparison.remove_missing(
+                self.db,
+                self.staging,
+                scans,
+                self.report,
+                size=sizes.get(source, 0),
+                allow_removals=self.options.allow_removals,
+            )
+        pictures.prune_pictures(self.db, self.replaced_digests)
+        may_have_freed_vectors = self.report.removed or self.replaced_digests or self.ready_vectors
+        if may_have_freed_vectors and vectors.has_many_unused(self.db):
+            vectors.prune_vectors(self.db)
+
+    def finish(self, sizes: dict[int, int]) -> IndexReport:
+        """Complete the report, and delete the kept pictures that are left without an item."""
+        report = self.report
+        report.added, report.updated, report.unchanged = self.staging.count_outcomes()
+        report.passed_over = count_passed_over(self.scans)
+        report.skipped += [skipped for scan in self.scans for skipped in scan.report.skipped]
+        report.skipped.sort(key=lambda skipped: (skipped.table or "", skipped.row or 0, skipped.path))
+        if report.removed or report.skipped or report.failed:
+            pictures.prune_kept_pictures(self.db)
+        new_sources = [scan.source.id for scan in self.scans if scan.source.id not in sizes]
+        if report.added and new_sources:
+            comparison.warn_of_repeated_sources(self.db, new_sources)
+        return report
+
+
+@contextmanager
+def _discarding_pictures_on_failure(db: Database) -> Iterator[None]:
+    """Listing writes pictures that are given in memory to the collection's folder. A failure takes them back."""
+    try:
+        yield
+    except Exception:
+        pictures.prune_kept_pictures(db)
+        raise

@@ -1,0 +1,161 @@
+"""Choose the space that a run of `index` writes to. Vectors of two spaces never meet.
+
+Choosing changes nothing stored. `save_target` does that, once every source has been read and checked.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from lookalike.embedding.active_model import ModelLoader
+from lookalike.errors import CollectionError, SourceError
+from lookalike.ingest.ready_vectors import ReadyVectors
+from lookalike.models.choices import ModelChoice
+from lookalike.store import indexes, items, spaces
+from lookalike.store.database import Database
+from lookalike.store.spaces import Space
+
+if TYPE_CHECKING:
+    from lookalike.models.model import Model
+
+_NO_MODEL = ModelChoice("")
+_UNKNOWN = "unknown-"  # with their width, the fingerprint of ready vectors that do not say where they come from
+
+
+@dataclass(frozen=True)
+class TargetSpace:
+    """A space that need not be stored yet."""
+
+    fingerprint: str
+    choice: ModelChoice
+    dimensions: int
+    model: "Model | None" = None  # if it had to be loaded to tell
+
+    @classmethod
+    def of_space(cls, space: Space) -> "TargetSpace":
+        """Return the target that leaves a stored space as it is."""
+        return cls(space.fingerprint, space.model, space.dimensions)
+
+    @classmethod
+    def of_model(cls, model: "Model") -> "TargetSpace":
+        """Return the space of a model's backbone."""
+        return cls(model.backbone.fingerprint, model.choice, model.backbone.dimensions, model)
+
+
+def target_for_pictures(db: Database, models: ModelLoader, wanted: ModelChoice) -> TargetSpace:
+    """Return the space of `wanted`, which must be the collection's unless that has no items."""
+    active = spaces.active_space(db)
+    if active and active.model == wanted:
+        return TargetSpace.of_space(active)
+    if active and items.has_items(db):
+        if not active.model.name:
+            models.of(active)  # raises, and says what such a collection takes
+        if not _gives_same_vectors(models, wanted, active):
+            is_retuned = str(wanted) == str(active.model)
+            indexed_with = f"an earlier state of {active.model}" if is_retuned else active.model
+            raise CollectionError(
+                f"{db.folder} was indexed with {indexed_with}, whose vectors do not compare with those of {wanted}. "
+                f"Switch it with `lookalike reindex --model {wanted}`, or name another --collection"
+            )
+    return TargetSpace.of_model(models.load(wanted))
+
+
+def target_for_vectors(
+    db: Database, models: ModelLoader, ready: ReadyVectors, named: ModelChoice | None
+) -> TargetSpace:
+    """Return the space that ready vectors say they are in, or that the user `named`. Their width proves nothing."""
+    source = ready.scan.source
+    active = spaces.active_space(db) if items.has_items(db) else None
+    if named:
+        target = TargetSpace.of_model(_load_model_of(ready, models, named))
+        if source.location:
+            source.fingerprint = target.fingerprint  # so that a refresh needs no --model
+    elif ready.fingerprint:
+        target = TargetSpace(ready.fingerprint, _loadable(ready.model), ready.dimensions)
+    elif active and source.fingerprint:
+        target = TargetSpace(source.fingerprint, _NO_MODEL, ready.dimensions)
+    else:
+        target = TargetSpace(f"{_UNKNOWN}{ready.dimensions}", _NO_MODEL, ready.dimensions)
+
+    width = (active or target).dimensions
+    if ready.dimensions != width:
+        raise SourceError(f"{ready.name}: every row from row 0 on has {ready.dimensions} numbers, where {width} belong")
+    if active is None:
+        return target
+    names_unknown_vectors = bool(named) and active.fingerprint.startswith(_UNKNOWN)
+    if target.fingerprint != active.fingerprint and not names_unknown_vectors:
+        is_known = named or ready.fingerprint
+        advice = "Name another --collection" if is_known else "If they come from it, say so with --model"
+        raise CollectionError(
+            f"{db.folder} was indexed with {active.model}, and {ready.name} is not known to be. {advice}"
+        )
+    if not named or active.model.name:
+        return TargetSpace.of_space(active)
+    if target.dimensions != width:
+        raise SourceError(f"{ready.name} has {width} numbers a row, and {named} gives {target.dimensions}")
+    return target
+
+
+def common_target(targets: Sequence[TargetSpace], *, with_pictures: bool) -> TargetSpace:
+    """Return the one space of several sources of ready vectors. To embed pictures too, it needs a model."""
+    distinct = {(target.fingerprint, target.dimensions) for target in targets}
+    with_model = [target for target in targets if target.choice.name]
+    if len(distinct) > 1 or (with_pictures and not with_model):
+        raise CollectionError("these sources' vectors are not known to be of one model. Say which with --model")
+    return (with_model or targets)[-1]
+
+
+def save_target(db: Database, models: ModelLoader, target: TargetSpace) -> Space:
+    """Make the target the active space, and return it. It needs a write transaction."""
+    active = spaces.active_space(db)
+    if active and target == TargetSpace.of_space(active):
+        return active
+    has_items = items.has_items(db)
+    if active and has_items:
+        if not active.model.name:  # its ready vectors are being given a model
+            spaces.activate(db, active)  # drops an unfinished reindex, which may have that fingerprint
+            spaces.set_fingerprint(db, active, target.fingerprint)
+            indexes.invalidate_calibrations(db)
+        elif active.fingerprint != target.fingerprint:
+            raise CollectionError(
+                f"{db.folder} was empty, but has just been given a picture in {active.model}. Run the command again"
+            )
+    if target.model:
+        space = models.save_space(target.model)
+    else:
+        space = spaces.save_space(db, target.fingerprint, target.choice, target.dimensions)
+    if not has_items:
+        spaces.activate(db, space)
+    return space
+
+
+def _gives_same_vectors(models: ModelLoader, wanted: ModelChoice, active: Space) -> bool:
+    """Return whether `wanted` has the active space's backbone and the same tuning."""
+    if wanted.name != active.model.name and not os.path.isabs(wanted.name):
+        return False  # another hub name is refused unseen, which spares its download
+    model = models.load(wanted)
+    active_tuning = models.own_tuning(active.model)
+    wanted_digest = model.tuning.digest if model.tuning else None
+    active_digest = active_tuning.digest if active_tuning else None
+    return model.backbone.fingerprint == active.fingerprint and wanted_digest == active_digest
+
+
+def _load_model_of(ready: ReadyVectors, models: ModelLoader, named: ModelChoice) -> "Model":
+    """Load the model that the user says made the vectors, and check that it can have."""
+    model = models.load(named)
+    if model.heads.pictures:
+        raise SourceError(
+            f"{ready.name}: a collection stores its backbone's vectors, so --model cannot have a tuned head"
+        )
+    if ready.fingerprint and ready.fingerprint != model.fingerprint:
+        raise SourceError(f"{ready.name} was made with another model than {named}")
+    return model
+
+
+def _loadable(choice: ModelChoice | None) -> ModelChoice:
+    """Return the model that a file names, unless it is tuned: the collection would have no copy of it."""
+    if choice is None:
+        return _NO_MODEL
+    is_tuned = os.path.isabs(choice.name) and choice.revision
+    return _NO_MODEL if is_tuned else choice

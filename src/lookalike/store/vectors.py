@@ -1,0 +1,103 @@
+"""Vectors, stored by space, picture digest and box, apart from items. So a moved or copied file keeps its vector."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from lookalike.models.encoder import Vectors
+from lookalike.store.database import Database
+from lookalike.store.encoding import to_text
+
+if TYPE_CHECKING:
+    from lookalike.store.spaces import Space
+
+_FLOAT32 = "<f4"
+_READ_BATCH = 4096
+_SPARE_VECTORS = 1000  # that never count as many, however few the items are
+
+_ITEMS_WITHOUT_VECTOR = """FROM items WHERE key > ?1 AND NOT EXISTS
+    (SELECT 1 FROM vectors WHERE (space, vectors.digest, vectors.box) = (?2, items.digest, items.box))"""
+
+
+class UnembeddedItem(NamedTuple):
+    """An item that has no vector in some space."""
+
+    key: int
+    location: str
+    box: str
+    digest: bytes
+    stamp: str
+
+
+def save_vector(db: Database, space: "Space", digest: bytes, box: str, vector: Vectors) -> bool:
+    """Store a vector unless there is one already. Return whether it is new."""
+    values = (space.id, digest, box, vector.astype(_FLOAT32).tobytes())
+    return db.execute("INSERT OR IGNORE INTO vectors VALUES (?, ?, ?, ?)", values).rowcount > 0
+
+
+def save_vectors(db: Database, space: "Space", vectors: Iterable[tuple[bytes, str, bytes]]) -> None:
+    """Store many vectors, each given as a digest, a box and the bytes of little-endian float32."""
+    db.connection.executemany(f"INSERT OR REPLACE INTO vectors VALUES ({space.id}, ?, ?, ?)", vectors)
+
+
+def ready_digest(key: int, stamp: str) -> bytes:
+    """Return the digest of a vector that came without its picture. The key leads, so that an import only appends."""
+    return key.to_bytes(8) + bytes.fromhex(stamp)
+
+
+def find_vector(db: Database, space: "Space", digest: bytes, box: str) -> Vectors | None:
+    """Return the vector of a picture, or of one box in it, if it is stored."""
+    blob = db.one("SELECT vector FROM vectors WHERE (space, digest, box) = (?, ?, ?)", (space.id, digest, box))
+    return np.frombuffer(blob, _FLOAT32) if blob else None
+
+
+def item_vectors(db: Database, space: "Space", keys: Iterable[int]) -> Vectors:
+    """Return items' vectors: (keys, dimensions). That of an item that has just been removed is zero."""
+    statement = "SELECT vector FROM items CROSS JOIN vectors USING (digest, box) WHERE key = ? AND space = ?"
+    zero = bytes(4 * space.dimensions)
+    blobs = b"".join(db.one(statement, (key, space.id)) or zero for key in keys)
+    return np.frombuffer(blobs, _FLOAT32).reshape(-1, space.dimensions)
+
+
+def read_vectors(db: Database, space: "Space", since: int = 0) -> Iterator[tuple[list[int], Vectors]]:
+    """Yield the keys and vectors of the items written after the sequence number `since`, in batches, by key."""
+    statement = "SELECT key, vector FROM items CROSS JOIN vectors USING (digest, box) WHERE space = ?"
+    if since:
+        is_recent = "key IN (SELECT key FROM changes WHERE sequence > ?)"
+        cursor = db.execute(f"{statement} AND {is_recent} ORDER BY key", (space.id, since))
+    else:
+        cursor = db.execute(f"{statement} ORDER BY key", (space.id,))
+    while rows := cursor.fetchmany(_READ_BATCH):
+        vectors = np.frombuffer(b"".join(blob for _, blob in rows), _FLOAT32).reshape(len(rows), -1)
+        squared_norms = np.einsum("ij,ij->i", vectors, vectors)
+        if not np.allclose(squared_norms, 1, atol=0.01):
+            raise db.damaged("a vector has changed")
+        yield [key for key, _ in rows], vectors
+
+
+def unembedded_items(db: Database, space: "Space") -> Iterator[UnembeddedItem]:
+    """Yield the items that have no vector in a space, by key. The caller may commit between them."""
+    statement = f"SELECT key, location, box, digest, stamp {_ITEMS_WITHOUT_VECTOR} ORDER BY key"
+    for key, location, box, digest, stamp in db.paginate(statement, space.id):
+        yield UnembeddedItem(key, to_text(location), box, digest, stamp)
+
+
+def count_unembedded(db: Database, space: "Space") -> int:
+    """Count the items that have no vector in a space."""
+    return int(db.one(f"SELECT count(*) {_ITEMS_WITHOUT_VECTOR}", (0, space.id)))
+
+
+def has_many_unused(db: Database) -> bool:
+    """Return whether the vectors that no item uses outnumber the rest."""
+    vector_count = db.one("SELECT count(*) FROM vectors")
+    item_count = db.one("SELECT count(*) FROM items")
+    return bool(vector_count > 2 * item_count + _SPARE_VECTORS)
+
+
+def prune_vectors(db: Database) -> None:
+    """Delete the vectors that no item uses. Until then, a picture that comes back is not embedded again."""
+    db.execute(
+        """DELETE FROM vectors WHERE NOT EXISTS
+        (SELECT 1 FROM items WHERE (items.digest, items.box) = (vectors.digest, vectors.box))"""
+    )
