@@ -24,7 +24,7 @@ from lookalike.search import browsing, feedback, retrieval
 from lookalike.search.info import collection_info
 from lookalike.search.queries import Item, Queries
 from lookalike.search.searcher import Options, Searcher
-from lookalike.sources.tables.options import TableArguments, given_options
+from lookalike.sources.tables.options import TableArguments, check_table_arguments
 from lookalike.store import spaces
 from lookalike.store.database import Database
 
@@ -89,7 +89,7 @@ class Collection:
 
         options = IndexOptions(
             model=ModelOptions(model, speed, input_size, resize),
-            table=given_options(table_options),
+            table=check_table_arguments(table_options),
             name=name,
             append=append,
             allow_removals=allow_removals,

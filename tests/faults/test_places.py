@@ -16,7 +16,7 @@ from benchmarks import faults
 from benchmarks.processes import Child, call, command, run, without_privileges
 from lookalike.embedding.pipeline import Pipeline
 from lookalike.errors import LookalikeError
-from lookalike.files import whole_file, write_whole
+from lookalike.files import open_atomic, write_atomic
 
 
 @pytest.fixture
@@ -86,8 +86,8 @@ def test_two_commands_at_once_end_as_one_after_the_other(home, pair):
 
 
 def test_of_two_writers_of_a_file_one_wins_whole(tmp_path):
-    with pytest.raises(LookalikeError, match="another command is writing"), whole_file(tmp_path / "file") as file:
-        write_whole(tmp_path / "file", b"second")
+    with pytest.raises(LookalikeError, match="another command is writing"), open_atomic(tmp_path / "file") as file:
+        write_atomic(tmp_path / "file", b"second")
         file.write(b"first")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"second"]
 

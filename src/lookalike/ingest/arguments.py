@@ -41,7 +41,7 @@ def normalise_sources(sources: Sequence[Any]) -> list[Any]:
 def absolute_location(path: str) -> str:
     """Return a path or an object's address as it is stored. A file keeps its own name even if it is a link."""
     if is_object(path):
-        return locations.resolved(path)
+        return locations.resolve(path)
     if is_web(path):
         raise SourceError(f"{path} is a web address. Download a table first; its pictures may be URLs")
     if scheme := re.match(r"([\w+:]{2,40})://", path):

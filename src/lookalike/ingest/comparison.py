@@ -88,7 +88,7 @@ def _hold_unreachable(staging: Staging, scan: Scan) -> None:
     if not causes:
         return
     for key, location in staging.missing_locations(scan.source.id):
-        path = next((path for path in locations.upwards(location) if path in causes), None)
+        path = next((path for path in locations.self_and_parents(location) if path in causes), None)
         if path:
             subject = "the file" if path == location else path
             reason = (
@@ -99,7 +99,7 @@ def _hold_unreachable(staging: Staging, scan: Scan) -> None:
 
 
 def _is_within(parts: set[str], location: str) -> bool:
-    return not parts or not parts.isdisjoint(locations.upwards(location))
+    return not parts or not parts.isdisjoint(locations.self_and_parents(location))
 
 
 def _is_away(source: Source) -> bool:

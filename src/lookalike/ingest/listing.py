@@ -10,9 +10,9 @@ from lookalike.images.formats import is_object, is_url
 from lookalike.ingest.planning import Scan
 from lookalike.sources import buckets, folders, locations, shards
 from lookalike.sources.contents import stamp_of
-from lookalike.sources.entries import Entry, Findings
-from lookalike.sources.tables.cells import picture_file
-from lookalike.sources.tables.entries import read_table
+from lookalike.sources.entries import Entry, ListingReport
+from lookalike.sources.tables.cells import encode_picture
+from lookalike.sources.tables.entries import list_table
 from lookalike.sources.tables.options import TableOptions
 from lookalike.store import items
 from lookalike.store.database import Database
@@ -76,10 +76,17 @@ def _list_by_kind(scan: Scan, folder: str) -> StampedEntries:
 
 def _list_table(scan: Scan, folder: str) -> StampedEntries:
     def save_picture(picture: Any) -> str:
-        return keep_picture(folder, *picture_file(picture))
+        return keep_picture(folder, *encode_picture(picture))
 
     options = TableOptions(**scan.source.options)
-    entries = read_table(scan.target, options, scan.report, save_picture, scan.source.columns, not scan.is_complete)
+    entries = list_table(
+        scan.target,
+        options,
+        scan.report,
+        save_picture=save_picture,
+        known_columns=scan.source.columns,
+        is_delta=not scan.is_complete,
+    )
     return ((entry, None) for entry in entries)
 
 
@@ -87,32 +94,32 @@ def _list_files(scan: Scan, folder: str) -> StampedEntries:
     root = scan.source.location
     scan.report.columns |= folders.COLUMNS
     if not isinstance(scan.target, str):
-        return ((folders.entry(path, root), None) for path in scan.target)
-    by_folder = folders.files(scan.target, root or "", scan.report, scan.source.drives, leave_out=folder)
-    return ((folders.entry(path, root), stamp) for files in by_folder for path, stamp in files)
+        return ((folders.file_entry(path, root), None) for path in scan.target)
+    by_folder = folders.walk(scan.target, root or "", scan.report, scan.source.drives, leave_out=folder)
+    return ((folders.file_entry(path, root), stamp) for files in by_folder for path, stamp in files)
 
 
 def _list_shards(scan: Scan, folder: str) -> StampedEntries:
     source = scan.source
     if isinstance(scan.target, str):
-        stamps = shards.find(scan.target, source.location or "", scan.report, source.drives)
+        stamps = shards.find_shards(scan.target, source.location or "", scan.report, source.drives)
     else:
         paths = scan.target or _existing_files(source.shards or (), scan.report)
         stamps = {path: locations.current_stamp(path) or "" for path in paths}
-    cache = shards.Listings(listings_folder(folder, source.id))
+    cache = shards.ListingCache(listings_folder(folder, source.id))
     options = TableOptions(**source.options)
-    yield from shards.read_shards(
-        source.name, stamps, cache, options, scan.report, source.columns, not scan.covers_source
+    yield from shards.list_shards(
+        source.name, stamps, cache, options, scan.report, known_columns=source.columns, is_delta=not scan.covers_source
     )
     if scan.covers_source and stamps:
         cache.keep_only(stamps)
 
 
-def _existing_files(paths: Iterable[str], report: Findings) -> Iterator[str]:
+def _existing_files(paths: Iterable[str], report: ListingReport) -> Iterator[str]:
     """Yield the files that still exist. One counts as gone only if its folder shows other things."""
-    shows_something = functools.cache(folders.shows_something)
+    has_visible_files = functools.cache(folders.has_visible_files)
     for path in paths:
         if locations.kind_of(path):
             yield path
-        elif not shows_something(os.path.dirname(path)):
+        elif not has_visible_files(os.path.dirname(path)):
             report.unsure[os.path.dirname(path)] = "is empty or cannot be read"

@@ -10,10 +10,11 @@ from lookalike.images.formats import extension, is_object, is_picture_name
 from lookalike.ingest.arguments import absolute_location
 from lookalike.progress import log
 from lookalike.sources import folders, locations
-from lookalike.sources.entries import Findings
+from lookalike.sources.entries import ListingReport
 from lookalike.sources.shards import holds_shards
-from lookalike.sources.tables.readers import TABLE_KINDS, is_table_name
-from lookalike.sources.vectors import holds_vectors
+from lookalike.sources.tables.formats import TABLE_FORMAT_NAMES, is_table_name
+from lookalike.sources.tables.options import TableOptions
+from lookalike.sources.vectors import holds_vectors, is_ready_vectors
 from lookalike.store.sources import Source
 
 KINDS_WITH_ROWS = ("table", "records", "vectors", "shards")
@@ -29,7 +30,7 @@ class Scan:
     # None stands for all the pictures or shards that have been named one by one.
     target: Any
     is_complete: bool  # whether what it does not list is gone
-    report: Findings = field(default_factory=Findings)
+    report: ListingReport = field(default_factory=ListingReport)
 
     @property
     def parts(self) -> set[str]:
@@ -102,7 +103,7 @@ class _Planner:
             path = absolute_location(target)
             found = locations.kind_of(path) if target else None
             if found == "folder":
-                folder = locations.resolved(path)
+                folder = locations.resolve(path)
                 named_folders.add((folder, self._kind_of_folder(folder)))
             elif os.path.basename(path) == _ALL_SHARDS and locations.kind_of(os.path.dirname(path)):
                 named_folders.add((os.path.dirname(path), "shards"))
@@ -145,11 +146,11 @@ class _Planner:
         for source in self._sources:
             if source.name == target and source.location != target:
                 return source
-        if any(extension(folder) == ".tar" for folder in locations.upwards(os.path.dirname(target))):
+        if any(extension(folder) == ".tar" for folder in locations.self_and_parents(os.path.dirname(target))):
             raise SourceError(
                 f"{absolute_location(target)} is not a file or a folder. A shard is indexed whole: name its .tar"
             )
-        location = locations.resolved(target)
+        location = locations.resolve(target)
         message = f"{location if is_object(target) else target} does not exist"
         if any(source.location == location for source in self._sources):
             message += ". Its items stay. If it has moved, run `lookalike relocate OLD NEW`"
@@ -183,7 +184,7 @@ class _Planner:
     def _enclosing_source(self, path: str, kind: str) -> Source | None:
         """Return the source of that kind whose scan of its whole folder would reach a path."""
         for source in self._sources:
-            if source.kind == kind and not source.shards and folders.covers(source.location or "", path):
+            if source.kind == kind and not source.shards and folders.walk_reaches(source.location or "", path):
                 return source
         return None
 
@@ -213,10 +214,7 @@ class _Planner:
         return Scan(source, target, is_complete)
 
     def _is_ready_vectors(self, target: Any) -> bool:
-        is_table = hasattr(target, "columns") or (isinstance(target, str) and is_table_name(target))
-        return holds_vectors(target) and not (
-            is_table and (self._options.get("path_column") or self._options.get("path_template"))
-        )
+        return is_ready_vectors(target, TableOptions(**self._options))
 
     # Folders, pictures and shards
 
@@ -238,7 +236,7 @@ class _Planner:
         source.location = path
         source.shards = None
         for inner in list(self._sources):
-            is_inside = inner.kind == kind and inner is not source and folders.covers(path, inner.location or "")
+            is_inside = inner.kind == kind and inner is not source and folders.walk_reaches(path, inner.location or "")
             if is_inside and locations.kind_of(inner.location or "") == "folder":
                 self._sources.remove(inner)
                 self.absorbed.append((source, inner))
@@ -296,4 +294,6 @@ def _is_older_than_its_deltas(source: Source) -> bool:
 def _unknown_format(target: str) -> SourceError:
     if target.lower().endswith((".tgz", ".tar.gz")):
         return SourceError(f"{target} is compressed, so no picture in it can be read alone. Run gunzip on it")
-    return SourceError(f"{target} is not a folder, a picture, a .tar, an .npz or a table. Tables are {TABLE_KINDS}")
+    return SourceError(
+        f"{target} is not a folder, a picture, a .tar, an .npz or a table. Tables are {TABLE_FORMAT_NAMES}"
+    )

@@ -1,14 +1,10 @@
 """Import vectors that were made elsewhere. They are read twice: first to check and hash them, then to store them."""
 
 import hashlib
-import itertools
 import json
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from lookalike.errors import SourceError, UsageError
 from lookalike.ingest.planning import Scan
@@ -16,10 +12,8 @@ from lookalike.models.choices import ModelChoice
 from lookalike.models.encoder import Vectors
 from lookalike.progress import count, log, progress
 from lookalike.sources.entries import Entry
-from lookalike.sources.tables.entries import read_table
-from lookalike.sources.tables.layouts import BOX, plain
 from lookalike.sources.tables.options import TableOptions
-from lookalike.sources.vectors import open_arrays, unit_blocks
+from lookalike.sources.vectors import has_ids, list_vectors, open_vectors, unit_blocks
 from lookalike.store import vectors
 from lookalike.store.database import Database
 from lookalike.store.listing import ListedEntries
@@ -35,10 +29,9 @@ class ReadyVectors:
 
     def __init__(self, scan: Scan) -> None:
         self.scan = scan
-        self._reader = open_arrays(scan.target)
+        self._reader = open_vectors(scan.target)
         self._options = TableOptions(**scan.source.options)
         self._hashes = bytearray()  # of each row in turn
-        self._is_named = True
         self.name = self._reader.name
         self.dimensions = 0
         rescaled = 0
@@ -79,7 +72,7 @@ class ReadyVectors:
                 f"{self.name}: row {row - 1:,}, counting from 0, repeats an earlier row's id. "
                 "Vectors may share an id only if their `paths` or `boxes` differ"
             )
-        if source_has_items and not self.scan.is_complete and not self._is_named:
+        if source_has_items and not self.scan.is_complete and not has_ids(self._reader, self._options):
             raise SourceError(
                 f"{self.name}: rows that are added to a source need `ids`, or they would replace its first"
             )
@@ -116,25 +109,13 @@ class ReadyVectors:
             raise self._changed_meanwhile()
 
     def _stamped_entries(self) -> Iterator[tuple[Entry, str]]:
-        scan, options = self.scan, self._options
-        root = options.root or (os.path.dirname(scan.target) if isinstance(scan.target, str) else None)
-        options = replace(options, root=root)
-        entries = read_table(
-            self._records(options), options, scan.report, str, scan.source.columns, not scan.is_complete, self.name
+        scan = self.scan
+        entries = list_vectors(
+            self._reader, self._options, scan.report, known_columns=scan.source.columns, is_delta=not scan.is_complete
         )
-        for row, group in itertools.groupby(entries, lambda entry: entry.row or 0):
-            yield next(group), self._hashes[(row - 1) * _HASH_BYTES : row * _HASH_BYTES].hex()
-        if skipped := scan.report.skipped:
-            raise SourceError(f"{self.name}: row {(skipped[0].row or 1) - 1:,}, counting from 0: {skipped[0].reason}")
-
-    def _records(self, options: TableOptions) -> Iterator[dict[str, Any]]:
-        naming = ("id", "path", *map(plain, [options.id_column or "", *options.path_column]))
-        for number, record in enumerate(self._reader.records()):
-            if not number:
-                self._is_named = bool(options.path_template) or any(plain(name) in naming for name in record)
-            if box := record.pop("boxes", None):
-                record |= zip(BOX, box.split(",") if isinstance(box, str) else np.ravel(box).tolist(), strict=False)
-            yield record if self._is_named else record | {"id": number}
+        for position, entry in enumerate(entries):
+            start = position * _HASH_BYTES
+            yield entry, self._hashes[start : start + _HASH_BYTES].hex()
 
     def _changed_meanwhile(self) -> SourceError:
         return SourceError(f"{self.name} changed while it was being read")

@@ -14,7 +14,7 @@ from lookalike.models.choices import ModelChoice
 from lookalike.progress import count
 from lookalike.results import IndexReport, Skipped
 from lookalike.search.searcher import Searcher
-from lookalike.sources.tars import MEMBER_MARK
+from lookalike.sources.tars import MEMBER_STAMP_PREFIX
 from lookalike.store import items, pictures, spaces, vectors
 from lookalike.store.database import Database
 from lookalike.store.spaces import Space
@@ -127,7 +127,7 @@ class _Backfill:
 
     def _request(self, item: UnembeddedItem) -> Request:
         # The bytes are needed even if they are unchanged. Only a shard's member has a stamp that helps to get them.
-        stamp = item.stamp if item.stamp.startswith(MEMBER_MARK) else None
+        stamp = item.stamp if item.stamp.startswith(MEMBER_STAMP_PREFIX) else None
         return Request(pictures.path_of(self._db, item.location), item.box, stamp, tag=item)
 
     def _note(self, result: Result) -> None:

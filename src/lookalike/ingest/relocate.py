@@ -35,7 +35,7 @@ def relocate(db: Database, old: str, new: str) -> int:
     with db.writing():
         sources = read_sources(db)
         locations_by_name = {source.name: source.location for source in sources}
-        relocation = _Relocation(locations_by_name.get(old) or locations.resolved(old), locations.resolved(new))
+        relocation = _Relocation(locations_by_name.get(old) or locations.resolve(old), locations.resolve(new))
         if not is_web(relocation.new) and not locations.kind_of(relocation.new):
             raise SourceError(f"{relocation.new} does not exist")
 
@@ -106,7 +106,7 @@ def _relocate_items(db: Database, relocation: _Relocation, source: int | None = 
 
 def _exists(location: str) -> bool:
     """Return whether a file is there, or for a shard's member, whether the shard is."""
-    shards = [path for path in locations.upwards(location) if extension(path) == ".tar"]
+    shards = [path for path in locations.self_and_parents(location) if extension(path) == ".tar"]
     return any(locations.kind_of(path) == "file" for path in (*shards, location))
 
 

@@ -14,7 +14,7 @@ from lookalike.ingest.ready_vectors import ReadyVectors
 from lookalike.models.encoder import Vectors
 from lookalike.results import Skipped
 from lookalike.sources.entries import Entry
-from lookalike.sources.tables.options import TableArguments, given_options
+from lookalike.sources.tables.options import TableArguments, check_table_arguments
 from lookalike.store.listing import ListedEntries, standalone_entries
 from lookalike.store.sources import Source, merged_columns
 
@@ -77,7 +77,7 @@ def list_sources(
     Pictures that are given in memory, and shards' tables of contents, are written under `folder`.
     The caller owns that folder, and it is left out of any folder that is listed.
     """
-    scans = plan_scans([], normalise_sources(sources), given_options(table_options or {})).scans
+    scans = plan_scans([], normalise_sources(sources), check_table_arguments(table_options or {})).scans
     ready_vectors = {}
     with standalone_entries() as entries:
         for scan in scans:

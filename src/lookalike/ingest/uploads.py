@@ -11,25 +11,25 @@ from lookalike.embedding.embedder import Embedder
 from lookalike.embedding.records import CacheKey
 from lookalike.errors import ConflictError, UsageError
 from lookalike.results import Match
-from lookalike.sources.entries import Entry, Findings
-from lookalike.sources.tables.cells import picture_file
-from lookalike.sources.tables.entries import read_table
-from lookalike.sources.tables.layouts import BOX, plain
-from lookalike.sources.tables.options import TableOptions
+from lookalike.sources.entries import Entry, ListingReport
+from lookalike.sources.tables.cells import encode_picture
+from lookalike.sources.tables.entries import parse_metadata
+from lookalike.sources.tables.header import normalise_name
+from lookalike.sources.tables.layouts import BOX_COLUMNS
 from lookalike.store import items, pictures, spaces
 from lookalike.store.database import Database
 from lookalike.store.schema import UPLOADS, UPLOADS_SOURCE
 from lookalike.store.sources import Source, merged_columns, read_sources, save_source
 
 MAX_COLUMNS = 200
-_RESERVED_COLUMNS = {"", "id", "path", *BOX}
+_RESERVED_COLUMNS = {"", "id", "path", *BOX_COLUMNS}
 
 
 def add_upload(
     db: Database, models: ModelLoader, picture: Any, item_id: str | None, metadata: Mapping[str, Any]
 ) -> Match:
     """Keep and embed a picture. The same picture under the same id is one item, so a request can be repeated."""
-    content, extension = picture_file(picture)
+    content, extension = encode_picture(picture)
     digest = hashlib.sha256(content).digest()
     while True:
         space = spaces.required_space(db)
@@ -54,8 +54,8 @@ def change_upload(db: Database, key: int, metadata: Mapping[str, Any]) -> Match:
             raise ConflictError(
                 f"the item comes from {source.name}, and the next `index` would undo this. Change it there"
             )
-        given_columns = set(map(plain, metadata))
-        untouched = {name: value for name, value in item.metadata.items() if plain(name) not in given_columns}
+        given_columns = set(map(normalise_name, metadata))
+        untouched = {name: value for name, value in item.metadata.items() if normalise_name(name) not in given_columns}
         entry = _register_metadata(db, item.id, {**untouched, **metadata})
         items.update_metadata(db, key, entry.metadata, entry.captions)
         return items.required_item(db, key).as_match(0)
@@ -63,16 +63,14 @@ def change_upload(db: Database, key: int, metadata: Mapping[str, Any]) -> Match:
 
 def _register_metadata(db: Database, item_id: str, metadata: Mapping[str, Any]) -> Entry:
     """Parse metadata as one more row of the collection's columns, and store any new column with the uploads' source."""
-    reserved = sorted(_RESERVED_COLUMNS.intersection(map(plain, metadata)))
+    reserved = sorted(_RESERVED_COLUMNS.intersection(map(normalise_name, metadata)))
     if reserved:
         raise UsageError(f"metadata cannot have a column called {reserved[0]!r}")
     if not item_id.strip():
         raise UsageError("the id is empty")
     sources = read_sources(db)
-    report = Findings()
-    (entry,) = read_table(
-        [{"id": item_id, **metadata}], TableOptions(), report, str, merged_columns(sources), True, "the metadata"
-    )
+    report = ListingReport()
+    entry = parse_metadata({"id": item_id, **metadata}, report, merged_columns(sources))
 
     uploads = next((source for source in sources if source.id == UPLOADS_SOURCE), None)
     uploads = uploads or Source(UPLOADS_SOURCE, "(uploads)", "records", None)

@@ -34,7 +34,7 @@ def find_keys(db: Database, name: str = "", *, key: int | None = None, source: i
 def path_spellings(name: str) -> list[str]:
     """Return the locations under which a path may be stored: as it is given, and with links resolved."""
     if is_object(name):
-        return [locations.resolved(name)]
+        return [locations.resolve(name)]
     if is_url(name) or not name or "\0" in name:
         return [name]
     path = os.path.abspath(os.path.expanduser(name))

@@ -9,7 +9,7 @@ from typing import Any
 from lookalike.errors import CollectionError, suggestion
 from lookalike.filtering.columns import Column
 from lookalike.filtering.text import fold
-from lookalike.sources.locations import resolved
+from lookalike.sources.locations import resolve
 from lookalike.store import items
 from lookalike.store.database import Database
 from lookalike.store.encoding import to_blob, to_json, to_text
@@ -64,7 +64,7 @@ def find_source(db: Database, name: str) -> Source:
         if source.name == name:
             return source
     for source in sources:
-        if source.location == resolved(name):
+        if source.location == resolve(name):
             return source
     names = [source.name for source in sources]
     raise CollectionError(f"there is no source {name!r}; `lookalike info` lists them.{suggestion(name, names)}")

@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from lookalike.sources.tars import MEMBER_MARK
+from lookalike.sources.tars import MEMBER_STAMP_PREFIX
 from lookalike.store import items
 from lookalike.store.database import Database
 from lookalike.store.encoding import to_blob, to_json, to_text
@@ -36,7 +36,7 @@ _SAME_ITEM = """(items.id, items.source, items.location, items.box)
     = (listed.id, listed.source, listed.location, listed.box)"""
 _PENDING_PICTURES = f"""
 SELECT number, listed.location, listed.box, listed.source, row, key, digest,
-    iif(listed.stamp GLOB '{MEMBER_MARK}*', listed.stamp, items.stamp)
+    iif(listed.stamp GLOB '{MEMBER_STAMP_PREFIX}*', listed.stamp, items.stamp)
 FROM listed LEFT JOIN items ON {_SAME_ITEM}
 WHERE number > ?1 AND listed.source NOT IN (SELECT id FROM sources WHERE kind = 'vectors')
 AND (key IS NULL OR iif(listed.stamp = '{URL_STAMP}', ?2, listed.stamp IS NOT items.stamp))
