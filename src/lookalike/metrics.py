@@ -1,14 +1,14 @@
-"""Retrieval metrics, as pure functions of where the correct matches were ranked.
+"""Retrieval metrics, as pure functions of where the correct matches were ranked, and statistics of their means.
 
-Each gives one value a query. Where scores tie, the value is the mean over all orders of the tied items
+Each metric gives one value a query. Where scores tie, the value is the mean over all orders of the tied items
 (McSherry and Najork, 2008), so neither labels nor row order can decide a tie.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,10 @@ RESAMPLES = 1000
 
 @dataclass(frozen=True)
 class Ranks:
-    """One entry for each correct match, query after query, best first. Every query has at least one."""
+    """Where the correct matches were ranked: an entry for each, query after query, best first.
+
+    Every query has at least one.
+    """
 
     matches: Integers  # (queries,): how many entries each has
     above: Integers  # gallery items with a higher score
@@ -33,50 +36,62 @@ class Ranks:
 
     @classmethod
     def of(cls, scores: NDArray[np.floating], correct: NDArray[np.bool_]) -> "Ranks":
-        """From two (queries, gallery) matrices. `evaluate` gets the same without ever holding them."""
-        columns = []
-        for row, is_correct in zip(-np.asarray(scores), np.asarray(correct, bool), strict=True):
-            own, everything = np.sort(row[is_correct]), np.sort(row)
-            above, correct_above = everything.searchsorted(own), own.searchsorted(own)
-            ends, correct_ends = everything.searchsorted(own, "right"), own.searchsorted(own, "right")
-            columns.append([above, ends - above, correct_above, correct_ends - correct_above])
+        """Return the ranks in two (queries, gallery) matrices. `evaluate` gets the same without ever holding them."""
         matches = np.sum(correct, axis=1)
         if not matches.all():
             raise UsageError(f"query {matches.argmin()} has no correct match")
-        return cls(matches, *np.concatenate(columns, axis=1))
+        counts = []
+        for distances, is_correct in zip(-np.asarray(scores), np.asarray(correct, bool), strict=True):
+            correct_distances = np.sort(distances[is_correct])
+            above, tied = _count_lower_and_equal(np.sort(distances), correct_distances)
+            correct_above, correct_tied = _count_lower_and_equal(correct_distances, correct_distances)
+            counts.append([above, tied, correct_above, correct_tied])
+        return cls(matches, *np.concatenate(counts, axis=1))
 
     @cached_property
     def first(self) -> Integers:
-        """Each query's first entry."""
+        """The position of each query's first entry."""
         return np.cumsum(self.matches) - self.matches
 
 
+def _count_lower_and_equal(ordered: Floats, values: Floats) -> tuple[Integers, Integers]:
+    lower = ordered.searchsorted(values)
+    return lower, ordered.searchsorted(values, "right") - lower
+
+
 def recall_at(ranks: Ranks, k: int) -> Floats:
-    """1 if a correct match is among the top k, else 0. Correct at rank 3: recall@2 = 0, recall@3 = 1."""
-    above, tied, correct = (part[ranks.first] for part in (ranks.above, ranks.tied, ranks.correct_tied))
-    found = (k - above > tied - correct).astype(float)
-    for query in np.flatnonzero((k > above) & (found == 0)):  # the cut runs through a tie
-        found[query] = _first_correct(tied[query], correct[query])[: k - above[query]].sum()
-    return found
+    """Return 1 if a correct match is among the top k, else 0. Correct at rank 3: recall@2 = 0, recall@3 = 1."""
+    places = k - ranks.above[ranks.first]  # within the top k, from the first correct match's tie on
+    tied = ranks.tied[ranks.first]
+    correct_tied = ranks.correct_tied[ranks.first]
+    is_certain = places > tied - correct_tied
+    recall = is_certain.astype(float)
+    for query in np.flatnonzero((places > 0) & ~is_certain):  # the cut runs through a tie
+        recall[query] = _first_correct_chances(tied[query], correct_tied[query])[: places[query]].sum()
+    return recall
 
 
 def precision_at(ranks: Ranks, k: int) -> Floats:
-    """Correct matches among the top k, divided by k. Correct at ranks 1 and 3: precision@5 = 2/5."""
-    return np.add.reduceat((k - ranks.above).clip(0, ranks.tied) / ranks.tied, ranks.first) / k
+    """Return the correct matches among the top k, divided by k. Correct at ranks 1 and 3: precision@5 = 2/5."""
+    chance_in_top = (k - ranks.above).clip(0, ranks.tied) / ranks.tied
+    return np.add.reduceat(chance_in_top, ranks.first) / k
 
 
 def reciprocal_rank(ranks: Ranks) -> Floats:
-    """1 / the rank of the first correct match. Its mean is MRR."""
-    above, tied, correct = (part[ranks.first] for part in (ranks.above, ranks.tied, ranks.correct_tied))
+    """Return 1 / the rank of the first correct match. Its mean is MRR."""
+    above = ranks.above[ranks.first]
+    tied = ranks.tied[ranks.first]
+    correct_tied = ranks.correct_tied[ranks.first]
     reciprocal = 1 / (above + 1.0)
-    for query in np.flatnonzero(tied > correct):
-        chances = _first_correct(tied[query], correct[query])
-        reciprocal[query] = (chances / (above[query] + 1 + np.arange(len(chances)))).sum()
+    for query in np.flatnonzero(tied > correct_tied):
+        chances = _first_correct_chances(tied[query], correct_tied[query])
+        possible_ranks = above[query] + 1 + np.arange(len(chances))
+        reciprocal[query] = (chances / possible_ranks).sum()
     return reciprocal
 
 
 def average_precision(ranks: Ranks) -> Floats:
-    """The mean, over the correct matches, of the precision at their ranks. Its mean is mAP.
+    """Return the mean, over the correct matches, of the precision at their ranks. Its mean is mAP.
 
     Correct at ranks 1 and 3: (1/1 + 2/3) / 2.
     """
@@ -84,38 +99,44 @@ def average_precision(ranks: Ranks) -> Floats:
 
 
 def average_precision_at_r(ranks: Ranks) -> Floats:
-    """The same, counting only the top R, where R is the number of correct matches (Musgrave et al., 2020).
+    """Return the average precision within the top R, for R correct matches (Musgrave et al., 2020).
 
     Its mean is MAP@R. Correct at ranks 1 and 3: (1/1 + 0) / 2.
     """
-    room = np.repeat(ranks.matches, ranks.matches) - ranks.above
-    return _precision_sum(ranks, room.clip(0, ranks.tied)) / ranks.matches
+    places = np.repeat(ranks.matches, ranks.matches) - ranks.above
+    return _precision_sum(ranks, places.clip(0, ranks.tied)) / ranks.matches
 
 
 def _precision_sum(ranks: Ranks, places: Integers) -> Floats:
-    """A match is at each place j of its tie alike, with j * density of the other tied matches before it."""
+    """Sum each query's expected precisions at its matches, of whose ties only the first `places` count.
+
+    A match is at each place j of its tie alike, from 0, with j * density of the other tied matches before it.
+    """
     density = (ranks.correct_tied - 1) / np.maximum(ranks.tied - 1, 1)
-    harmonic = np.concatenate([[0], np.cumsum(1 / np.arange(1, (ranks.above + places).max() + 1))])
-    reciprocals = harmonic[ranks.above + places] - harmonic[ranks.above]
-    total = density * places + (ranks.correct_above + 1 - density * (ranks.above + 1)) * reciprocals
+    last_ranks = ranks.above + places
+    harmonic = np.concatenate([[0], np.cumsum(1 / np.arange(1, last_ranks.max() + 1))])
+    reciprocal_sums = harmonic[last_ranks] - harmonic[ranks.above]
+    total = density * places + (ranks.correct_above + 1 - density * (ranks.above + 1)) * reciprocal_sums
     return np.add.reduceat(total / ranks.tied, ranks.first).clip(0, ranks.matches)  # against rounding
 
 
-def _first_correct(tied: int, correct: int) -> Floats:
-    """The chance of each place in a shuffled tie to hold its first correct item."""
-    left = tied - np.arange(tied - correct + 1)
-    none_before = np.concatenate([[1], np.cumprod(1 - correct / left[:-1])])
-    return np.asarray(none_before * correct / left)
+def _first_correct_chances(tied: int, correct: int) -> Floats:
+    """Return the chance of each place in a shuffled tie to hold its first correct item."""
+    remaining = tied - np.arange(tied - correct + 1)
+    none_before = np.concatenate([[1], np.cumprod(1 - correct / remaining[:-1])])
+    return np.asarray(none_before * correct / remaining)
 
 
 def metric(name: str) -> Callable[[Ranks], Floats]:
-    """The function for `recall@K`, `precision@K`, `map@r`, `map` or `mrr`."""
-    if found := re.fullmatch(r"(recall|precision)@([1-9]\d{0,8})", name):
-        return partial(recall_at if found[1] == "recall" else precision_at, k=int(found[2]))
-    plain = {"map@r": average_precision_at_r, "map": average_precision, "mrr": reciprocal_rank}
-    if name not in plain:
-        raise UsageError(f"there is no metric {name!r}: they are recall@K, precision@K, {', '.join(plain)}")
-    return plain[name]
+    """Return the function for `recall@K`, `precision@K`, `map@r`, `map` or `mrr`."""
+    at_k = re.fullmatch(r"(?P<kind>recall|precision)@(?P<k>[1-9]\d{0,8})", name)
+    if at_k:
+        function = recall_at if at_k["kind"] == "recall" else precision_at
+        return partial(function, k=int(at_k["k"]))
+    others = {"map@r": average_precision_at_r, "map": average_precision, "mrr": reciprocal_rank}
+    if name not in others:
+        raise UsageError(f"there is no metric {name!r}: they are recall@K, precision@K, {', '.join(others)}")
+    return others[name]
 
 
 def intervals(values: Floats, confidence: float = 0.95) -> Floats:
@@ -129,6 +150,12 @@ def intervals(values: Floats, confidence: float = 0.95) -> Floats:
         sums.append(np.einsum("q,qm->m", times_drawn.astype(np.float32), ordered))
     tail = round(50 * (1 - confidence), 9)  # in percent
     return np.asarray(np.percentile(np.array(sums, float) / queries, [tail, 100 - tail], axis=0).T)
+
+
+def named_intervals(values: Mapping[str, Floats]) -> dict[str, tuple[float, float]]:
+    """Return the 95% interval of each metric's mean, from its value for each query."""
+    bounds = intervals(np.stack(list(values.values()), axis=1)).tolist()
+    return {name: (low, high) for name, (low, high) in zip(values, bounds, strict=True)}
 
 
 @dataclass(frozen=True)
@@ -177,21 +204,31 @@ class PairedTest:
         return self.difference < 0 and self.is_significant
 
 
-def threshold_at_precision(
-    best_correct: Floats, best_wrong: Floats, precision: float
-) -> tuple[float, float, float] | None:
-    """The lowest score from which top results are right with that precision, if there is one.
+class OperatingPoint(NamedTuple):
+    """A threshold on the top result's score, and what it does."""
 
-    Each query is asked twice: as it is, and with its correct matches taken out of the gallery. Also gives
-    the share of the first kind that is answered correctly, and the share of the second that is turned away.
+    score: float
+    answered: float  # the share of queries that still get a correct top result
+    turned_away: float  # the share that get nothing when their matches are not in the gallery
+
+
+def threshold_at_precision(best_correct: Floats, best_wrong: Floats, precision: float) -> OperatingPoint | None:
+    """Return the lowest score from which top results are right with that precision, if there is one.
+
+    Each query is asked twice: as it is, and with its correct matches taken out of the gallery.
     """
-    is_right = np.concatenate([best_correct > best_wrong, np.zeros(len(best_wrong), bool)])
-    tops = np.concatenate([np.maximum(best_correct, best_wrong), best_wrong])
-    order = np.argsort(-tops)
-    tops, right = tops[order], np.cumsum(is_right[order])
-    ends_a_tie = np.append(tops[:-1] > tops[1:], True)
-    good = np.flatnonzero(ends_a_tie & np.isfinite(tops) & (right >= precision * np.arange(1, len(tops) + 1)))
-    if not len(good):
+    queries = len(best_wrong)
+    top_scores = np.concatenate([np.maximum(best_correct, best_wrong), best_wrong])
+    is_right = np.concatenate([best_correct > best_wrong, np.zeros(queries, bool)])
+    order = np.argsort(-top_scores)
+    thresholds = top_scores[order]
+    right = np.cumsum(is_right[order])
+    accepted = np.arange(1, len(thresholds) + 1)
+
+    ends_a_tie = np.append(thresholds[:-1] > thresholds[1:], True)
+    precise_enough = np.flatnonzero(ends_a_tie & np.isfinite(thresholds) & (right >= precision * accepted))
+    if not len(precise_enough):
         return None
-    score = float(tops[good[-1]])
-    return score, float(right[good[-1]] / len(best_wrong)), float(np.mean(best_wrong < score))
+    lowest = precise_enough[-1]
+    score = float(thresholds[lowest])
+    return OperatingPoint(score, float(right[lowest] / queries), float(np.mean(best_wrong < score)))

@@ -1,4 +1,4 @@
-"""What the library returns. `as_dict` gives what the command line prints with --json."""
+"""What the library returns. The fields' names are keys of --json and of the HTTP API."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -13,6 +13,8 @@ _NOTEBOOK_CARDS = 100
 
 @dataclass(frozen=True)
 class Match:
+    """An item that a search found."""
+
     id: str
     path: str  # absolute, a URL, or empty for a ready vector that came without one
     score: float  # the cosine: higher is closer
@@ -33,6 +35,7 @@ class Results(list[Match]):
         return list, (list(self),)  # the collection behind the thumbnails does not travel
 
     def as_dict(self) -> dict[str, Any]:
+        """Return what --json prints."""
         return {"results": [dict(vars(match)) for match in self]}
 
     def contact_sheet(self, title: str = "Results") -> str:
@@ -55,6 +58,8 @@ class Results(list[Match]):
 
 @dataclass(frozen=True)
 class Skipped:
+    """A picture or a table's row that could not be used, and why."""
+
     path: str
     reason: str
     table: str | None = None
@@ -76,6 +81,8 @@ class Held:
 
 @dataclass
 class IndexReport:
+    """What a run of `index`, `reindex` or `embed` did, in numbers of items."""
+
     added: int = 0
     updated: int = 0  # another picture, other metadata or another place
     removed: int = 0
@@ -87,11 +94,14 @@ class IndexReport:
     failed: list[str] = field(default_factory=list)  # why tables could not be refreshed
 
     def as_dict(self) -> dict[str, Any]:
+        """Return what --json prints."""
         return asdict(self)
 
 
 @dataclass(frozen=True)
 class SourceInfo:
+    """A folder, table or other source that a collection knows."""
+
     name: str
     kind: str
     location: str | None
@@ -100,15 +110,19 @@ class SourceInfo:
 
 @dataclass(frozen=True)
 class Facet:
+    """A column's values or range, to offer as filters."""
+
     column: str
     type: str
-    values: list[tuple[str, int]]  # with their counts, the commonest first. None if there are too many to pick from
+    values: list[tuple[str, int]]  # with their counts, the commonest first. Empty if there are too many to pick from
     lowest: Any  # of numbers and dates
     highest: Any
 
 
 @dataclass(frozen=True)
 class IndexInfo:
+    """A collection's nearest-neighbour index: its kind, its measured recall and its size."""
+
     kind: str  # the one in use
     asked_kind: str
     target_recall: float
@@ -122,6 +136,8 @@ class IndexInfo:
 
 @dataclass(frozen=True)
 class Info:
+    """A summary of a collection: its items, model, sources and index."""
+
     folder: str
     items: int
     ids: int
@@ -140,4 +156,5 @@ class Info:
     marks: dict[str, int]  # same and different
 
     def as_dict(self) -> dict[str, Any]:
+        """Return what --json prints."""
         return asdict(self)

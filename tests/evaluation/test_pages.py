@@ -6,6 +6,7 @@ from PIL import Image
 from samples import draw_classes, run
 
 import lookalike
+from lookalike.errors import UsageError
 
 HOSTILE = "</script><img src=x onerror=\"document.title='run'\">"
 
@@ -67,6 +68,11 @@ def test_a_map_of_very_few_items(size):
     points = lookalike.draw_map({"vectors": np.eye(5)[:size]}).points
     assert points.shape == (size, 2)
     assert ((points >= 0) & (points <= 1)).all()
+
+
+def test_ready_vectors_are_drawn_with_no_model(tiny):
+    with pytest.raises(UsageError, match="as they are"):
+        lookalike.draw_map({"vectors": np.eye(5)}, model=tiny)
 
 
 def test_a_collection_is_drawn_as_a_png_but_never_over_a_picture(collection, photos, tmp_path):

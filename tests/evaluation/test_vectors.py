@@ -10,15 +10,15 @@ from pytorch_metric_learning.utils.inference import CustomKNN
 import lookalike
 from lookalike import metrics
 from lookalike.errors import SourceError, UsageError
-from lookalike.evaluation import scoring
+from lookalike.evaluation import ranking
 
 
 @pytest.fixture(params=["one tile", "many tiles", "many blocks"])
 def any_tiling(request, monkeypatch):
     if request.param != "one tile":
-        monkeypatch.setattr(scoring, "TILE", 32)
+        monkeypatch.setattr(ranking, "TILE", 32)
     if request.param == "many blocks":
-        monkeypatch.setattr(scoring, "MAX_PAIRS", 400)
+        monkeypatch.setattr(ranking, "MAX_PAIRS", 400)
 
 
 def clusters(size=200, classes=40, seed=0):

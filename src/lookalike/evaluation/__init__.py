@@ -1,1 +1,1 @@
-"""Judging retrieval on the user's own data: protocols, reports and maps."""
+"""Retrieval measured on a dataset: protocols, exact ranks, reports and maps."""

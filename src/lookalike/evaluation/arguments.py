@@ -1,42 +1,64 @@
-"""What `evaluate`, `draw_map` and `tune` are given alike: models, and keywords that may be mistyped."""
+"""The arguments that `evaluate`, `draw_map` and `tune` share: models, and keywords that may be mistyped."""
 
 import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from lookalike.collection import Collection
 from lookalike.errors import UsageError, suggestion
-from lookalike.evaluation.examples import collection_of
-from lookalike.models.choices import InputSize, ModelChoice, ModelName
+from lookalike.evaluation.loading import as_collection
+from lookalike.models.arguments import AnyModel, choose_model
+from lookalike.models.choices import InputSize, ModelChoice
+from lookalike.models.devices import resolve_device
 from lookalike.models.model import Model
 from lookalike.sources.tables.options import TableArguments
 
-AnyModel = ModelName | Model
 
-
-class Wanted(NamedTuple):
+class ModelRequest(NamedTuple):
     """A model that has been named and checked, and is loaded once the data has proved sound."""
 
     choice: ModelChoice
-    loaded: Model | None
+    loaded: Model | None  # where the user gave the very model
     is_default: bool
+    device: str | None
 
     @classmethod
-    def of(cls, model: AnyModel | None, speed: str | None, size: InputSize | None, resize: str | None) -> "Wanted":
-        if isinstance(model, Model):
-            choice = model.choice.changed(None, speed, size, resize)
-            return cls(choice, model if choice == model.choice else None, False)
-        choice = ModelChoice().changed(model, speed, size, resize)
-        return cls(choice, None, model is None and choice == ModelChoice())
+    def of(
+        cls,
+        model: AnyModel | None,
+        speed: str | None,
+        input_size: InputSize | None,
+        resize: str | None,
+        device: str | None = None,
+    ) -> "ModelRequest":
+        """Check the arguments, and load nothing."""
+        resolve_device(device)
+        choice = choose_model(model, speed, input_size, resize)
+        loaded = model if isinstance(model, Model) and model.choice == choice else None
+        return cls(choice, loaded, is_default=model is None and choice == ModelChoice(), device=device)
 
-    def load(self, source: Any) -> Model:
-        """A collection goes with its own model, unless another is named."""
-        if self.is_default and (collection := collection_of(source)):
-            return collection.model
-        return self.loaded or Model(self.choice)
+    def load(self, collection: Collection | None) -> Model:
+        """Return the model. A collection goes with its own, unless another is named."""
+        collection = as_collection(collection)  # OBSOLETE
+        if self.is_default and collection:
+            own = collection.model
+            if self.device in (None, collection.device):
+                return own
+            return Model(own.choice, own.tuning, self.device)
+        return self.loaded or Model(self.choice, device=self.device)
 
 
-def check_keywords(given: Iterable[str], function: Callable[..., Any], others: Any = TableArguments) -> None:
-    """`others` is the TypedDict of those that the function gathers."""
-    known = [*list(inspect.signature(function).parameters)[:-1], *others.__annotations__]
-    if unknown := next((name for name in given if name not in known), None):
-        raise UsageError(f"{function.__name__} has no option {unknown!r}.{suggestion(unknown, known)}")
+Wanted = ModelRequest  # MOVED
+
+
+def check_keywords(given: Iterable[str], function: Callable[..., Any], gathered: Any = TableArguments) -> None:
+    """Raise UsageError, with the closest name, for a keyword that is neither the function's nor in `gathered`.
+
+    `gathered` is the TypedDict of the function's `**` parameter.
+    """
+    parameters = inspect.signature(function).parameters.values()
+    known = [parameter.name for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD]
+    known += gathered.__annotations__
+    for name in given:
+        if name not in known:
+            raise UsageError(f"{function.__name__} has no option {name!r}.{suggestion(name, known)}")

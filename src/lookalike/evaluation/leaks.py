@@ -1,42 +1,99 @@
-"""Edited copies on both sides of a split, found as `duplicates --against` finds them.
-
-This runs unasked, so it compares fewer candidates: a picture's nearest by vector, and any with nearly its signature.
-"""
+"""Edited copies on both sides of a split. Importing this loads OpenCV."""
 
 import itertools
+from collections.abc import Sequence
 from contextlib import closing
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lookalike.datasets.dataset import Dataset
 from lookalike.duplicates import candidates
 from lookalike.duplicates.verification import Checker, Picture
-from lookalike.evaluation.vectors import Embedded, VectorCache
+from lookalike.embedding.caches import StoreCache
+from lookalike.embedding.embedder import Embeddings
+from lookalike.evaluation.dataset_embedder import DatasetEmbedder
+from lookalike.evaluation.splits import Selection
 from lookalike.matching.copies import Kind
 from lookalike.metrics import Integers
-from lookalike.progress import progress
+from lookalike.models.encoder import Vectors
+from lookalike.progress import count, progress
+from lookalike.reports.text import list_some, short_path
 
-_SAME_SIGNATURE = 0.9
+_MIN_SIGNATURE_SIMILARITY = 0.9
 
 
-def edited_copies(data: Dataset, cache: VectorCache, found: Embedded, *splits: Integers, nearest: int = 1) -> Integers:
-    """(pairs, 2): a row, and one of an earlier split that is the same photograph in other bytes."""
-    splits = tuple(np.array([row for row in rows.tolist() if row in found.digests], np.int64) for rows in splits)
-    rows, pairs = np.concatenate(splits), set()
-    pictures = [Picture(found.digests[row], data.locations[row], data.boxes[row]) for row in rows.tolist()]
-    with closing(Checker(cache.db, lambda one: cache.thumbnail(one.digest, one.box))) as checker, cache.db.errors():
-        signatures, vectors = checker.signatures(pictures, are_compared=False), found.vectors[rows]
-        for start, end in itertools.pairwise(np.cumsum(list(map(len, splits))).tolist()):
-            proposed = [
-                *candidates.exactly(
-                    signatures[start:end], signatures[:start], candidates.BY_SIGNATURE, _SAME_SIGNATURE
-                ),
-                *candidates.exactly(vectors[start:end], vectors[:start], nearest),
-            ]
-            pairs |= {(start + n, m) for n, m in proposed if pictures[start + n].name != pictures[m].name}
+class EditedCopies(NamedTuple):
+    """What a search for edited copies found."""
+
+    pairs: Integers  # (pairs, 2): a row, and one of an earlier split that is the same photograph in other bytes
+    notes: list[str]  # on the pictures that could not be read, and so were not compared
+
+
+def edited_copy_notes(
+    data: Dataset, selection: Selection, embedder: DatasetEmbedder, evaluated: Embeddings
+) -> list[str]:
+    """Embed train, and return sentences on the evaluated pictures that are edited copies of one there."""
+    train_rows = np.flatnonzero(selection.is_train)
+    train = embedder.embed_pictures(train_rows)
+    both = Embeddings(train.vectors + evaluated.vectors, train.digests | evaluated.digests)  # each is zero elsewhere
+    copies = find_edited_copies(data, embedder.cache, both, [train_rows, selection.rows], neighbours=3)
+    if not len(copies.pairs):
+        return copies.notes
+
+    def describe(copy: int, original: int) -> str:
+        return f"{short_path(data.where(copy))} of {short_path(data.where(original))}"
+
+    examples = list_some(itertools.starmap(describe, copies.pairs.tolist()))
+    leaked = len(set(copies.pairs[:, 0]))
+    subject = count(leaked, "judged picture is an edited copy", "judged pictures are edited copies")
+    return [f"{subject} of one in train, which would flatter a tuned model: {examples}.", *copies.notes]
+
+
+def find_edited_copies(
+    data: Dataset, cache: StoreCache, embeddings: Embeddings, splits: Sequence[Integers], *, neighbours: int = 1
+) -> EditedCopies:
+    """Find the pictures of each split that are edited copies of one in an earlier split, as `duplicates` would.
+
+    This runs unasked, so it compares fewer candidates: a picture's nearest `neighbours` by vector, and any with nearly
+    its signature. Signatures and verdicts are kept in the cache.
+    """
+    embedded = [[row for row in rows.tolist() if row in embeddings.digests] for rows in splits]
+    rows = np.array(list(itertools.chain(*embedded)), np.int64)
+    pictures = [Picture(embeddings.digests[row], data.locations[row], data.boxes[row]) for row in rows.tolist()]
+
+    checker = Checker(cache.db, lambda picture: cache.thumbnail(picture.digest, picture.box))
+    with closing(checker), cache.db.errors():
+        signatures = checker.signatures(pictures, are_compared=False)
+        proposed = _propose_pairs(signatures, embeddings.vectors[rows], list(map(len, embedded)), neighbours)
+        pairs = [(later, earlier) for later, earlier in proposed if pictures[later].name != pictures[earlier].name]
         with progress("Looking for leaks", len(pairs), "pairs") as advance:
-            verdicts = checker.verdicts([(pictures[n], pictures[m]) for n, m in sorted(pairs)], advance)
-    copies = [
-        pair for pair, verdict in zip(sorted(pairs), verdicts, strict=True) if verdict and verdict.kind == Kind.COPY
-    ]
-    return np.asarray(rows[np.array(copies, np.int64).reshape(-1, 2)])
+            verdicts = checker.verdicts([(pictures[later], pictures[earlier]) for later, earlier in pairs], advance)
+    copies = [pair for pair, verdict in zip(pairs, verdicts, strict=True) if verdict and verdict.kind == Kind.COPY]
+
+    notes = []
+    unread = [short_path(picture.path) for picture in pictures if picture in checker.skipped]
+    if unread:
+        notes.append(
+            f"Not checked for edited copies across the splits: {count(len(unread), 'picture')} that cannot be read "
+            f"now ({list_some(unread)})."
+        )
+    return EditedCopies(rows[np.array(copies, np.int64).reshape(-1, 2)], notes)
+
+
+def _propose_pairs(
+    signatures: Vectors, vectors: Vectors, split_sizes: Sequence[int], neighbours: int
+) -> list[tuple[int, int]]:
+    """Return positions to compare: one in each split after the first, and one in the splits before that."""
+    pairs = set()
+    for start, end in itertools.pairwise(itertools.accumulate(split_sizes)):
+        by_signature = candidates.exactly(
+            signatures[start:end], signatures[:start], candidates.BY_SIGNATURE, _MIN_SIGNATURE_SIMILARITY
+        )
+        by_vector = candidates.exactly(vectors[start:end], vectors[:start], neighbours)
+        pairs |= {(start + later, earlier) for later, earlier in itertools.chain(by_signature, by_vector)}
+    return sorted(pairs)
+
+
+def edited_copies(data: Dataset, cache: Any, found: Any, *splits: Integers) -> Integers:  # OBSOLETE
+    return find_edited_copies(data, cache, found, splits).pairs

@@ -1,117 +1,57 @@
-"""A collection or a dataset in two dimensions."""
+"""`draw_map`: sample a collection or a dataset, and lay it out in two dimensions."""
 
 import io
 import os
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from PIL import Image
 
 from lookalike.collection import Collection
 from lookalike.errors import SourceError, UsageError, suggestion
-from lookalike.evaluation import protocols
-from lookalike.evaluation.arguments import AnyModel, Wanted, check_keywords
-from lookalike.evaluation.cached_vectors import BorrowingCache
-from lookalike.evaluation.charts import one_cloud
-from lookalike.evaluation.examples import Exhibits, collection_of
-from lookalike.evaluation.scoring import check_vectors
-from lookalike.files import write_whole
-from lookalike.filtering.conditions import fold
+from lookalike.evaluation.arguments import ModelRequest, check_keywords
+from lookalike.evaluation.dataset_embedder import DatasetEmbedder
+from lookalike.evaluation.loading import LoadedDataset, as_collection
+from lookalike.evaluation.map_layout import CaptionPoint
+from lookalike.evaluation.map_output import MAP_EXTENSIONS, Map
+from lookalike.evaluation.projection import project_to_unit_square
+from lookalike.evaluation.similarity import check_vectors
+from lookalike.evaluation.splits import choose_split
+from lookalike.filtering.text import fold
 from lookalike.images import decoding
-from lookalike.images.formats import extension
-from lookalike.metrics import Floats
+from lookalike.models.arguments import AnyModel
 from lookalike.models.choices import InputSize
-from lookalike.models.devices import using_device
 from lookalike.models.encoder import Vectors
+from lookalike.models.model import Model
 from lookalike.parallel import cores
 from lookalike.progress import count, log
-from lookalike.reports.charts import COLOURS
-from lookalike.reports.sheets import destination, framed
-from lookalike.sources.tables.cells import as_cell
-from lookalike.sources.tables.options import TableArguments, given_options
-from lookalike.sources.tables.type_inference import as_text
+from lookalike.reports.output_paths import check_output_path
+from lookalike.reports.text import list_some, short_path
+from lookalike.sources.tables.cells import as_cell, as_text
+from lookalike.sources.tables.options import TableArguments, check_table_arguments
 
-MAX_POINTS = 20_000
-THUMBNAIL_SIDE = 96
-OTHER = "#999999"
-_KINDS = (".html", ".htm", ".png")
-_RAMP = ("#3b4cc0", "#2f9ec4", "#3aa655", "#e0b400", "#e8650c", "#c21f3a")
-
-
-class Colouring(NamedTuple):
-    legend: list[tuple[str, str]]  # text and colour
-    entries: list[int]  # for each point, its place in the legend
-
-
-@dataclass(frozen=True, repr=False)
-class Map:
-    title: str
-    points: Floats  # (items, 2), from 0 to 1
-    names: list[str]
-    columns: dict[str, list[str]]
-    thumbnails: list[bytes | None]
-    captions: list[tuple[int, str, float, float]]  # the picture's point, the text, and its own place
-    colour_by: str | None
-
-    def __repr__(self) -> str:
-        return f"<Map of {self.title}>"
-
-    def colouring(self, column: str) -> Colouring:
-        """Many numbers get a ramp by quantile. Else the commonest values get a colour each, the rest grey."""
-        values = self.columns[column]
-        common = Counter(filter(None, values))
-        if len(common) > len(COLOURS) and all(value.lstrip("-").replace(".", "", 1).isdecimal() for value in common):
-            numbers = np.array([float(value or "nan") for value in values])
-            edges = np.unique(np.nanquantile(numbers, np.linspace(0, 1, len(_RAMP) + 1), method="nearest"))
-            legend = [(f"{a:g} to {b:g}", colour) for a, b, colour in zip(edges, edges[1:], _RAMP, strict=False)]
-            entries = np.where(np.isnan(numbers), len(legend), np.digitize(numbers, edges[1:-1])).tolist()
-        else:
-            places = {value: place for place, (value, _) in enumerate(common.most_common(len(COLOURS)))}
-            legend = list(zip(places, COLOURS, strict=False))
-            entries = [places.get(value, len(legend)) for value in values]
-        return Colouring(legend + [("other", OTHER)] * (len(legend) in entries), entries)
-
-    def html(self) -> str:
-        """An interactive, self-contained page."""
-        from lookalike.evaluation.map_drawings import page
-
-        return page(self)
-
-    def image(self) -> Image.Image:
-        from lookalike.evaluation.map_drawings import picture
-
-        return picture(self)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """As .html or .png. A PNG that is not an earlier map is never overwritten."""
-        from lookalike.evaluation.map_drawings import save_picture
-
-        if extension(path := destination(path, *_KINDS)) == ".png":
-            save_picture(self, Path(path))
-        else:
-            write_whole(path, self.html().encode())
-
-    def _repr_html_(self) -> str:
-        return framed(self.html())
+_MAX_POINTS = 20_000
+_THUMBNAIL_SIDE = 96
+_METHOD_NAMES = {"tsne": "t-SNE", "pca": "PCA"}
 
 
 @dataclass(frozen=True)
 class _Sample:
+    """The items to draw. Each list has an entry for each."""
+
     title: str
-    total: int
+    total: int  # that the sample was taken from
     vectors: Vectors
     names: list[str]
+    paths: list[str]  # empty for a ready vector that came without one
     columns: dict[str, list[str]]
     captions: list[Sequence[str]]
-    thumbnail: Callable[[int], bytes | None]
-    embed_texts: Callable[[Sequence[str]], Vectors] | None
+    thumbnail: Callable[[int], bytes | None]  # by an item's position
+    embed_captions: Callable[[list[str]], Vectors] | None  # None for ready vectors
 
 
 def draw_map(
@@ -133,110 +73,145 @@ def draw_map(
 ) -> Map:
     """Lay out a Collection, or anything that `evaluate` takes, by t-SNE or PCA, and save it as `out`."""
     check_keywords(table_options, draw_map)
-    out = destination(out, *_KINDS) if out else None
-    if method not in ("tsne", "pca") or not 1 <= limit <= MAX_POINTS:
-        raise UsageError(f"the method is tsne or pca, and the limit at most {MAX_POINTS:,} points")
-    if collection := collection_of(source):
-        if model or speed or input_size or resize or given_options(table_options):
-            raise UsageError("a collection is drawn from its own vectors: a model and table options go with a dataset")
-        sample = _from_collection(collection, split, limit, captions)
-    else:
-        wanted = Wanted.of(model, speed, input_size, resize)
-        with using_device(device):
-            sample = _from_dataset(Exhibits(source, table_options, labels), split, limit, colour_by, captions, wanted)
-    size = len(sample.vectors)
-    if not size:
-        raise SourceError(f"{sample.title} has nothing to draw")
-    if size < sample.total:
-        log.warning("Drawing %s of %s", f"{size:,}", count(sample.total, "item"))
-    column = _column(sample.columns, colour_by or "label", is_required=bool(colour_by))
+    out = check_output_path(out, *MAP_EXTENSIONS) if out else None
+    if method not in _METHOD_NAMES or not 1 <= limit <= _MAX_POINTS:
+        raise UsageError(f"the method is tsne or pca, and the limit at most {_MAX_POINTS:,} points")
+    names_a_model = bool(model or speed or input_size or resize)
 
-    described = [(n, texts[0]) for n, texts in enumerate(sample.captions) if texts] if captions else []
-    sides = [sample.vectors / np.linalg.norm(sample.vectors, axis=1, keepdims=True)]
-    if captions:
-        if not described or not sample.embed_texts:
-            raise SourceError(f"{sample.title} has no captions: they are the column `text`, or --text-column")
-        sides.append(sample.embed_texts([text for _, text in described]))
-    points = _project(sides, method)
-    with ThreadPoolExecutor(cores()) as pool:
-        thumbnails = list(pool.map(lambda n: _shrunk(sample.thumbnail(n)), range(size)))
-    placed = [(n, text, x, y) for (n, text), (x, y) in zip(described, points[size:].tolist(), strict=True)]
-    title = f"{sample.title}: {count(size, 'item')} by {'t-SNE' if method == 'tsne' else 'PCA'}"
-    drawn = Map(title, points[:size], sample.names, sample.columns, thumbnails, placed, column)
+    collection = as_collection(source)
+    if collection:
+        if names_a_model or check_table_arguments(table_options):
+            raise UsageError("a collection is drawn from its own vectors: a model and table options go with a dataset")
+        sample = _sample_collection(collection, split=split, limit=limit, for_text=captions)
+    else:
+        request = ModelRequest.of(model, speed, input_size, resize, device)
+        loaded = LoadedDataset(source, table_options, labels)
+        if names_a_model and loaded.data.vectors is not None:
+            raise UsageError(
+                "ready vectors are drawn as they are, with no model. "
+                "To embed a table's pictures instead, give --path-column"
+            )
+        _colour_column(loaded.data.columns, colour_by)  # a mistyped name fails before any embedding
+        sample = _sample_dataset(loaded, request, split=split, limit=limit, for_text=captions)
+
+    drawn = _lay_out(sample, method=method, colour_by=colour_by, with_captions=captions)
     if out:
         drawn.save(out)
     return drawn
 
 
-def _column(columns: dict[str, Any], name: str, is_required: bool) -> str | None:
-    found = next((column for column in columns if fold(column) == fold(name)), None)
-    if found is None and is_required:
-        raise SourceError(
-            f"there is no column {name!r}. The columns are {', '.join(columns)}.{suggestion(name, columns)}"
-        )
-    return found
-
-
-def _from_collection(collection: Collection, split: str | None, limit: int, by_text: bool) -> _Sample:
-    matches, vectors, total = collection.sample(limit, where={"split": split} if split else None, for_text=by_text)
-    names = dict.fromkeys(name for match in matches for name in match.metadata)
+def _sample_collection(collection: Collection, *, split: str | None, limit: int, for_text: bool) -> _Sample:
+    where = {"split": split} if split else None
+    matches, vectors, total = collection.sample(limit, where=where, for_text=for_text)
+    column_names = dict.fromkeys(name for match in matches for name in match.metadata)
     return _Sample(
-        collection.folder.name,
-        total,
-        vectors,
-        [match.id for match in matches],
-        {name: [as_text(as_cell(match.metadata.get(name))) for match in matches] for name in names},
-        [match.captions for match in matches],
-        lambda n: collection.thumbnail(matches[n]),
-        lambda texts: collection.model.for_text.embed_texts(texts),
+        title=collection.folder.name,
+        total=total,
+        vectors=vectors,
+        names=[match.id for match in matches],
+        paths=[match.path for match in matches],
+        columns={name: [as_text(as_cell(match.metadata.get(name))) for match in matches] for name in column_names},
+        captions=[match.captions for match in matches],
+        thumbnail=lambda position: collection.thumbnail(matches[position]),
+        embed_captions=lambda captions: collection.model.for_text.embed_texts(captions),
     )
 
 
-def _from_dataset(
-    exhibits: Exhibits, split: str | None, limit: int, colour_by: str | None, by_text: bool, wanted: Wanted
+def _sample_dataset(
+    loaded: LoadedDataset, request: ModelRequest, *, split: str | None, limit: int, for_text: bool
 ) -> _Sample:
-    data = exhibits.data
-    _column(data.columns, colour_by or "", is_required=bool(colour_by))  # before any embedding
-    everything = np.flatnonzero(protocols.in_split(data, split or "all")[1])
-    rows = np.sort(np.random.default_rng(0).permutation(everything)[:limit])
-    vectors, embed_texts = data.vectors, None
-    if vectors is None:
-        model = wanted.load(None)
-        with closing(BorrowingCache(model.backbone, None)) as cache:
-            pictures = cache.pictures(data, rows)
-        exhibits.use([], cache, pictures)
-        if skipped := data.skipped + pictures.skipped:
-            log.warning("Left out %s: %s", count(len(skipped), "picture"), protocols.some(skipped))
-        rows, vectors = np.array(sorted(pictures.digests), int), model.heads.for_gallery(by_text)(pictures.vectors)
-        embed_texts = partial(model.text_vectors, by_backbone=cache.texts)
+    data = loaded.data
+    all_rows = np.flatnonzero(choose_split(data, split or "all").is_member)
+    rows = np.sort(np.random.default_rng(0).permutation(all_rows)[:limit])
+
+    embed_captions = None
+    if data.vectors is None:
+        model = request.load(collection=None)
+        embed_captions = partial(_embed_captions, loaded, model)
+        with DatasetEmbedder(loaded, model) as embedder:
+            pictures = embedder.embed_pictures(rows)
+        skipped = data.skipped + embedder.skipped(pictures)
+        if skipped:
+            log.warning("Left out %s: %s", count(len(skipped), "picture"), list_some(skipped))
+        rows = np.array(sorted(pictures.digests), int)
+        vectors = model.heads.for_gallery(for_text)(pictures.vectors)[rows]
     else:
         check_vectors(data, rows, is_euclidean=False)
+        vectors = data.vectors[rows].astype(np.float32)
     return _Sample(
-        os.path.basename(data.name),
-        len(everything),
-        vectors[rows].astype(np.float32),
-        [data.where(row) for row in rows],
-        {name: values[rows].tolist() for name, values in data.columns.items()},
-        data.captions[rows].tolist(),
-        lambda n: exhibits.thumbnail(rows[n]),
-        embed_texts,
+        title=os.path.basename(data.name),
+        total=len(all_rows),
+        vectors=vectors,
+        names=[data.where(row) for row in rows],
+        paths=data.locations[rows].tolist(),
+        columns={name: values[rows].tolist() for name, values in data.columns.items()},
+        captions=data.captions[rows].tolist(),
+        thumbnail=lambda position: loaded.thumbnail(rows[position]),
+        embed_captions=embed_captions,
     )
 
 
-def _project(sides: list[Vectors], method: str) -> Floats:
-    from sklearn.decomposition import PCA
-    from sklearn.manifold import TSNE
-
-    vectors = one_cloud(sides)
-    if min(vectors.shape) < 2 or not vectors.any():
-        return np.full((len(vectors), 2), 0.5)
-    is_tsne = method == "tsne" and len(vectors) > 4
-    points = PCA(min(50 if is_tsne else 2, *vectors.shape), random_state=0).fit_transform(vectors)
-    if is_tsne:
-        points = TSNE(perplexity=min(30, (len(points) - 1) / 3), max_iter=600, random_state=0).fit_transform(points)
-    points -= (points.min(axis=0) + points.max(axis=0)) / 2
-    return np.asarray(0.5 + points / (2 * np.abs(points).max()), float)
+def _embed_captions(loaded: LoadedDataset, model: Model, captions: list[str]) -> Vectors:
+    with DatasetEmbedder(loaded, model) as embedder:
+        return embedder.embed_captions(captions)
 
 
-def _shrunk(thumbnail: bytes | None) -> bytes | None:
-    return thumbnail and decoding.thumbnail(Image.open(io.BytesIO(thumbnail)), THUMBNAIL_SIDE)
+def _lay_out(sample: _Sample, *, method: str, colour_by: str | None, with_captions: bool) -> Map:
+    size = len(sample.vectors)
+    if not size:
+        raise SourceError(f"{sample.title} has nothing to draw")
+    if size < sample.total:
+        log.warning("Drawing %s of %s", f"{size:,}", count(sample.total, "item"))
+    colour_column = _colour_column(sample.columns, colour_by)
+
+    modalities = [sample.vectors / np.linalg.norm(sample.vectors, axis=1, keepdims=True)]
+    first_captions: dict[int, str] = {}
+    if with_captions:
+        first_captions = {position: texts[0] for position, texts in enumerate(sample.captions) if texts}
+        if not first_captions or not sample.embed_captions:
+            raise SourceError(f"{sample.title} has no captions: they are the column `text`, or --text-column")
+        modalities.append(sample.embed_captions(list(first_captions.values())))
+    points = project_to_unit_square(modalities, method)
+
+    caption_points = [
+        CaptionPoint(position, text, x, y)
+        for (position, text), (x, y) in zip(first_captions.items(), points[size:].tolist(), strict=True)
+    ]
+    return Map(
+        title=f"{sample.title}: {count(size, 'item')} by {_METHOD_NAMES[method]}",
+        points=points[:size],
+        names=sample.names,
+        columns=sample.columns,
+        thumbnails=_small_thumbnails(sample),
+        captions=caption_points,
+        colour_by=colour_column,
+    )
+
+
+def _colour_column(columns: Iterable[str], wanted: str | None) -> str | None:
+    """Return the column's own spelling. One that is named must exist, and the default is `label` if that does."""
+    for column in columns:
+        if fold(column) == fold(wanted or "label"):
+            return column
+    if wanted:
+        raise SourceError(
+            f"there is no column {wanted!r}. The columns are {', '.join(columns)}.{suggestion(wanted, columns)}"
+        )
+    return None
+
+
+def _small_thumbnails(sample: _Sample) -> list[bytes | None]:
+    def shrink(position: int) -> bytes | None:
+        jpeg = sample.thumbnail(position)
+        return decoding.thumbnail(Image.open(io.BytesIO(jpeg)), _THUMBNAIL_SIDE) if jpeg else None
+
+    with ThreadPoolExecutor(cores()) as pool:
+        thumbnails = list(pool.map(shrink, range(len(sample.vectors))))
+    unreadable = [path for path, jpeg in zip(sample.paths, thumbnails, strict=True) if path and not jpeg]
+    if unreadable:
+        log.warning(
+            "Drawn as dots, since they cannot be read now: %s (%s)",
+            count(len(unreadable), "picture"),
+            list_some(map(short_path, unreadable)),
+        )
+    return thumbnails

@@ -1,40 +1,42 @@
-"""What `evaluate` returns, and its form as text."""
+"""What `evaluate` returns, and its forms as text and as a page."""
 
 import os
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from lookalike import metrics
-from lookalike.errors import UsageError
-from lookalike.evaluation.advice import Comparison, by_task
-from lookalike.evaluation.runs import Run
-from lookalike.evaluation.tasks import TASKS
-from lookalike.reports.sheets import Card, framed, printable, text_table
+from lookalike.evaluation.comparisons import Comparison
+from lookalike.evaluation.examples import ExampleCards
+from lookalike.evaluation.results import Run, best_run, group_by_task
+from lookalike.reports import charts
+from lookalike.reports.html import Card, HtmlReport, render
+from lookalike.reports.terminal import bullets, join_paragraphs, text_table
+from lookalike.reports.text import format_with_interval
 from lookalike.results import Skipped
 
-_LISTED_VALUES = 25
+_BREAKDOWN_METRICS = ("recall@1", "recall@5", "recall@10", "map@r")
+_BREAKDOWN_ROWS = 25
+_MIN_USEFUL_ANSWERED = 0.05  # the share of queries that a suggested --min-score must still answer
+
+Table = list[list[str]]  # the header first
 
 
-class Floor(NamedTuple):
-    """The lowest figure that passes: `recall@1=0.9`, or `text-to-image:recall@5=0.8` for one task."""
+class _Section(NamedTuple):
+    """What the page shows of one task. Its breakdowns, confusions and examples are the best model's."""
 
-    task: str | None
-    metric: str
-    lowest: float
-
-    @classmethod
-    def parse(cls, text: str) -> "Floor":
-        found = re.fullmatch(rf"(?:({'|'.join(TASKS)}):)?([^=:]+)=(0?\.\d+|[01]\.?0*)", text.lower().replace(" ", ""))
-        if not found:
-            raise UsageError(f"cannot read {text!r}: write it like recall@1=0.9, with a figure from 0 to 1")
-        metrics.metric(found[2])
-        return cls(found[1], found[2], float(found[3]))
+    best: Run
+    figures: Table
+    remarks: list[str]
+    charts: list[charts.Chart]
+    breakdowns: dict[str, Table]
+    confusions: Table | None
+    worst_queries: list[list[Card]]
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class Report(HtmlReport):
+    """Each model's figures on each task, with notes on the data and advice."""
+
     dataset: str
     split: str | None
     runs: list[Run]
@@ -44,18 +46,21 @@ class Report:
     skipped: list[Skipped]
     embedded: int  # pictures and texts that were not in the cache
     failures: list[str]  # figures below `fail_under`
-    card: Callable[[int, bool], Card] = field(compare=False)  # of a row: a caption's if true
+    examples: ExampleCards = field(compare=False)
 
     @property
     def metrics(self) -> dict[str, float]:
-        """Those of the first run."""
+        """The first run's figures."""
         return self.runs[0].metrics
 
     @property
     def title(self) -> str:
-        return os.path.basename(self.dataset) + (f", split {self.split}" if self.split else "")
+        """The dataset's name, and the split's."""
+        name = os.path.basename(self.dataset)
+        return f"{name}, split {self.split}" if self.split else name
 
     def as_dict(self) -> dict[str, Any]:
+        """Return what --json prints."""
         return {
             "dataset": self.dataset,
             "split": self.split,
@@ -69,70 +74,103 @@ class Report:
         }
 
     def table(self) -> list[dict[str, Any]]:
-        """A flat row for each run, as a data frame takes them."""
+        """Return a flat row for each run, as a data frame takes them."""
         return [
             {"model": run.model, "task": run.task, "label": run.label, "queries": run.queries, **run.metrics}
             for run in self.runs
         ]
 
-    def remarks(self, rivals: Sequence[Run]) -> Iterator[str]:
-        """The sentences under one task's table."""
-        yield from (str(one) for one in self.comparisons if (one.task, one.label) == (rivals[0].task, rivals[0].label))
-        for run in rivals:
-            if before := run.before_reranking:
+    def __repr__(self) -> str:
+        paragraphs = [[self.title]]
+        for runs in group_by_task(self.runs):
+            paragraphs.append([f"{runs[0].task}: {runs[0].description}"])
+            paragraphs.append(list(text_table(_figures_table(runs))))
+            paragraphs.append(list(self._remarks(runs)))
+            for run in runs:
+                for column in run.breakdown:
+                    heading = f"{run.model} by {column}, weakest first"
+                    paragraphs.append([heading, *text_table(_breakdown_table(run, column))])
+        if self.notes:
+            paragraphs.append(["The data", *bullets(self.notes)])
+        if self.advice:
+            paragraphs.append(["Advice", *bullets(self.advice)])
+        return join_paragraphs(paragraphs)
+
+    def html(self) -> str:
+        """Return a self-contained page, with charts and the worst queries."""
+        return render(
+            "evaluation.html",
+            title=f"Retrieval on {self.title}",
+            advice=self.advice,
+            notes=self.notes,
+            sections=[self._section(runs) for runs in group_by_task(self.runs)],
+        )
+
+    def _section(self, runs: Sequence[Run]) -> _Section:
+        best = best_run(runs)
+        return _Section(
+            best=best,
+            figures=_figures_table(runs),
+            remarks=list(self._remarks(runs)),
+            charts=list(_charts(runs)),
+            breakdowns={column: _breakdown_table(best, column) for column in best.breakdown},
+            confusions=_confusions_table(best),
+            worst_queries=[self.examples.for_failed_query(best.task, failed) for failed in best.evidence.worst],
+        )
+
+    def _remarks(self, runs: Sequence[Run]) -> Iterator[str]:
+        """Yield the sentences under one task's table."""
+        yield from (str(comparison) for comparison in self.comparisons if comparison.shares_task_with(runs[0]))
+        for run in runs:
+            before = run.before_reranking
+            if before:
                 yield f"{run.model} without re-ranking: recall@1 {before['recall@1']:.3f}, map@r {before['map@r']:.3f}."
-            if (found := run.threshold) and found.answered >= 0.05:
+            threshold = run.threshold
+            if threshold and threshold.answered >= _MIN_USEFUL_ANSWERED:
                 yield (
-                    f"{run.model}: with --min-score {found.score:.4f}, {found.precision:.0%} of top results are right. "
-                    f"That answers {found.answered:.0%} of queries, and turns away {found.turned_away:.0%} "
-                    "of those for things not in the gallery."
+                    f"{run.model}: with --min-score {threshold.score:.4f}, {threshold.precision:.0%} of top results "
+                    f"are right. That answers {threshold.answered:.0%} of queries, and turns away "
+                    f"{threshold.turned_away:.0%} of those for things not in the gallery."
                 )
-            elif found:
+            elif threshold:
                 yield (
-                    f"{run.model}: no --min-score makes {found.precision:.0%} of top results right and leaves a "
+                    f"{run.model}: no --min-score makes {threshold.precision:.0%} of top results right and leaves a "
                     "useful share of them. Try a lower --precision."
                 )
 
-    def __repr__(self) -> str:
-        lines = [self.title]
-        for rivals in by_task(self.runs):
-            lines += ["", f"{rivals[0].task}: {rivals[0].description}", ""]
-            lines += [*text_table(figures_table(rivals)), "", *self.remarks(rivals)]
-            for run in rivals:
-                for column in run.breakdown:
-                    lines += ["", f"{run.model} by {column}, weakest first"]
-                    lines += text_table(breakdown_table(run, column))
-        for heading, sentences in (("The data", self.notes), ("Advice", self.advice)):
-            lines += ["", heading, *(f"- {sentence}" for sentence in sentences)] if sentences else []
-        return re.sub("\n{3,}", "\n\n", "\n".join(map(printable, lines)))
 
-    def html(self) -> str:
-        """A self-contained page."""
-        from lookalike.evaluation.report_page import page
-
-        return page(self)
-
-    def _repr_html_(self) -> str:
-        return framed(self.html())
-
-
-def figures_table(rivals: Sequence[Run]) -> list[list[str]]:
-    """A column for each model, with 95% intervals."""
-    rows = [["", *(run.model for run in rivals)]]
-    for name in rivals[0].metrics:
-        cells = ("{:.3f} ({:.3f} to {:.3f})".format(run.metrics[name], *run.intervals[name]) for run in rivals)
-        rows.append([name, *cells])
-    rows.append(["dimensions", *(str(run.dimensions) for run in rivals)])
-    if any(run.pictures_per_second for run in rivals):
-        rows.append(["pictures a second", *(str(run.pictures_per_second or "not timed") for run in rivals)])
+def _figures_table(runs: Sequence[Run]) -> Table:
+    """Return a column for each model, with 95% intervals."""
+    rows = [["", *(run.model for run in runs)]]
+    for name in runs[0].metrics:
+        rows.append([name, *(format_with_interval(run.metrics[name], run.intervals[name]) for run in runs)])
+    rows.append(["dimensions", *(str(run.dimensions) for run in runs)])
+    if any(run.pictures_per_second for run in runs):
+        rows.append(["pictures a second", *(str(run.pictures_per_second or "not timed") for run in runs)])
     return rows
 
 
-def breakdown_table(run: Run, column: str) -> list[list[str]]:
-    names, groups = ["recall@1", "recall@5", "recall@10", "map@r"], list(run.breakdown[column].items())
-    rows = [[column, "queries", *names]]
-    for value, figures in groups[:_LISTED_VALUES]:
-        rows.append([value or "(empty)", f"{figures['queries']:,}", *(f"{figures[name]:.3f}" for name in names)])
-    if len(groups) > _LISTED_VALUES:
-        rows.append([f"and {len(groups) - _LISTED_VALUES:,} more", *[""] * (len(names) + 1)])
+def _breakdown_table(run: Run, column: str) -> Table:
+    groups = list(run.breakdown[column].items())
+    header = [column, "queries", *_BREAKDOWN_METRICS]
+    rows = [header]
+    for value, figures in groups[:_BREAKDOWN_ROWS]:
+        cells = [f"{figures[name]:.3f}" for name in _BREAKDOWN_METRICS]
+        rows.append([value or "(empty)", f"{figures['queries']:,}", *cells])
+    if len(groups) > _BREAKDOWN_ROWS:
+        blanks = ["" for _ in header[1:]]
+        rows.append([f"and {len(groups) - _BREAKDOWN_ROWS:,} more", *blanks])
     return rows
+
+
+def _confusions_table(run: Run) -> Table | None:
+    rows = [[one.query_label, one.result_label, f"{one.times:,}"] for one in run.evidence.confused]
+    return [["query", "top result", "times"], *rows] if rows else None
+
+
+def _charts(runs: Sequence[Run]) -> Iterator[charts.Chart]:
+    yield charts.recall_curves({run.model: run.evidence.curve for run in runs})
+    for run in runs:
+        title = f"Share of queries by score: {run.model}"
+        threshold = run.threshold.score if run.threshold else None
+        yield charts.score_histograms(title, run.evidence.best_correct, run.evidence.best_wrong, threshold)

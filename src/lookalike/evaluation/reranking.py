@@ -1,5 +1,6 @@
 """The ranks that `search --rerank` would give."""
 
+import copy
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -7,60 +8,78 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from lookalike.evaluation.scoring import TILE, Geometry, Scored, nearest
+from lookalike.evaluation.ranking import RankedBlock, top_results
+from lookalike.evaluation.similarity import Matrix, Similarity
 from lookalike.evaluation.tasks import Task
 from lookalike.images.decoding import Decoded
-from lookalike.matching.patches import CANDIDATES, Array, second_opinion
-from lookalike.metrics import Floats, Integers, Ranks
+from lookalike.indexes.protocol import Neighbours
+from lookalike.matching.patches import CANDIDATES, second_opinion
+from lookalike.metrics import Integers, Ranks
 from lookalike.models.encoder import Vectors
 from lookalike.models.model import Model
-from lookalike.parallel import cores
+from lookalike.parallel import batched, cores
 from lookalike.progress import progress
 
-_BATCH = 64
+_PICTURES_AT_ONCE = 64
 
 
 class Reranker:
-    """Embeds each picture's patches once, into a temporary file: they are a hundred times its vector."""
+    """Re-orders each query's top candidates by their patches.
 
-    def __init__(self, model: Model, vectors: Vectors, read: Callable[[int], Decoded]) -> None:
-        self._model, self._vectors, self._read = model, vectors, read
+    A picture's patches are embedded once, into a temporary file, since they are a hundred times its vector.
+    `read_picture` is given a row of `vectors` and the side to decode at.
+    """
+
+    def __init__(self, model: Model, vectors: Vectors, read_picture: Callable[[int, int], Decoded]) -> None:
+        self._model = model
+        self._vectors = vectors
+        self._read_picture = read_picture
         self._has_patches = np.zeros(len(vectors), bool)
         with tempfile.TemporaryFile() as file:
             shape = (len(vectors), *model.embed_patches([]).shape[1:])
-            self._patches: Array = np.memmap(file, np.float16, "w+", shape=shape)
+            self._patches: Matrix = np.memmap(file, np.float16, "w+", shape=shape)
 
-    def __call__(self, task: Task, geometry: Geometry, scored: Scored) -> Ranks:
-        blocks = np.split(scored.queries, range(TILE, len(scored.queries), TILE))
-        items, scores = map(
-            np.concatenate, zip(*(nearest(task, geometry, one, CANDIDATES + 1) for one in blocks), strict=True)
-        )
-        is_candidate = scores > scores[:, -1:] + 2 * geometry.tolerance  # a tie across the cut stays behind it
-        self._embed(np.union1d(task.queries[scored.queries], task.gallery[items[is_candidate]]))
+    def rerank(self, task: Task, similarity: Similarity, block: RankedBlock) -> Ranks:
+        """Return the block's ranks after re-ranking."""
+        tops = top_results(task, similarity, block.queries, CANDIDATES + 1)
+        candidates = [_candidates(top, similarity.tolerance) for top in tops]
+        self._embed_patches(np.union1d(task.queries[block.queries], task.gallery[np.concatenate(candidates)]))
         in_gallery = np.bincount(task.gallery, minlength=len(self._vectors)).astype(np.float32)
-        centre = in_gallery @ self._vectors / len(task.gallery)
-        old = scored.ranks
-        new = np.stack([old.above, old.tied, old.correct_above, old.correct_tied])
+        gallery_mean = in_gallery @ self._vectors / len(task.gallery)
+        ranks = copy.deepcopy(block.ranks)
 
-        def rerank(place: int) -> None:
-            query, candidates = scored.queries[place], items[place][is_candidate[place]]
-            is_correct = np.isin(candidates, task.pairs(np.array([query]))[0])
-            if 0 < is_correct.sum() < len(candidates):  # else no order changes a figure
-                rows = np.concatenate([task.queries[[query]], task.gallery[candidates]])
-                opinion: Floats = second_opinion(self._vectors[rows], self._patches[rows], centre).astype(float)
-                top = Ranks.of(opinion[None].round(6), is_correct[None])
-                entries = slice(old.first[place], old.first[place] + is_correct.sum())
-                new[:, entries] = top.above, top.tied, top.correct_above, top.correct_tied
+        def rerank_query(position: int) -> None:
+            query = block.queries[position]
+            is_correct = np.isin(candidates[position], task.correct_items(query))
+            if is_correct.all() or not is_correct.any():
+                return  # no order changes a figure
+            rows = np.concatenate([[task.queries[query]], task.gallery[candidates[position]]])
+            scores = second_opinion(self._vectors[rows], self._patches[rows], gallery_mean).astype(float)
+            top = Ranks.of(scores[None].round(6), is_correct[None])
+            first = block.ranks.first[position]
+            entries = slice(first, first + is_correct.sum())
+            ranks.above[entries] = top.above
+            ranks.tied[entries] = top.tied
+            ranks.correct_above[entries] = top.correct_above
+            ranks.correct_tied[entries] = top.correct_tied
 
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores()) as pool:
-            list(pool.map(rerank, range(len(scored.queries))))
-        return Ranks(old.matches, *new)
+            list(pool.map(rerank_query, range(len(block.queries))))
+        return ranks
 
-    def _embed(self, rows: Integers) -> None:
-        rows = rows[~self._has_patches[rows]]
-        with progress("Embedding patches", len(rows)) as advance:
-            for start in range(0, len(rows), _BATCH):
-                batch = rows[start : start + _BATCH]
-                self._patches[batch] = self._model.embed_patches(map(self._read, batch.tolist()))
+    def _embed_patches(self, rows: Integers) -> None:
+        new_rows = rows[~self._has_patches[rows]]
+        side = self._model.backbone.preprocessor.decode_side
+        with progress("Embedding patches", len(new_rows)) as advance:
+            for batch in batched(new_rows.tolist(), _PICTURES_AT_ONCE):
+                self._patches[batch] = self._model.embed_patches(self._read_picture(row, side) for row in batch)
                 advance(len(batch))
-        self._has_patches[rows] = True
+        self._has_patches[new_rows] = True
+
+
+def _candidates(top: Neighbours, tolerance: float) -> Integers:
+    """Return the items to re-order, of a query's best CANDIDATES + 1. A tie across the cut stays behind it."""
+    if len(top.keys) <= CANDIDATES:
+        return top.keys
+    scores = top.scores.astype(float)
+    return np.asarray(top.keys[scores > scores[-1] + 2 * tolerance])

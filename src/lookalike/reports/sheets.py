@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from html import escape
 
 from lookalike.reports.csv_cells import escape_cell as as_cell  # noqa: F401  # MOVED
-from lookalike.reports.html import Card as Card  # noqa: F401  # MOVED
-from lookalike.reports.html import data_url as data_url  # noqa: F401  # MOVED
+from lookalike.reports.html import Card as Card  # MOVED
+from lookalike.reports.html import data_url as data_url  # MOVED
 from lookalike.reports.output_paths import check_output_path as destination  # noqa: F401  # MOVED
 from lookalike.reports.terminal import display_width as width  # noqa: F401  # MOVED
-from lookalike.reports.terminal import text_table as text_table  # noqa: F401  # MOVED
+from lookalike.reports.terminal import text_table as text_table  # MOVED
 from lookalike.reports.text import format_bytes as size  # noqa: F401  # MOVED
-from lookalike.reports.text import printable as printable  # noqa: F401  # MOVED
-from lookalike.reports.text import short_path as short_path  # noqa: F401  # MOVED
+from lookalike.reports.text import printable as printable  # MOVED
+from lookalike.reports.text import short_path as short_path  # MOVED
 
 
 def as_html(text: str) -> str:  # OBSOLETE
