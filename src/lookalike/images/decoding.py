@@ -52,6 +52,14 @@ class Decoded:
     region: Region  # where the picture is in `image`: shrinking leaves part-filled pixels at the edges
     facts: dict[str, Any]  # the full upright size, and what EXIF says
 
+    def with_image(self, image: Image.Image) -> "Decoded":
+        """Return the picture with an edited sRGB image in the place of its own."""
+        return Decoded(image, (0, 0, *image.size), self.facts)
+
+    def thumbnail(self, side: int = THUMBNAIL_SIDE) -> bytes:
+        """Return a small JPEG with no EXIF."""
+        return thumbnail(self.image, side)
+
 
 def check_file_size(size: int) -> None:
     if size > MAX_FILE_BYTES:
