@@ -1,14 +1,20 @@
+"""What each condition keeps of a collection, and what is said when it cannot or keeps nothing."""
+
 import operator
 import random
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from samples import draw, everything
+from samples import draw, everything, picture
 
 from lookalike.errors import FilterError, UsageError
-from lookalike.filtering.conditions import parse_filter
+from lookalike.filtering.binding import bind_filter
+from lookalike.store.database import Database
+from lookalike.store.filters import Selector, read_schema
+from lookalike.store.items import all_keys
+from lookalike.store.sources import read_sources
 
 TABLE = """id,path,Colour,price,added,tags,cost,made in,stock,"o'dd "".$[0]"
 a,0.png,Navy Blue,9.5,2023-12-31,"sale,new","19,99 EUR",Việt Nam,TRUE,x' OR 1=1 --
@@ -117,11 +123,66 @@ def test_random_filters_agree_with_a_plain_loop(collection, photos):
             assert set(everything(collection, where=f"price{sign}{limit}")) == expected
 
 
-@settings(derandomize=True, database=None, max_examples=300, deadline=None)
-@given(st.lists(st.sampled_from(["a", " ", "=", "<", "!", " in ", ",", '"', "'", "\n", "\0", "1"])).map("".join))
-def test_any_text_is_a_condition_or_a_usage_error(text):
-    try:
-        (condition,) = parse_filter(text)
-    except UsageError:
-        return
-    assert condition.column == text.strip()[: len(condition.column)] != ""
+def test_a_list_can_be_compared_once_its_texts_are_gone(collection, photos):
+    sizes = {"a": [36, 44], "b": ["XL"], **{f"other{number}": [40] for number in range(20)}}
+    collection.index([{"id": name, "path": photos / "0.png", "sizes": own} for name, own in sizes.items()])
+    collection.reindex(kind="flat")
+    with pytest.raises(FilterError, match="values such as 'xl'"):
+        everything(collection, where="sizes>42")
+    collection.remove("b")
+    assert list(everything(collection, where="sizes>42")) == ["a"]
+    with pytest.raises(FilterError, match="'big' is not one"):
+        everything(collection, where="sizes>big")
+
+
+def test_sources_are_filtered_by_name(collection, photos, caplog):
+    collection.index([{"id": "a", "path": photos / "0.png"}], name="Shoes/men")
+    collection.index([{"id": "b", "path": photos / "1.png"}], name="shirts")
+    cases = {"source=shoes/MEN": "a", "source under shoes": "a", "source!=shirts": "a", "source=": "", "source!=": "ab"}
+    assert {where: "".join(sorted(everything(collection, where=where))) for where in cases} == cases
+    assert everything(collection, where="source=shirt") == {}
+    assert "Did you mean 'shirts'" in caplog.text
+    with pytest.raises(FilterError, match="source is text"):
+        everything(collection, where="source<5")
+
+
+def test_the_collections_own_pictures_are_under_their_own_folders(collection):
+    collection.index([{"id": "kept", "image": picture(0)}])
+    uploads = Path(collection.add(picture(1), "uploaded").path).parent
+
+    def under(folder):
+        return sorted(everything(collection, where={"path": {"under": folder}}))
+
+    assert under(collection.folder.parent) == under(collection.folder) == under(uploads.parent) == ["kept", "uploaded"]
+    assert under(uploads) == ["uploaded"]
+    assert under(f"{uploads.parent}-old") == under("a\0b") == []
+
+
+def test_a_column_with_no_values_and_an_excluded_value_get_hints(collection, photos, caplog):
+    collection.index(photos)
+    assert everything(collection, where="taken>2020") == everything(collection, where="camera<5") == {}
+    assert "No item has a value for taken" in caplog.text
+    assert "No item has a value for camera" in caplog.text
+    caplog.clear()
+    assert everything(collection, where="width>1000") == everything(collection, where="width=") == {}
+    assert caplog.text == ""
+    assert len(everything(collection, where="folder!=trips")) == 6
+    assert "No item has folder 'trips'. Did you mean 'trip'?" in caplog.text
+
+
+def test_a_selector_never_shows_a_reader_a_later_write(collection, photos):
+    row = {"id": "a", "path": photos / "0.png"}
+    collection.index([row | {"colour": "red"}])
+    db = Database(str(collection.folder))
+    selector = Selector(db, all_keys(db))
+
+    def is_red():
+        where = bind_filter("colour=red", read_schema(db, read_sources(db)), read_column=None)
+        return selector.mask(where).item()
+
+    with db.reading(), ThreadPoolExecutor(1) as later_reader:
+        assert len(all_keys(db)) == 1  # the first read fixes what the transaction sees
+        collection.index([row | {"colour": "blue"}])
+        assert not later_reader.submit(is_red).result()
+        assert is_red()
+    db.close()

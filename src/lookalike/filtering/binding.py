@@ -13,6 +13,7 @@ from lookalike.filtering.tree import (
     ColumnReader,
     Condition,
     Filter,
+    HasValue,
     Leaf,
     ValueIn,
     map_leaves,
@@ -40,7 +41,9 @@ def _bind(condition: Condition, schema: Schema, read_column: ColumnReader) -> Bo
     return BoundCondition(condition, field, by_number, choices=tuple(schema.source_names.values()))
 
 
-def _matching_sources(schema: Schema, leaf: Leaf) -> ValueIn:
+def _matching_sources(schema: Schema, leaf: Leaf) -> Leaf:
     """Users filter by a source's name, and items are stored with its number."""
+    if isinstance(leaf, HasValue):
+        return leaf
     numbers = (number for number, name in schema.source_names.items() if leaf.matches(fold(name)))
     return ValueIn(SOURCE, tuple(numbers))

@@ -1,12 +1,12 @@
 """Column types, and the schema in which a filter's column names are looked up."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
 from lookalike.errors import FilterError, suggestion
-from lookalike.filtering.text import fold
+from lookalike.filtering.text import fold, normalise_date
 
 Value: TypeAlias = str | int | float
 
@@ -34,9 +34,11 @@ class Field:
         return not self.spellings
 
     @property
-    def is_folded(self) -> bool:
-        """Whether its texts are compared after `fold`. Dates and paths are compared as they are stored."""
-        return self.column.type != "date" and self != PATH
+    def normalise(self) -> Callable[[str], str]:
+        """The function that gives its texts the form in which they are compared. Paths stay as they are."""
+        if self.column.type == "date":
+            return normalise_date
+        return str if self == PATH else fold
 
 
 ID = Field("id", Column("text"))

@@ -15,4 +15,4 @@ def predicate(condition, column):  # type: ignore[no-untyped-def]  # OBSOLETE
     schema = Schema({condition.column: column}, [condition.column], {}, "", "")
     bound = bind_filter({condition.column: {condition.operator: condition.operands}}, schema, lambda _: [])
     leaf = next(leaves(bound.root))
-    return lambda value: leaf.matches(fold(value) if isinstance(value, str) and leaf.field.is_folded else value)
+    return lambda value: leaf.matches(leaf.field.normalise(value) if isinstance(value, str) else value)

@@ -1,7 +1,8 @@
 """A filter as a typed tree: And, Or and Not over a few leaves.
 
 An item may have several values in a column, and a leaf holds if ANY of them `matches`. So `Not` of a leaf holds if
-none does, and also for an item with no value. Texts are matched in their field's normal form (`Field.is_folded`).
+none does, and also for an item with no value. Texts are matched in their field's normal form (`Field.normalise`).
+A range or a period is asked only about numbers or dates: a value of another type is in none.
 """
 
 import operator

@@ -11,7 +11,7 @@ from lookalike.filtering.columns import Field, Value
 from lookalike.filtering.text import fold
 from lookalike.results import Facet
 from lookalike.store.database import Database
-from lookalike.store.items import Item, read_items
+from lookalike.store.items import StoredItem, read_items
 from lookalike.store.postings import ColumnPart
 
 MAX_CHOICES = 300  # a column with more distinct values than this is no use as a list to pick from
@@ -28,13 +28,15 @@ class _Histogram(NamedTuple):
 def build_facet(db: Database, field: Field, parts: Iterable[ColumnPart]) -> Facet:
     """Return the range of a number or date column, or else the commonest values. Call it within a transaction."""
     if field.column.type in ("number", "date"):
-        ends = [value for part in parts for value in _extremes(part)]
+        ends = [value for part in parts for value in _extremes(part, field)]
         return Facet(field.name, field.column.type, [], min(ends, default=None), max(ends, default=None))
     return Facet(field.name, field.column.type, _count_values(db, field, parts), None, None)
 
 
-def _extremes(part: ColumnPart) -> list[Value]:
+def _extremes(part: ColumnPart, field: Field) -> list[Value]:
+    start, end = part.postings.dates if field.column.type == "date" else part.postings.numbers
     places = _histogram(part).places
+    places = places[(start <= places) & (places < end)]
     return [part.values[places[0]], part.values[places[-1]]] if len(places) else []
 
 
@@ -64,7 +66,7 @@ def _histogram(part: ColumnPart) -> _Histogram:
     return _Histogram(places, counts[places], part.keys[rows[starts[places]]])
 
 
-def _as_written(value: Value, item: Item, field: Field) -> str:
+def _as_written(value: Value, item: StoredItem, field: Field) -> str:
     """Postings have the values folded, and an item has them as they were written."""
     for name in field.spellings:
         cell = item.metadata.get(name)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,15 +15,18 @@ from lookalike.filtering.columns import ID, PATH, SOURCE, Column, Field, Schema,
 from lookalike.filtering.hints import log_hints
 from lookalike.filtering.operators import OPERATORS
 from lookalike.filtering.parsing import Where
-from lookalike.filtering.text import fold, group_key
+from lookalike.filtering.text import fold, group_key, normalise_date
 from lookalike.filtering.tree import And, Condition, Expression, Filter, GroupIn, Not, Or
 from lookalike.store.changes import last_sequence
-from lookalike.store.database import Database, to_json, to_text
+from lookalike.store.database import Database
+from lookalike.store.encoding import to_json, to_text
 from lookalike.store.postings import ColumnPart, Postings
 from lookalike.store.schema import KEPT_PICTURES
 from lookalike.store.sources import Source, merged_columns, read_sources
 
 _SQL_COLUMNS = {ID: "id", PATH: "location", SOURCE: "source"}
+# What stands for each normal form in the name of a column's file.
+_NORMAL_FORMS: dict[Callable[[str], str], bool | str] = {fold: False, str: True, normalise_date: "dates"}
 _MAX_LOOKUPS = 50_000  # up to so many keys are looked up one by one. For more, the table is scanned
 
 
@@ -53,7 +56,7 @@ class _ColumnName(NamedTuple):
 
     name: str
     spellings: tuple[str, ...]
-    is_folded: bool
+    normalise: Callable[[str], str]
     as_groups: bool
 
 
@@ -105,7 +108,7 @@ class Selector:
         return mask
 
     def _postings(self, field: Field, as_groups: bool) -> Postings:
-        name = _ColumnName(field.name, field.spellings, field.is_folded, as_groups)
+        name = _ColumnName(field.name, field.spellings, field.normalise, as_groups)
         sequence = last_sequence(self._db)
         if postings := self._cached(name, sequence):
             return postings
@@ -123,12 +126,12 @@ class Selector:
 
     def _load(self, field: Field, as_groups: bool, sequence: int) -> Postings:
         """Read a column from its file, or else from the store."""
-        is_verbatim = not field.is_folded or (as_groups and field.is_built_in)
-        file = self._file([field.name, *field.spellings, as_groups, is_verbatim])
+        normalise = str if as_groups else field.normalise
+        file = self._file([field.name, *field.spellings, as_groups, _NORMAL_FORMS[normalise]])
         if file and (saved := Postings.load(file, sequence)):
             return saved
         cells = self._read_built_in(field) if field.is_built_in else self._read_metadata(field, as_groups)
-        postings = Postings.build(self._keys, cells, str if is_verbatim else fold)
+        postings = Postings.build(self._keys, cells, normalise)
         if file:
             postings.save(file, sequence)
         return postings

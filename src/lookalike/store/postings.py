@@ -15,7 +15,8 @@ from uuid import uuid4
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.filtering.columns import Value
+from lookalike.filtering.columns import Field, Value
+from lookalike.filtering.text import NOT_A_DATE
 from lookalike.filtering.tree import (
     DateIn,
     DateRange,
@@ -83,6 +84,11 @@ class Postings:
         """Where the texts are among the values."""
         return Span(self.numbers.end, len(self.values))
 
+    @cached_property
+    def dates(self) -> Span:
+        """Where the dates are among the values of a date column."""
+        return Span(self._equal(NOT_A_DATE).end, len(self.values))
+
     def spans(self, leaf: Leaf) -> list[Span]:
         """Return the values that a leaf matches. They are in order, so nearly all are found by bisection."""
         match leaf:
@@ -93,14 +99,9 @@ class Postings:
             case NumberRange():
                 return [self._range(leaf, self.numbers)]
             case DateRange():
-                return [self._range(leaf, self.texts)]
-            case DateIn(column, periods):
-                return [
-                    self._between(
-                        self.texts, DateRange(column, ">=", period).matches, DateRange(column, ">", period).matches
-                    )
-                    for period in periods
-                ]
+                return [self._range(leaf, self.dates)]
+            case DateIn(periods=periods):
+                return [self._within(leaf.field, period) for period in periods]
             case PathPrefix(folders=folders):
                 return [self._starting_with(folder) for folder in folders]
             case UnderFolder():
@@ -144,6 +145,11 @@ class Postings:
     def _equal(self, wanted: Any) -> Span:
         among = self.texts if isinstance(wanted, str) else self.numbers
         return self._between(among, lambda value: value >= wanted, lambda value: value > wanted)
+
+    def _within(self, column: Field, period: str) -> Span:
+        has_begun = DateRange(column, ">=", period)
+        has_ended = DateRange(column, ">", period)
+        return self._between(self.dates, has_begun.matches, has_ended.matches)
 
     def _starting_with(self, prefix: str) -> Span:
         return self._between(self.texts, lambda text: text >= prefix, lambda text: text[: len(prefix)] > prefix)

@@ -101,11 +101,12 @@ def _translate_leaf(leaf: Leaf, negated: bool) -> _Formula:
             return _has_any([rows.term(column, rows.FOLDER, folder[:-1]) for folder in folders], negated)
         case NumberRange(comparison=comparison, bound=bound):
             extreme = rows.MIN if comparison in ("<", "<=") else rows.MAX
-            return _in_range(column, [extreme], comparison, rows.finite_float(bound), negated)
+            return _in_range([extreme + column], comparison, rows.finite_float(bound), negated, presence=column)
         case DateRange(comparison=comparison, period=period):
             extreme = rows.EARLIEST if comparison in ("<", "<=") else rows.LATEST
             bound = _period_start(period) if comparison in ("<", ">=") else _period_end(period)
-            return _in_range(column, [rows.DATE, extreme], comparison, bound, negated)
+            names = [rows.DATE + column, extreme + column]
+            return _in_range(names, comparison, bound, negated, presence=column + rows.PERIOD)
         case DateIn(periods=periods):
             return _outside_periods(column, periods) if negated else _within_periods(column, periods)
         case GroupIn(groups=groups):
@@ -131,12 +132,14 @@ def _value_terms(column: str, value: Value) -> list[str]:
     return [rows.term(column, rows.NUMBER, str(spelling)) for spelling in spellings if spelling == value]
 
 
-def _in_range(column: str, prefixes: list[str], comparison: Comparison, bound: float, negated: bool) -> _Formula:
-    """A row with a value in the column has exactly one of the numbers with these prefixes."""
-    if not negated:
-        return [[Range(prefix + column, {comparison: bound}) for prefix in prefixes]]
-    opposite = _in_range(column, prefixes, _OPPOSITES[comparison], bound, negated=False)
-    return _any_of([opposite, _has_any([column], negated=True)])
+def _in_range(names: list[str], comparison: Comparison, bound: float, negated: bool, presence: str) -> _Formula:
+    """A row with the term `presence` has exactly one of the numbers with these names."""
+    if negated:
+        comparison = _OPPOSITES[comparison]
+    clause: _Clause = [Range(name, {comparison: bound}) for name in names]
+    if negated:
+        clause.append(Terms([presence], False))
+    return [clause]
 
 
 def _within_periods(column: str, periods: Sequence[str]) -> _Formula:
@@ -150,12 +153,12 @@ def _within_periods(column: str, periods: Sequence[str]) -> _Formula:
 
 def _outside_periods(column: str, periods: Sequence[str]) -> _Formula:
     formula = _has_any(_period_terms(column, periods), negated=True)
-    is_empty = Terms([column], False)
+    has_no_date = Terms([column + rows.PERIOD], False)
     is_list = Terms([column + rows.GROUP])
     for period in periods:
         is_before = Range(rows.DATE + column, {"<": _period_start(period)})
         is_after = Range(rows.DATE + column, {">": _period_end(period)})
-        formula.append([is_before, is_after, is_empty, is_list])
+        formula.append([is_before, is_after, has_no_date, is_list])
     return formula
 
 

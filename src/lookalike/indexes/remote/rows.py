@@ -13,9 +13,9 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from lookalike.filtering.text import fold, fold_folder, group_key
+from lookalike.filtering.text import ISO_DATE, fold, fold_folder, group_key
 from lookalike.indexes.remote.client import MAX_TERMS, MAX_TEXT, Row
-from lookalike.store.database import to_blob, to_json
+from lookalike.store.encoding import to_blob, to_json
 
 ROW_FORMAT = 2  # raise it when filters need more of a row. Rows of another format are sent again
 OUTSIZED = "_outsized"  # the only term of an item that is past a limit
@@ -29,7 +29,7 @@ SOURCE_COLUMN = "_source"
 TEXT = "="
 NUMBER = "#"
 FOLDER = "/"
-PERIOD = "~"
+PERIOD = "~"  # with no value, it says that the row has a date
 GROUP = "@"  # with no value, it says that the row's group is not simply its one value
 
 # What stands before the column in the name of one of a row's numbers.
@@ -47,7 +47,6 @@ _MAX_ENCODED = 200  # characters of a term's value
 _OUTSIZED_NAME = 4000  # characters of the id and the path that an outsized item keeps
 _PLAIN_NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
 _PLAIN_TEXT = re.compile(rf"[\w./-]{{0,{_MAX_ENCODED}}}", re.ASCII)
-_ISO_DATE = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?:T(\d\d):(\d\d):(\d\d).*)?", re.ASCII)
 _PATH_SEPARATORS = "/" + os.sep
 _PATH_SEPARATOR = re.compile(f"[{re.escape(_PATH_SEPARATORS)}]")
 
@@ -146,10 +145,10 @@ def _encode_value(name: str, value: Any) -> _EncodedCell:
         number = finite_float(value)
         return _EncodedCell([column, term(column, NUMBER, str(value))], {MIN + column: number, MAX + column: number})
     terms = [column, *_text_terms(column, fold(str(value)))]
-    date = _ISO_DATE.fullmatch(str(value))
+    date = ISO_DATE.fullmatch(str(value))
     if not date:
         return _EncodedCell(terms, {})
-    return _EncodedCell(terms, {DATE + column: float("".join(date.groups("00")))})
+    return _EncodedCell([*terms, column + PERIOD], {DATE + column: float("".join(date.groups("00")))})
 
 
 def _encode_list(name: str, values: list[Any]) -> _EncodedCell:
