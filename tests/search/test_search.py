@@ -1,3 +1,5 @@
+"""Searching by pictures, words and vectors, alone and combined."""
+
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np

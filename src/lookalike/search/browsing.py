@@ -15,9 +15,11 @@ from lookalike.search.lookup import picture_keys
 from lookalike.search.queries import Item
 from lookalike.search.searcher import Searcher
 from lookalike.sources.contents import file_thumbnail, read_content
-from lookalike.store import items, spaces
+from lookalike.store import items
 from lookalike.store.database import Database
 from lookalike.store.filters import filter_keys
+from lookalike.store.pictures import item_thumbnail
+from lookalike.store.vectors import item_vectors
 
 
 def list_pictures(db: Database, item: Item | Match, where: Where | None = None) -> list[Match]:
@@ -48,7 +50,7 @@ def sample(
         keys = filter_keys(db, items.all_keys(db), where)
         chosen = sorted(np.random.default_rng(0).permutation(keys)[:size].tolist())
         found = items.read_items(db, chosen)
-        vectors = view.head(spaces.item_vectors(db, view.space, chosen))
+        vectors = view.head(item_vectors(db, view.space, chosen))
     return as_results(db, (found[key].as_match(0) for key in chosen)), vectors, len(keys)
 
 
@@ -61,7 +63,7 @@ def facets(db: Database, searcher: Searcher) -> list[Facet]:
 def thumbnail(db: Database, match: Match, side: int = THUMBNAIL_SIDE) -> bytes | None:
     """Return a JPEG with no EXIF: the stored one or, if that is too small, one from the file. It fetches nothing."""
     with db.errors():
-        stored = items.item_thumbnail(db, match.key)
+        stored = item_thumbnail(db, match.key)
     if stored and side <= THUMBNAIL_SIDE:
         return stored
     return file_thumbnail(match.path, match.box, side) or stored

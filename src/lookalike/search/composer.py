@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.embedding.active_model import Models
+from lookalike.embedding.active_model import ModelLoader
 from lookalike.embedding.caches import StoreCache
 from lookalike.embedding.embedder import Embedder
 from lookalike.errors import UsageError
 from lookalike.models.encoder import Vectors
-from lookalike.models.heads import Heads, unit
+from lookalike.models.heads import Heads, l2_normalise
 from lookalike.results import Match
 from lookalike.search.lookup import missing_item, picture_keys
 from lookalike.search.queries import Item, Query, has_text
 from lookalike.store.database import Database
-from lookalike.store.spaces import Space, item_vectors
+from lookalike.store.spaces import Space
+from lookalike.store.vectors import item_vectors
 
 _MIN_LENGTH = 1e-4  # of a sum of parts. A shorter one has no direction but that of its rounding errors
 
@@ -28,7 +29,7 @@ class QueryComposer:
     It loads the model only for texts, and for pictures that are not in the collection.
     """
 
-    def __init__(self, db: Database, space: Space, heads: Heads, models: Models) -> None:
+    def __init__(self, db: Database, space: Space, heads: Heads, models: ModelLoader) -> None:
         self._db = db
         self._space = space
         self._heads = heads
@@ -85,7 +86,7 @@ class QueryComposer:
                     "with this tuned model, texts and vectors are in different spaces and cannot be combined"
                 )
             if not isinstance(part.subject, str | np.ndarray):
-                vector = unit(head(np.atleast_2d(vector)).sum(axis=0))  # a product is the mean of its pictures
+                vector = l2_normalise(head(np.atleast_2d(vector)).sum(axis=0))  # a product is the mean of its pictures
             total = total + part.weight / largest_weight * vector
         length = math.sqrt(total @ total)
         if length < _MIN_LENGTH:

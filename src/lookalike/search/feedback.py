@@ -19,6 +19,7 @@ from lookalike.search.queries import Item, Queries, Query, parse_query
 from lookalike.store import feedback, items
 from lookalike.store.database import Database
 from lookalike.store.lookup import find_keys
+from lookalike.store.pictures import item_thumbnail, keep_picture
 from lookalike.store.schema import MARKED_PICTURES
 
 _KEPT_SIDE = 768  # pixels, of a query picture
@@ -27,9 +28,11 @@ _MAX_PAIRS = 10_000  # that one call marks
 Target: TypeAlias = str | os.PathLike[str] | Item | Match
 
 
-class _MarkedPair(NamedTuple):
-    query: items.Item | str  # an item, or the path of a kept picture
-    item: items.Item
+class MarkedPair(NamedTuple):
+    """A mark, with the two things that it compares."""
+
+    query: items.StoredItem | str  # an item, or the path of a kept picture
+    item: items.StoredItem
     is_same: bool
 
 
@@ -69,10 +72,23 @@ def mark_distinct(db: Database, first: Target, second: Target, are_distinct: boo
             feedback.delete_distinct(db, pairs)
 
 
+def read_marked_pairs(db: Database) -> list[MarkedPair]:
+    """Return the marks whose items are still there, with those items. Call it within a transaction."""
+    marks = feedback.read_relevance(db)
+    keys = [key for mark in marks for key in (mark.query, mark.item) if isinstance(key, int)]
+    found = items.read_items(db, keys)
+    kept_folder = os.path.join(db.folder, MARKED_PICTURES)
+    pairs = []
+    for mark in marks:
+        query = found[mark.query] if isinstance(mark.query, int) else os.path.join(kept_folder, mark.query)
+        pairs.append(MarkedPair(query, found[mark.item], mark.is_same))
+    return pairs
+
+
 def marks_csv(db: Database) -> str:
     """Return the marks as a table of pairs, which `evaluate` and `tune` read."""
     with db.reading():
-        pairs = _read_pairs(db)
+        pairs = read_marked_pairs(db)
     out = io.StringIO()
     writer = csv.writer(out)
     writer.writerow(["path_1", "path_2", "match", "id_1", "id_2"])
@@ -88,7 +104,7 @@ def marks_csv(db: Database) -> str:
 def training_records(db: Database) -> list[dict[str, Any]]:
     """Return the marks as records of pairs or, if there are none, the items with their own columns."""
     with db.reading():
-        if pairs := _read_pairs(db):
+        if pairs := read_marked_pairs(db):
             return [
                 {"path_1": _pair_picture(db, query), "path_2": _pair_picture(db, item), "match": is_same}
                 for query, item, is_same in pairs
@@ -111,7 +127,7 @@ def _mark_against_picture(db: Database, query: Query, item: Item | Match, same: 
     content = thumbnail(query.picture(_KEPT_SIDE).image, _KEPT_SIDE)
     with db.writing():
         keys = required_keys(db, item)
-        kept = Path(items.keep_picture(db.folder, content, ".jpg", MARKED_PICTURES))
+        kept = Path(keep_picture(db.folder, content, ".jpg", MARKED_PICTURES))
         _write_marks(db, [(kept.name, key) for key in keys], same)
         if not feedback.is_picture_marked(db, kept.name):
             kept.unlink()
@@ -136,52 +152,21 @@ def _all_pairs(firsts: list[int], seconds: list[int]) -> list[tuple[int, int]]:
     return list(itertools.product(firsts, seconds))
 
 
-def _read_pairs(db: Database) -> list[_MarkedPair]:
-    marks = feedback.read_relevance(db)
-    keys = [key for mark in marks for key in (mark.query, mark.item) if isinstance(key, int)]
-    found = items.read_items(db, keys)
-    kept_folder = os.path.join(db.folder, MARKED_PICTURES)
-    pairs = []
-    for mark in marks:
-        query = found[mark.query] if isinstance(mark.query, int) else os.path.join(kept_folder, mark.query)
-        pairs.append(_MarkedPair(query, found[mark.item], mark.is_same))
-    return pairs
-
-
-def _pair_picture(db: Database, picture: items.Item | str) -> str | bytes:
+def _pair_picture(db: Database, picture: items.StoredItem | str) -> str | bytes:
     """A pair has no boxes, and nothing is fetched for it. So a box or a URL is given as a JPEG, not as a path."""
     if isinstance(picture, str):
         return picture
     if not picture.box and not is_url(picture.path):
         return picture.path
     try:
-        decoded = read_item_picture(
-            picture.path, picture.box, _KEPT_SIDE, lambda: items.item_thumbnail(db, picture.key)
-        )
+        decoded = read_item_picture(picture.path, picture.box, _KEPT_SIDE, lambda: item_thumbnail(db, picture.key))
     except PictureError:
         return picture.path
     return thumbnail(decoded.image, _KEPT_SIDE)
 
 
-def _item_record(item: items.Item) -> dict[str, Any]:
+def _item_record(item: items.StoredItem) -> dict[str, Any]:
     record = item.metadata | {"id": item.id, "path": item.path, "text": item.captions}
     if item.box:
         record |= item.box._asdict()
     return record
-
-
-def mark(db: Database, query: Query, key: int, same: bool | None) -> None:  # OBSOLETE
-    mark_relevance(db, query, Item(key=key), same)
-
-
-def marked(db: Database, key: int) -> tuple[list[int], list[int]]:  # OBSOLETE
-    marks = feedback.marked_against(db, key)
-    return [other for other in marks if marks[other]], [other for other in marks if not marks[other]]
-
-
-def as_table(db: Database) -> str:  # OBSOLETE
-    return marks_csv(Database(db.folder))
-
-
-def as_dataset(db: Database) -> list[dict[str, Any]]:  # OBSOLETE
-    return training_records(Database(db.folder))

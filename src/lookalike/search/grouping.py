@@ -10,7 +10,7 @@ from lookalike.indexes.protocol import Index, Neighbours
 from lookalike.models.encoder import Vectors
 from lookalike.results import Match
 from lookalike.store.database import Database
-from lookalike.store.items import Item, read_items
+from lookalike.store.items import StoredItem, read_items
 
 _GROWTH = 4  # times as many neighbours are asked for, when too few groups are among them
 _EXCLUSION_DEPTH = 16  # times k neighbours without k groups: the groups are large, and are then filtered out
@@ -51,7 +51,7 @@ class _GroupedSearch:
     def complete(self, query: Vectors, neighbours: Neighbours) -> list[Match]:
         """Start from a query's k nearest items, and ask for more until they hold k groups or there are no more."""
         best: dict[_Group, Match] = {}
-        items: dict[int, Item] = {}
+        items: dict[int, StoredItem] = {}
         depth = self.k
         where = self.where
         while True:
@@ -74,7 +74,7 @@ class _GroupedSearch:
             return (*self.where, Condition(self.group_by.name, "not in the groups", tuple(map(str, found))))
         return self.where.narrowed(Not(GroupIn(self.group_by, found)))
 
-    def _keep_best(self, neighbours: Neighbours, best: dict[_Group, Match], items: dict[int, Item]) -> None:
+    def _keep_best(self, neighbours: Neighbours, best: dict[_Group, Match], items: dict[int, StoredItem]) -> None:
         """Update each group's best match. `items` holds those that have been read."""
         keys = neighbours.keys.tolist()
         scores = neighbours.scores.clip(-1, 1).tolist()
@@ -93,7 +93,7 @@ class _GroupedSearch:
         return self.min_score is not None and min(float(neighbours.scores[-1]), 1) < self.min_score
 
 
-def _group_of(item: Item, field: Field) -> _Group:
+def _group_of(item: StoredItem, field: Field) -> _Group:
     if field is ID:
         return _Group(item.id)
     if field is SOURCE:

@@ -11,32 +11,30 @@ from lookalike.store.sources import merged_columns, read_sources
 def collection_info(db: Database, searcher: Searcher) -> Info:
     """Describe a collection's items, sources, model, index and marks, as of one moment."""
     with db.reading():
-        return summarise(db, searcher)
-
-
-def summarise(db: Database, searcher: Searcher) -> Info:  # OBSOLETE
-    space = spaces.required_space(db)
-    unfinished = spaces.filling_space(db)
-    previous_model = spaces.previous_model(db)
-    sources = read_sources(db)
-    sizes = items.count_by_source(db)
-    picture_view = searcher.view(by_text=False)
-    text_view = searcher.view(by_text=True)
-    return Info(
-        folder=db.folder,
-        items=sum(sizes.values()),
-        ids=items.count_ids(db),
-        model=space.model.name,
-        speed=space.model.speed,
-        input_size=space.model.input_size,
-        resize=space.model.resize,
-        dimensions=picture_view.dimensions,
-        fingerprint=space.fingerprint,
-        unfinished_reindex=str(unfinished.model) if unfinished else None,
-        sources=[SourceInfo(source.name, source.kind, source.location, sizes.get(source.id, 0)) for source in sources],
-        columns={name: column.type for name, column in merged_columns(sources).items()},
-        bytes=db.one("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"),
-        index=build.describe(db, [picture_view, text_view]),
-        previous_model=str(previous_model) if previous_model else None,
-        marks=feedback.count_relevance(db),
-    )
+        space = spaces.required_space(db)
+        unfinished = spaces.pending_space(db)
+        previous_model = spaces.previous_model(db)
+        sources = read_sources(db)
+        sizes = items.count_by_source(db)
+        picture_view = searcher.view(by_text=False)
+        text_view = searcher.view(by_text=True)
+        return Info(
+            folder=db.folder,
+            items=sum(sizes.values()),
+            ids=items.count_ids(db),
+            model=space.model.name,
+            speed=space.model.speed,
+            input_size=space.model.input_size,
+            resize=space.model.resize,
+            dimensions=picture_view.dimensions,
+            fingerprint=space.fingerprint,
+            unfinished_reindex=str(unfinished.model) if unfinished else None,
+            sources=[
+                SourceInfo(source.name, source.kind, source.location, sizes.get(source.id, 0)) for source in sources
+            ],
+            columns={name: column.type for name, column in merged_columns(sources).items()},
+            bytes=db.size_in_bytes(),
+            index=build.describe(db, [picture_view, text_view]),
+            previous_model=str(previous_model) if previous_model else None,
+            marks=feedback.count_relevance(db),
+        )

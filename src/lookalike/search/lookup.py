@@ -6,7 +6,7 @@ from lookalike.errors import MissingItemError
 from lookalike.results import Match
 from lookalike.search.queries import Item
 from lookalike.store.database import Database
-from lookalike.store.items import keys_of, required_item
+from lookalike.store.items import keys_with_id, required_item
 
 
 def picture_keys(db: Database, item: Item | Match) -> list[int]:
@@ -16,7 +16,7 @@ def picture_keys(db: Database, item: Item | Match) -> list[int]:
     """
     if item.key:
         return [item.key]
-    return keys_of(db, item.id) or keys_of(db, os.path.abspath(item.id))
+    return keys_with_id(db, item.id) or keys_with_id(db, os.path.abspath(item.id))
 
 
 def required_keys(db: Database, item: Item | Match) -> list[int]:

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lookalike.errors import PictureError
-from lookalike.matching.patches import CANDIDATES, second_opinion
+from lookalike.matching.patches import CANDIDATES, rerank_by_patches
 from lookalike.progress import log
 from lookalike.results import Match
 from lookalike.search.browsing import read_item_picture, thumbnail
 from lookalike.search.browsing import read_item_picture as read_again  # noqa: F401  # MOVED
 from lookalike.search.queries import Query
 from lookalike.search.searcher import Options, Searcher
-from lookalike.store import items, spaces
 from lookalike.store.database import Database
+from lookalike.store.items import evenly_spaced_keys
+from lookalike.store.vectors import item_vectors
 
 if TYPE_CHECKING:
     from lookalike.models.model import Model
@@ -41,15 +42,9 @@ def search_and_rerank(db: Database, searcher: Searcher, model: "Model", query: Q
         log.warning("Not re-ranked, since a candidate cannot be read: %s", error)
         return matches[: options.k]
 
-    candidate_vectors = view.head(spaces.item_vectors(db, view.space, [match.key for match in candidates]))
-    gallery_sample = view.head(spaces.item_vectors(db, view.space, items.spread_keys(db, _MEAN_SAMPLE)))
+    candidate_vectors = view.head(item_vectors(db, view.space, [match.key for match in candidates]))
+    gallery_sample = view.head(item_vectors(db, view.space, evenly_spaced_keys(db, _MEAN_SAMPLE)))
     patches = model.embed_patches([query.picture(side), *pictures])
-    scores = second_opinion(np.vstack([query_vector, candidate_vectors]), patches, gallery_sample.mean(axis=0))
+    scores = rerank_by_patches(np.vstack([query_vector, candidate_vectors]), patches, gallery_sample.mean(axis=0))
     reranked = [candidates[place] for place in np.argsort(-scores, kind="stable")]
     return [*reranked, *matches[CANDIDATES:]][: options.k]
-
-
-def reranked(
-    db: Database, searcher: Searcher, model: "Model", query: Query, options: Options, _: object
-) -> list[Match]:  # OBSOLETE
-    return search_and_rerank(db, searcher, model, query, options)

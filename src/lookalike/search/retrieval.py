@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from lookalike.embedding.active_model import Models
+from lookalike.embedding.active_model import ModelLoader
 from lookalike.errors import UsageError
 from lookalike.parallel import batched
 from lookalike.results import Results
@@ -19,7 +19,7 @@ _BATCH = 1000  # queries
 def search(
     db: Database,
     searcher: Searcher,
-    models: Models,
+    models: ModelLoader,
     query: Queries,
     options: Options,
     *,

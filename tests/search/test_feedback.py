@@ -1,0 +1,116 @@
+"""Marks, and what an Item stands for wherever one is taken."""
+
+import csv
+import io
+import itertools
+
+import numpy as np
+import pytest
+from samples import picture
+
+from lookalike import Item
+from lookalike.errors import MissingItemError, UsageError
+
+
+@pytest.fixture
+def shop(collection, photos):
+    """A3 has two pictures, and the others one."""
+    pictures = [("A3", 0), ("A3", 1), ("B1", 2), (7, 3)]
+    collection.index([{"id": name, "path": photos / f"{number}.png"} for name, number in pictures])
+    return collection
+
+
+def keys(shop, name):
+    return [match.key for match in shop.items(Item(name))]
+
+
+def marks(shop):
+    return sorted((row["id_1"], row["id_2"], row["match"]) for row in csv.DictReader(io.StringIO(shop.marks_table())))
+
+
+def kept_pictures(shop):
+    return list((shop.folder / ".pictures" / "marked").glob("*"))
+
+
+def test_a_product_is_marked_against_a_picture_by_its_id(shop):
+    shop.mark(picture(9), Item("A3"), True)
+    shop.mark(picture(9), Item("B1"), np.False_)
+    assert marks(shop) == [("", "A3", "1"), ("", "A3", "1"), ("", "B1", "0")]
+    shop.mark(picture(9), Item("A3"), None)
+    assert (marks(shop), len(kept_pictures(shop))) == ([("", "B1", "0")], 1)
+    shop.mark(picture(9), Item("B1"), None)
+    assert marks(shop) == kept_pictures(shop) == []
+
+
+def test_an_id_a_key_or_a_match_may_be_on_either_side(shop):
+    def forms(name):
+        [match] = shop.items(Item(name))
+        return [Item(name), Item(key=np.int64(match.key)), match]
+
+    for first, second in itertools.product(forms("B1"), forms(7)):
+        shop.mark(first, second, True)
+        assert shop.marked(*keys(shop, "B1")) == (keys(shop, 7), [])
+        shop.mark(second, first, False)
+        assert shop.marked(first) == ([], keys(shop, 7))
+        shop.mark(first, second, None)
+        assert marks(shop) == []
+
+
+def test_a_product_stands_for_each_of_its_pictures(shop):
+    shop.mark(Item("B1"), Item("A3"), True)
+    shop.mark(Item("A3"), Item(7), False)
+    assert shop.marked(Item("B1")) == (keys(shop, "A3"), [])
+    assert shop.marked(Item("A3")) == (keys(shop, "B1"), keys(shop, 7))
+    assert shop.info().marks == {"same": 2, "different": 2}
+    assert [record["match"] for record in shop.as_dataset()] == [True, False, True, False]
+
+    first, second = keys(shop, "A3")
+    shop.mark(Item(key=first), Item("A3"), True)
+    assert second in shop.marked(first)[0]
+    assert first not in shop.marked(first)[0]
+
+
+def test_marks_go_with_either_of_their_items(shop):
+    shop.mark(Item("A3"), Item("B1"), True)
+    shop.mark(Item("B1"), Item(7), False)
+    shop.remove(Item("A3"))
+    assert (marks(shop), shop.info().marks) == ([("B1", "7", "0")], {"same": 0, "different": 1})
+
+
+@pytest.mark.parametrize(
+    ("query", "item", "error", "message"),
+    [
+        (picture(9), Item("Z9"), MissingItemError, "no item has the id 'Z9'"),
+        (Item("Z9"), Item("A3"), MissingItemError, "no item has the id 'Z9'"),
+        (Item("A3"), Item(key=99), MissingItemError, "no item has the key 99"),
+        (Item("A3"), Item("A3"), UsageError, "against itself"),
+        ("red", Item("A3"), UsageError, "with one picture"),
+        ([picture(8), picture(9)], Item("A3"), UsageError, "with one picture"),
+        (picture(9), "A3", UsageError, r"Item\(id\)"),
+    ],
+)
+def test_a_wrong_mark_is_explained_and_leaves_nothing(shop, query, item, error, message):
+    with pytest.raises(error, match=message):
+        shop.mark(query, item, True)
+    assert marks(shop) == kept_pictures(shop) == []
+
+
+def test_an_item_by_id_works_wherever_an_item_is_taken(shop):
+    assert shop.search(Item(7), 1)[0].id == shop.search_many([Item("7")], 1)[0][0].id == "7"
+    assert shop.search(Item("B1"), 4, unlike=Item("A3"))[0].id == "B1"
+    assert [match.id for match in shop.items(Item("A3"))] == ["A3", "A3"]
+    shop.not_duplicates(Item("A3"), shop.items(Item("B1"))[0])
+    assert shop.items(Item("Z9")) == []
+    for call in (shop.search, shop.marked, shop.remove, lambda item: shop.not_duplicates(item, Item("A3"))):
+        with pytest.raises(MissingItemError, match="'Z9'"):
+            call(Item("Z9"))
+    assert shop.remove(Item("A3"), Item(7)) == 3
+
+
+def test_a_file_with_no_id_is_an_item_by_its_path(collection, photos, monkeypatch):
+    collection.index(photos)
+    monkeypatch.chdir(photos)
+    collection.mark(Item("0.png"), Item(photos / "1.png"), True)
+    assert collection.marked(Item("1.png")) == (keys(collection, "0.png"), [])
+    with pytest.raises(MissingItemError):
+        collection.mark(Item("0.png"), Item("trip"), True)
