@@ -77,12 +77,12 @@ def compare(vectors, queries, work):
         ours = _timed(lambda: collection.reindex(kind="milvus", url=server.url))[0]
         print(f"{'Load':20}bare {bare:8.2f} s; reindex {ours:8.2f} s; {ours / bare:.2f}x")
         (record,) = records.read_all(Database(str(collection.folder)))
-        print(f"Measured: ef {record.efforts}, recall {record.recall}")
+        print(f"Measured: ef {record.ef_search}, recall {record.recall}")
         for title, where, expression, passes, share, wider in (
             ("Search", None, "", numbers >= 0, 1, 1),
             ("With a filter", "colour=Red", 'metadata["colour"] == "Red"', numbers % 5 == 3, 25, 4),
         ):
-            settings = {"params": {"ef": wider * record.efforts["pictures"]}}
+            settings = {"params": {"ef": wider * record.ef_search["pictures"]}}
 
             def by_client(query):
                 found = client.search("bare", [query], expression, 10, ["item_id", "metadata"], settings, **STRONG)  # noqa: B023

@@ -4,8 +4,8 @@ import pytest
 from indexes.servers import MilvusLite
 
 import lookalike
-from lookalike.indexes.kinds import DATABASES
-from lookalike.indexes.remote import recall
+from lookalike.indexes.databases import DATABASES
+from lookalike.indexes.remote import calibration
 
 
 @pytest.fixture(scope="session")
@@ -30,10 +30,10 @@ def weaviate():
 def url_of(request, tmp_path, monkeypatch):
     """A real server's, if LOOKALIKE_TEST_MILVUS or the like names one. What a test made there is dropped after it."""
     real = {kind: os.environ.get(f"LOOKALIKE_TEST_{kind.upper()}") for kind in DATABASES}
-    monkeypatch.setattr(recall, "_QUERIES", 20)
+    monkeypatch.setattr(calibration, "_PICTURE_QUERIES", 20)
     for kind, database in DATABASES.items():
         if not real[kind]:
-            monkeypatch.delenv(database.variable, raising=False)
+            monkeypatch.delenv(database.key_variable, raising=False)
 
     def url(kind):
         if kind not in DATABASES or real[kind]:

@@ -10,9 +10,10 @@ from samples import clustered, draw, picture
 
 import lookalike
 from lookalike.errors import FilterError
-from lookalike.indexes import build, kinds
-from lookalike.indexes.kinds import DATABASES
-from lookalike.indexes.remote import recall
+from lookalike.indexes import kinds
+from lookalike.indexes.databases import DATABASES
+from lookalike.indexes.local import update
+from lookalike.indexes.remote import index as remote_index
 
 EVERY_KIND = kinds.KINDS[1:]
 
@@ -23,7 +24,7 @@ def put(collection, ids, vectors, **columns):
 
 @pytest.mark.parametrize("kind", EVERY_KIND)
 def test_a_random_history_agrees_with_brute_force(kind, tmp_path, monkeypatch, url_of):
-    monkeypatch.setattr(build, "MAX_TAIL", 40)
+    monkeypatch.setattr(update, "MAX_TAIL", 40)
     rng, pool = np.random.default_rng(0), clustered(6000)
     collection, truth, hits = lookalike.Collection(tmp_path / "c"), {}, []
 
@@ -139,7 +140,7 @@ FILTERS = [
 @pytest.fixture
 def no_fallback(monkeypatch):
     """Whatever is found from here on, the database has found."""
-    return lambda: monkeypatch.setattr(recall, "scan", None)
+    return lambda: monkeypatch.setattr(remote_index, "exact_search_blocks", None)
 
 
 @pytest.mark.parametrize("kind", ["flat", *DATABASES])

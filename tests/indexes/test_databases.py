@@ -4,9 +4,11 @@ import json
 import os
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -16,9 +18,9 @@ from samples import clustered, run
 
 import lookalike
 from lookalike.errors import CollectionError, UsageError
-from lookalike.indexes.kinds import DATABASES
-from lookalike.indexes.remote import connection, recall, sync
-from lookalike.indexes.remote.client import Range, Terms
+from lookalike.indexes.databases import DATABASES
+from lookalike.indexes.remote import calibration, connection, sync
+from lookalike.indexes.remote.client import Range, Row, Terms
 
 VECTORS = clustered(60)
 
@@ -32,7 +34,7 @@ class Remote:
 
     def __init__(self, kind, url, folder):
         self.kind, self.url, self.collection = kind, url, lookalike.Collection(folder)
-        self.ask = connection.link_to(kind, url).ask
+        self.ask = connection.connection_to(kind, url).read
         put(self.collection, range(30))
         self.collection.reindex(kind=kind, url=url)
         self.name = name_of(self.collection)
@@ -43,7 +45,7 @@ class Remote:
         return sorted(key - 1 for key in keys)
 
     def exists(self, name=None):
-        return self.ask(lambda server: server.mark(name or self.name)) is not None
+        return self.ask(lambda server: server.owner_tag(name or self.name)) is not None
 
 
 def name_of(collection):
@@ -56,8 +58,8 @@ def found(collection, **options):
 
 @pytest.fixture(params=list(DATABASES))
 def remote(request, url_of, tmp_path, monkeypatch):
-    monkeypatch.setattr(connection, "PAUSES", (0, 0))
-    monkeypatch.setattr(sync, "SECOND_LOOK", 0)
+    monkeypatch.setattr(connection, "WRITE_RETRY_DELAYS", (0, 0))
+    monkeypatch.setattr(sync, "RECOUNT_DELAY", 0)
     return Remote(request.param, url_of(request.param), tmp_path / "c")
 
 
@@ -116,7 +118,7 @@ def test_a_restored_backup_takes_the_database_back(remote, tmp_path, future):
 
 def test_a_stopped_load_goes_on_where_it_was_and_the_old_index_serves_meanwhile(remote, monkeypatch):
     remote.collection.reindex(kind="flat")
-    server, sent = connection.link_to(remote.kind, remote.url).limits, []
+    server, sent = connection.connection_to(remote.kind, remote.url).client_class, []
     upsert = server.upsert
 
     def stopping(self, name, rows, vectors):
@@ -126,8 +128,8 @@ def test_a_stopped_load_goes_on_where_it_was_and_the_old_index_serves_meanwhile(
             raise ConnectionResetError if len(sent) == 2 else RuntimeError("no room")
 
     monkeypatch.setattr(server, "upsert", stopping)
-    monkeypatch.setattr(sync, "BATCH", 10)
-    monkeypatch.setattr(sync, "SAVE_EVERY", -1)
+    monkeypatch.setattr(sync, "BATCH_SIZE", 10)
+    monkeypatch.setattr(sync, "CHECKPOINT_INTERVAL", -1)
     with pytest.raises(CollectionError, match="no room"):
         remote.collection.reindex(kind=remote.kind, url=remote.url)
     assert (remote.collection.info().index.kind, found(remote.collection)) == ("flat", list(range(30)))
@@ -157,11 +159,76 @@ def test_an_outage_loses_nothing(remote, request):
 @only("qdrant")
 def test_what_the_database_has_not_been_told_is_searched_here(remote):
     with FileLock(remote.collection.folder / "index.lock"), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("lookalike.indexes.build._SHORT_WAIT", 0)
+        patch.setattr("lookalike.indexes.remote.backend.RemoteBackend.lock_timeout", 0)
         remote.collection.remove([str(n) for n in np.argsort(-VECTORS[:30] @ VECTORS[0])[:25]])
         rest = np.argsort(-VECTORS[:30] @ VECTORS[0])[25:27].tolist()
         assert [int(match.id) for match in remote.collection.search(VECTORS[0], 2)] == rest
         assert len(remote.numbers()) == 30
+
+
+def change_stored_record(collection, expression="segments"):
+    """Set the one remote record to an SQL expression, and return it."""
+    collection.close()
+    with closing(sqlite3.connect(collection.folder / "collection.sqlite")) as store, store:
+        [(name, record)] = store.execute(f"UPDATE indexes SET segments = {expression} RETURNING *").fetchall()
+    return name, json.loads(record)
+
+
+@only("qdrant")
+def test_the_stored_record_keeps_its_keys(remote):
+    name, record = change_stored_record(remote.collection)
+    folder = remote.collection.folder
+    assert name == f"remote {remote.name}"
+    assert record.pop("born") == record["sequence"]
+    assert record == {
+        "kind": "qdrant",
+        "url": remote.url,
+        "view": "1 ",
+        "home": {"host": socket.gethostname(), "folder": str(folder), "inode": folder.stat().st_ino},
+        "name": remote.name,
+        "mark": remote.ask(lambda db: db.owner_tag(remote.name)),
+        "cursor": [record["sequence"], 30],
+        "sequence": record["sequence"],
+        "size": 30,
+        "fields": ["max_n", "min_n"],
+        "outsized": [],
+        "measured_size": 30,
+        "efforts": {"pictures": 64},
+        "recall": {"pictures": 1.0},
+        "row_format": 2,
+    }
+
+
+@only("qdrant")
+def test_rows_of_an_earlier_format_are_not_relied_on_until_they_are_sent_again(remote, monkeypatch):
+    collection = remote.collection
+    blank_rows = [Row(key, 1, "", "", "{}", "[]", ["old"], {}) for key in range(1, 31)]
+    remote.ask(lambda db: db.upsert(remote.name, blank_rows, VECTORS[:30]))
+    change_stored_record(collection, "json_remove(segments, '$.row_format')")
+    monkeypatch.setattr("lookalike.indexes.remote.backend.RemoteBackend.lock_timeout", 0)
+    with FileLock(collection.folder / "index.lock"):
+        assert (found(collection, where="n<5"), collection.info().index.unsent) == (list(range(5)), 30)
+    collection.close()
+    assert (found(collection, where="n<5"), collection.info().index.unsent) == (list(range(5)), 0)
+    assert (name_of(collection), remote.ask(lambda db: db.count(remote.name, [[Terms(["old"])]]))) == (remote.name, 0)
+
+
+@only("qdrant")
+def test_an_emptied_collection_that_cannot_be_filled_hides_no_item(remote, monkeypatch):
+    monkeypatch.setattr("lookalike.indexes.remote.backend.RemoteBackend.lock_timeout", 0)
+    remote.ask(lambda db: db.delete(remote.name, list(range(1, 29))))
+    with FileLock(remote.collection.folder / "index.lock"):
+        assert (found(remote.collection), remote.numbers()) == (list(range(30)), [28, 29])
+
+
+def test_naming_the_model_of_ready_vectors_leaves_no_remote_collection_behind(tmp_path, tiny, url_of):
+    with lookalike.Collection(tmp_path / "c") as collection:
+        ready = {"ids": range(30), "vectors": clustered(30, width=24)}
+        collection.index(ready)
+        collection.reindex(kind="qdrant", url=url_of("qdrant"))
+        name = name_of(collection)
+        collection.index(ready, model=tiny)
+        assert (name_of(collection), len(collection.search("red"))) == (name, 10)
 
 
 @only("milvus")
@@ -199,10 +266,10 @@ def test_other_programs_can_query_the_rows(remote):
 
 
 @only("milvus")
-def test_the_effort_rises_until_the_recall_is_reached(remote, monkeypatch):
+def test_ef_search_rises_until_the_recall_is_reached(remote, monkeypatch):
     strangers = np.random.default_rng(0).standard_normal((2100, 32)).astype(np.float32)
-    monkeypatch.setattr(recall, "_EFFORTS", (11, 400))
-    monkeypatch.setattr(recall, "_QUERIES", 100)
+    monkeypatch.setattr(calibration, "_EF_SEARCHES", (11, 400))
+    monkeypatch.setattr(calibration, "_PICTURE_QUERIES", 100)
     remote.collection.index({"ids": range(100, 2100), "vectors": strangers[100:]})
     assert remote.collection.info().index.recall["pictures"] >= 0.98
     best = np.argsort(-strangers[:100] @ (strangers[100:] / np.linalg.norm(strangers[100:], axis=1)[:, None]).T) + 100
@@ -217,14 +284,14 @@ def test_each_model_and_head_has_a_collection_of_its_own(collection, tinted, tin
     lookalike.tune(tinted, out=tmp_path / "tuned", model=tiny, depth="linear")
     collection.index(tinted / "0", tinted / "1")
     collection.reindex(kind="milvus", url=url_of("milvus"))
-    first, ask = name_of(collection), connection.link_to("milvus", url_of("milvus")).ask
+    first, ask = name_of(collection), connection.connection_to("milvus", url_of("milvus")).read
     collection.reindex(tmp_path / "tuned")
     names = collection.info().index.collections
     assert (ask(lambda db: [db.count(name, []) for name in names]), names[1]) == ([12, 12], first)  # texts use no head
     queries = ["red", tinted / "1" / "0.png"]
     remotely = collection.search_many(queries)
     collection.reindex(other_tiny)
-    assert ask(lambda db: [*map(db.mark, names), db.count(name_of(collection), [])]) == [None, None, 12]
+    assert ask(lambda db: [*map(db.owner_tag, names), db.count(name_of(collection), [])]) == [None, None, 12]
     collection.reindex(back=True, kind="flat")
     for ours, theirs in zip(collection.search_many(queries), remotely, strict=True):
         assert {m.id: m.score for m in theirs} == pytest.approx({m.id: m.score for m in ours}, abs=1e-5)
@@ -232,7 +299,7 @@ def test_each_model_and_head_has_a_collection_of_its_own(collection, tinted, tin
 
 @pytest.mark.parametrize("kind", DATABASES)
 def test_a_server_that_is_absent_or_silent_changes_nothing(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(connection, "PATIENCE", 0.5)
+    monkeypatch.setattr(connection, "TIMEOUT", 0.5)
     collection = lookalike.Collection(tmp_path)
     put(collection, range(30))
     with socket.create_server(("127.0.0.1", 0)) as silent:
@@ -243,11 +310,12 @@ def test_a_server_that_is_absent_or_silent_changes_nothing(kind, tmp_path, monke
     assert collection.info().index.kind == "flat"
 
 
-def test_a_server_that_forgets_marks_is_refused_and_left_empty(tmp_path, monkeypatch):
+def test_a_server_that_forgets_owner_tags_is_refused_and_left_empty(tmp_path, monkeypatch):
     """Qdrant before 1.16 passes over a collection's metadata."""
-    link, collection = connection.link_to("qdrant", str(tmp_path / "q")), lookalike.Collection(tmp_path / "c")
-    create = link.limits.create
-    monkeypatch.setattr(link.limits, "create", lambda self, name, _, size: create(self, name, "", size))
+    client_class = connection.connection_to("qdrant", str(tmp_path / "q")).client_class
+    collection = lookalike.Collection(tmp_path / "c")
+    create = client_class.create
+    monkeypatch.setattr(client_class, "create", lambda self, name, _, size: create(self, name, "", size))
     put(collection, range(3))
     with pytest.raises(CollectionError, match="too old"):
         collection.reindex(kind="qdrant", url=str(tmp_path / "q"))

@@ -50,7 +50,7 @@ def test_recall_holds_for_new_queries_and_for_filters_that_lead_away_from_them(l
 
 
 def test_auto_moves_by_itself_and_small_changes_leave_the_base_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(kinds, "EXACT_NUMBERS", 3000 * 32)
+    monkeypatch.setattr(kinds, "MAX_EXACT_NUMBERS", 3000 * 32)
     vectors, collection = clustered(8000), lookalike.Collection(tmp_path)
     put(collection, range(2000), vectors[:2000])
     assert collection.info().index.kind == "flat"

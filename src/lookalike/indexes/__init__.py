@@ -1,1 +1,1 @@
-"""Nearest neighbours. Every index is derived from the store."""
+"""Nearest-neighbour indexes, in the collection's folder or in a vector database. All are derived from the store."""

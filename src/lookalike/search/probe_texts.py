@@ -1,6 +1,5 @@
-"""Texts like those that users search by, to tune an index on."""
+"""Embed texts like those that users search by, to calibrate an index on."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -13,34 +12,53 @@ from lookalike.models.cache import cached
 from lookalike.models.encoder import Vectors
 from lookalike.models.onnx.runtime import GRAPH_VERSION
 from lookalike.store.database import Database
+from lookalike.store.indexes import sample_captions
 
 if TYPE_CHECKING:
     from lookalike.models.backbone import Backbone
     from lookalike.models.model import Model
 
-_HALF = 90
+_HALF = 90  # of the texts
+_MAX_CAPTION_WORDS = 12
+_MAX_CAPTION_CHARACTERS = 100
 _SUBJECTS = """dog, cat, bird, horse, child, woman, man, crowd, car, bicycle, train, boat, house, bridge, kitchen,
 street, beach, mountain, forest, flower, tree, sunset, cake, apple, bottle, cup of coffee, shoes, dress, shirt,
 handbag, watch, sofa, lamp, phone, laptop, guitar, ball, toy, book, painting, map, receipt, logo, tool, fish,
 wedding, snow, vegetables"""
-_FORMS = """{}, a photo of a {}, red {}, black {}, blue and white {}, old {}, close-up of a {}, {} at night,
+_TEMPLATES = """{}, a photo of a {}, red {}, black {}, blue and white {}, old {}, close-up of a {}, {} at night,
 {} on a white background, two {} outdoors, small {} on a table, someone standing next to a {}, striped {}"""
 
 
-def probe_vectors(db: Database, model: "Model") -> Vectors:
-    """Half are the collection's own captions, if it has any. The rest are everyday queries."""
-    rows = db.execute("SELECT captions FROM items WHERE captions != '[]' ORDER BY substr(digest, -8) LIMIT ?", (_HALF,))
-    own = list(dict.fromkeys(" ".join(json.loads(captions)[0].split()[:12])[:100] for (captions,) in rows))
-    every = [form.strip().format(subject.strip()) for form in _FORMS.split(",") for subject in _SUBJECTS.split(",")]
-    everyday = [every[n] for n in np.random.default_rng(0).permutation(len(every))]
-    halves = [everyday[:_HALF], everyday[_HALF : 2 * _HALF]][: 1 + (len(own) < _HALF)]
-    parts = [model.text_vectors(own, model.backbone.embed_texts)] if own else []
-    parts += [model.text_vectors(half, partial(_remembered, model.backbone)) for half in halves]
+def embed_probe_texts(db: Database, model: "Model") -> Vectors:
+    """Return the vectors of sample texts: up to half are the collection's captions, the rest everyday queries."""
+    captions = list(dict.fromkeys(map(_shorten, sample_captions(db, _HALF))))
+    everyday = _everyday_queries()
+    embed_everyday = partial(_embed_cached, model.backbone)
+    parts = []
+    if captions:
+        parts.append(model.text_vectors(captions, model.backbone.embed_texts))
+    parts.append(model.text_vectors(everyday[:_HALF], embed_everyday))
+    if len(captions) < _HALF:
+        parts.append(model.text_vectors(everyday[_HALF : 2 * _HALF], embed_everyday))
     return np.concatenate(parts)[: 2 * _HALF]
 
 
-def _remembered(backbone: "Backbone", texts: Sequence[str]) -> Vectors:
-    """They are the same for every collection, and take longer to embed than a small index takes to build."""
+def _shorten(caption: str) -> str:
+    """Cut a caption to the length of a query."""
+    words = caption.split()[:_MAX_CAPTION_WORDS]
+    return " ".join(words)[:_MAX_CAPTION_CHARACTERS]
+
+
+def _everyday_queries() -> list[str]:
+    """Return every subject in every template, always shuffled alike."""
+    subjects = [subject.strip() for subject in _SUBJECTS.split(",")]
+    templates = [template.strip() for template in _TEMPLATES.split(",")]
+    queries = [template.format(subject) for template in templates for subject in subjects]
+    return [queries[number] for number in np.random.default_rng(0).permutation(len(queries))]
+
+
+def _embed_cached(backbone: "Backbone", texts: Sequence[str]) -> Vectors:
+    """Embed texts through the model cache. They serve every collection, and take longer than a small index's build."""
     from lookalike.models.backbone import digest
 
     name = f"probes/{backbone.fingerprint}-{digest(texts, backbone.precision, GRAPH_VERSION)}"

@@ -1,45 +1,50 @@
-"""Answering queries: the indexes of the active space, and the lock that threads share them under."""
+"""Run queries against a collection's indexes, from any number of threads, and keep those indexes up to date."""
 
-import functools
 import math
 import numbers
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lookalike.embedding.active_model import Models
+from lookalike.embedding.active_model import ModelLoader
 from lookalike.errors import CollectionError, ModelError, UsageError
-from lookalike.filtering.conditions import Filter, Where, parse_filter
+from lookalike.filtering.binding import bind_filter
+from lookalike.filtering.columns import Schema
+from lookalike.filtering.parsing import Where, parse_filter
+from lookalike.filtering.tree import NO_FILTER, Filter
 from lookalike.indexes import build
+from lookalike.indexes.backend import Backend
+from lookalike.indexes.gallery import Gallery
 from lookalike.indexes.kinds import IndexChoice
-from lookalike.indexes.local.index import LocalIndex, View
-from lookalike.indexes.remote.connection import DatabaseError, Link, UnreachableError, link_to
-from lookalike.indexes.remote.index import RemoteIndex
+from lookalike.indexes.protocol import Index
 from lookalike.models.encoder import Vectors
 from lookalike.models.heads import Heads
 from lookalike.progress import log
 from lookalike.results import Facet, Match
-from lookalike.search.facets import facet
-from lookalike.search.grouping import Ranking
-from lookalike.search.probe_texts import probe_vectors
-from lookalike.search.queries import Embedder, Query, is_by_text
+from lookalike.search.composer import QueryComposer
+from lookalike.search.facets import build_facet
+from lookalike.search.grouping import search_groups
+from lookalike.search.probe_texts import embed_probe_texts
+from lookalike.search.queries import Query, has_text
 from lookalike.store import spaces
+from lookalike.store.changes import last_write
 from lookalike.store.database import Database
-from lookalike.store.filters import filterable_columns, find_column
+from lookalike.store.filters import read_schema
 from lookalike.store.items import digests_of, read_items
-from lookalike.store.sources import Source, merged_columns, read_sources
+from lookalike.store.sources import read_sources
 
-Result = TypeVar("Result")
-_Answers = tuple[list[list[Match]], list[Vectors]]  # each query's matches, and its own vector
+_OVERSAMPLING = (1, 10, 200)  # times k neighbours are tried in turn, since identical files each take a place
 
 
 @dataclass(frozen=True)
 class Options:
+    """What a search asks for, beside its query."""
+
     k: int
     where: Where | None = None
     group_by: str | None = None
@@ -52,217 +57,214 @@ class Options:
             raise UsageError("the lowest score is a number from -1 to 1")
 
 
-class _State(NamedTuple):
+class Answers(NamedTuple):
+    """Each query's matches, and its own vector."""
+
+    matches: list[list[Match]]
+    vectors: list[Vectors]
+
+
+@dataclass(frozen=True)
+class _State:
+    """The collection's settings as of one write."""
+
     write: int
     space: spaces.Space
     heads: Heads
-    sources: list[Source]
-    choice: IndexChoice
+    schema: Schema
+    backend: Backend
+
+    def gallery(self, by_text: bool) -> Gallery:
+        return Gallery(self.space, self.heads.for_gallery(by_text))
+
+    def has_same_indexes(self, other: "_State") -> bool:
+        return self is other or (self.space, self.backend.choice) == (other.space, other.backend.choice)
 
 
 class Searcher:
-    def __init__(self, db: Database, models: Models) -> None:
-        self._db, self._models = db, models
-        self._indexes: dict[str, LocalIndex | RemoteIndex] = {}
-        self._choice: IndexChoice | None = None  # that they were opened for
-        self._checked: IndexChoice | None = None  # a database that has been compared with the store
-        self._link: Link | None = None  # held, so that it stays open
-        self._state: _State | None = None
-        self._lock = threading.Lock()
+    """Answers each search from one transaction of the store. Searches in several threads run side by side."""
 
-    def view(self, by_text: bool = False) -> View:
-        state = self._current()
-        return View(state.space, state.heads.for_gallery(by_text))
-
-    def views(self) -> list[View]:
-        """The pictures' first. A model tuned on labels has another for texts."""
-        views = [self.view(by_text) for by_text in (False, True)]
-        return views if self._current().heads.are_split and self._is_searched_by_text(views[1]) else views[:1]
-
-    def refresh(self, wait: bool = True) -> None:
-        self._hold(self._current().choice)
-        build.refresh(self._db, self._views_with_texts(), wait)
-
-    def reach(self, choice: IndexChoice) -> None:
-        """Raises if it names a database that is down."""
-        if link := self._hold(choice):
-            link.ask(lambda server: server.ping())
-
-    def switch(self, choice: IndexChoice) -> None:
-        build.switch(self._db, self._views_with_texts(), choice)
-
-    def keep_up(self, wait: bool = True) -> None:
-        """After a write, which stands even if the index cannot follow."""
-        try:
-            self.refresh(wait)
-        except DatabaseError as error:
-            self._checked = None
-            log.warning("The changes are stored, and the next command sends them to the database. %s", error)
-        except CollectionError as error:
-            log.warning("The changes are stored, but searches are slower until the index can be written: %s", error)
-
-    def tell_database(self) -> None:
-        """After a short write. A local index waits until more have gathered."""
-        if self._current().choice.url:
-            self.keep_up(wait=False)
+    def __init__(self, db: Database, models: ModelLoader) -> None:
+        self._db = db
+        self._models = models
+        self._latest: _State | None = None
+        self._state_lock = threading.Lock()  # so that threads end up with one back end, and share its indexes
+        self._next_backend: Backend | None = None  # held, so that what it has opened stays open for the next
 
     def search(self, queries: Sequence[list[Query]], options: Options) -> list[list[Match]]:
-        """Each query is a list of parts."""
-        return self.search_with_vectors(queries, options)[0]
+        """Return the matches of each query, which is a list of parts."""
+        return self.search_with_vectors(queries, options).matches
 
-    def search_with_vectors(self, queries: Sequence[list[Query]], options: Options) -> _Answers:
-        return self._mending(lambda: self._search(queries, options))
-
-    def _search(self, queries: Sequence[list[Query]], options: Options) -> _Answers:
-        db, kinds = self._db, list(map(is_by_text, queries))
-        while True:
-            state = self._current()
-            where = self.filter(options.where)
-            group_by = find_column(state.sources, options.group_by)[0] if options.group_by else "id"
-            views = {by_text: View(state.space, state.heads.for_gallery(by_text)) for by_text in set(kinds)}
-            with self._opening([view for view in views.values() if view.name not in self._indexes]):
-                vectors = Embedder(db, state.space, state.heads, self._models)(queries)
-            found: dict[int, list[Match]] = {}
-            # The lock comes first, so that no thread's view is older than the index that they share.
-            with self._lock, db.reading():
-                if self._current().space != state.space:
-                    continue  # a reindex ended meanwhile
-                for by_text, view in views.items():
-                    places = [place for place, kind in enumerate(kinds) if kind == by_text]
-                    ranking = Ranking(
-                        db, self._index(view), int(options.k), where, group_by, options.min_score, by_text
-                    )
-                    found |= zip(places, ranking(np.array([vectors[place] for place in places])), strict=True)
-            return [found[place] for place in range(len(queries))], vectors
-
-    def browse(self, k: int, offset: int, where: Where | None) -> tuple[list[Match], int]:
-        with self._reading() as index:
-            keys = index.listing().keys(self.filter(where))
-            chosen = keys[offset : offset + k].tolist()
-            found = read_items(self._db, chosen)
-            return [found[key].as_match(0) for key in chosen], len(keys)
-
-    def facets(self) -> list[Facet]:
-        found = []
-        for name in merged_columns(self._current().sources):
-            with self._reading() as index:  # searches go on between columns
-                if column := merged_columns(self._current().sources).get(name):
-                    found.append(facet(self._db, index.listing(), name, column))
-        return found
-
-    def filter(self, where: Where | None) -> Filter:
-        return parse_filter(where, filterable_columns(self._current().sources)) if where is not None else ()
+    def search_with_vectors(self, queries: Sequence[list[Query]], options: Options) -> Answers:
+        """Return the matches of each query, and its vector."""
+        state = self._state()
+        return state.backend.run_search(partial(self._search, queries, options), self._repair)
 
     def nearest_pictures(self, vectors: Vectors, k: int) -> list[list[bytes]]:
-        """For each of the backbone's vectors, the digests of its k nearest distinct pictures, or of fewer."""
-        return self._mending(lambda: self._nearest_pictures(vectors, k))
+        """Return for each of the backbone's vectors the digests of its k nearest distinct pictures, or of fewer."""
+        return self._state().backend.run_search(partial(self._nearest_pictures, vectors, k), self._repair)
+
+    def browse(self, k: int, offset: int, where: Where | None) -> tuple[list[Match], int]:
+        """Return a page of the items that pass, by key, and how many pass."""
+        with self._reading_pictures() as (state, index):
+            keys = index.keys(_bind(where, state, index))
+            page = keys[offset : offset + k].tolist()
+            items = read_items(self._db, page)
+            return [items[key].as_match(0) for key in page], len(keys)
+
+    def facets(self) -> list[Facet]:
+        """Return each column's values with their counts, or its range."""
+        with self._reading_pictures() as (state, index):
+            fields = map(state.schema.field, state.schema.columns)
+            return [build_facet(self._db, field, index.columns(field)) for field in fields]
+
+    def view(self, by_text: bool = False) -> Gallery:
+        """Return the gallery that pictures search, or the one that texts do."""
+        return self._state().gallery(by_text)
+
+    def filter(self, where: Where | None) -> Any:  # OBSOLETE
+        return parse_filter(where, self._state().schema.names) if where is not None else ()
+
+    def keep_up(self, wait: bool = True) -> None:
+        """Update the indexes after a write. If they cannot follow, the write stands and the user is warned."""
+        backend = self._state().backend
+        try:
+            build.update(self._db, backend, self._indexed_galleries(), self._probe_texts, wait)
+        except CollectionError as error:
+            log.warning("%s %s", backend.stale_notice, error)
+
+    def tell_database(self) -> None:
+        """Update the indexes after a short write, if they are of a kind that follows those."""
+        if self._state().backend.follows_short_writes:
+            self.keep_up(wait=False)
+
+    def reach(self, choice: IndexChoice) -> None:
+        """Raise if the indexes of this choice cannot be reached."""
+        self._next_backend = build.make_backend(self._db, choice)
+        self._next_backend.ping()
+
+    def switch(self, choice: IndexChoice) -> None:
+        """Build or check the indexes of this choice, and use them from then on."""
+        self._next_backend = build.make_backend(self._db, choice)
+        build.switch(self._db, self._next_backend, self._indexed_galleries(), self._probe_texts)
+        self._state()  # lets go of the back end that was left
+
+    def _search(self, queries: Sequence[list[Query]], options: Options) -> Answers:
+        numbers_by_kind: dict[bool, list[int]] = {}  # queries with a text, and those without
+        for number, query in enumerate(queries):
+            numbers_by_kind.setdefault(has_text(query), []).append(number)
+        while True:
+            before = self._state()
+            _check_options(options, before.schema)
+            galleries = {by_text: before.gallery(by_text) for by_text in numbers_by_kind}
+            with before.backend.preloading(list(galleries.values()), self._repair):
+                vectors = QueryComposer(self._db, before.space, before.heads, self._models).compose(queries)
+            indexes = {by_text: before.backend.open(gallery) for by_text, gallery in galleries.items()}
+            with self._db.reading():
+                state = self._state()
+                if not state.has_same_indexes(before):
+                    continue  # a reindex has ended meanwhile
+                matches: dict[int, list[Match]] = {}
+                for by_text, index in indexes.items():
+                    own_numbers = numbers_by_kind[by_text]
+                    found = search_groups(
+                        self._db,
+                        index,
+                        np.array([vectors[number] for number in own_numbers]),
+                        k=int(options.k),
+                        where=_bind(options.where, state, index),
+                        group_by=state.schema.group_field(options.group_by),
+                        min_score=options.min_score,
+                        by_text=by_text,
+                    )
+                    matches |= zip(own_numbers, found, strict=True)
+            return Answers([matches[number] for number in range(len(queries))], vectors)
 
     def _nearest_pictures(self, vectors: Vectors, k: int) -> list[list[bytes]]:
-        with self._reading() as index:
-            queries = self.view().head(vectors)
+        with self._reading_pictures() as (state, index):
+            queries = state.gallery(by_text=False).head(vectors)
             found: list[list[bytes]] = [[] for _ in queries]
-            short = list(range(len(queries)))
-            for wanted in (k, 10 * k, 200 * k):  # files with the same bytes take several places
-                neighbours = (
-                    [own.keys.tolist() for own in index.search(queries[short], wanted, (), False)] if short else []
-                )
-                for place, keys in zip(short, neighbours, strict=True):
-                    found[place] = list(dict.fromkeys(map(digests_of(self._db, keys).__getitem__, keys)))[:k]
-                short = [
-                    n
-                    for n, keys in zip(short, neighbours, strict=True)
-                    if len(keys) == wanted and len(found[n]) <= k // 2
-                ]
+            pending = list(range(len(queries)))
+            for factor in _OVERSAMPLING:
+                if not pending:
+                    break
+                nearest = index.search(queries[pending], factor * k, NO_FILTER, by_text=False)
+                crowded_out = []
+                for number, neighbours in zip(pending, nearest, strict=True):
+                    keys = neighbours.keys.tolist()
+                    digests = digests_of(self._db, keys)
+                    distinct = list(dict.fromkeys(digests[key] for key in keys))
+                    found[number] = distinct[:k]
+                    if len(keys) == factor * k and len(distinct) <= k // 2:
+                        crowded_out.append(number)
+                pending = crowded_out
             return found
 
-    def _mending(self, search: Callable[[], Result]) -> Result:
-        """A database is brought in step before the first search, and again if it turns out to have been changed."""
-        if not (choice := self._current().choice).url:
-            return search()
-        if self._checked == choice:
-            try:
-                return search()
-            except UnreachableError:
-                self._checked = None
-                raise
-            except DatabaseError:
-                with self._lock:
-                    self._checked, self._indexes = None, {}
-        try:
-            self.refresh(wait=False)
-        except DatabaseError:
-            raise
-        except CollectionError:  # the folder cannot be written, and what the database lacks is searched exactly
-            pass
-        self._checked = choice
-        return search()
-
-    def _hold(self, choice: IndexChoice) -> Link | None:
-        self._link = link_to(choice.kind, choice.url) if choice.url else None
-        return self._link
-
-    def _views_with_texts(self) -> dict[View, build.Texts]:
-        return {view: functools.partial(self._probes, view) for view in self.views()}
-
     @contextmanager
-    def _opening(self, views: list[View]) -> Iterator[None]:
-        """A new process opens the index while it loads the model. If that fails, the search meets the same fault."""
+    def _reading_pictures(self) -> Iterator[tuple[_State, Index]]:
+        """Begin a transaction, and yield its state and the index that pictures search."""
+        while True:
+            before = self._state()
+            gallery = before.gallery(by_text=False)
+            with before.backend.preloading([gallery], self._repair):
+                index = before.backend.open(gallery)
+            with self._db.reading():
+                state = self._state()
+                if state.has_same_indexes(before):
+                    yield state, index
+                    return
 
-        def open_all() -> None:
-            with self._lock, self._db.reading():
-                for view in views:
-                    if view.name in (self.view(by_text).name for by_text in (False, True)):
-                        self._index(view)
-
-        if not views:
-            yield
-            return
-        self._repair(views)
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(open_all)
-            yield
-
-    @contextmanager
-    def _reading(self) -> Iterator[LocalIndex | RemoteIndex]:
-        """The pictures' index, within a transaction."""
-        self._repair([view for view in [self.view()] if view.name not in self._indexes])
-        with self._lock, self._db.reading():
-            yield self._index(self.view())
-
-    def _current(self) -> _State:
-        db, state = self._db, self._state
-        write = db.one("SELECT sequence FROM state")
-        if state is None or state.write != write:
-            space = spaces.required_space(db)
-            state = self._state = _State(
-                write, space, self._models.heads(space), read_sources(db), build.read_choice(db)
-            )
+    def _state(self) -> _State:
+        """Return the state that the thread's transaction sees, or outside one the latest."""
+        while True:
+            write = last_write(self._db)
+            latest = self._latest
+            if latest and latest.write == write:
+                return latest
+            space = spaces.required_space(self._db)
+            heads = self._models.heads(space)
+            schema = read_schema(self._db, read_sources(self._db))
+            choice = build.read_choice(self._db)
+            if last_write(self._db) == write:  # outside a transaction, another write may have come between
+                break
+        with self._state_lock:
+            latest = self._latest
+            if latest and (latest.space, latest.backend.choice) == (space, choice):
+                backend = latest.backend
+            else:
+                backend = build.make_backend(self._db, choice)
+            state = _State(write, space, heads, schema, backend)
+            self._latest = state
         return state
 
-    def _index(self, view: View) -> LocalIndex | RemoteIndex:
-        if (choice := self._current().choice) != self._choice:
-            self._indexes, self._choice = {}, choice
-        if view.name not in self._indexes:
-            names = [self.view(by_text).name for by_text in (False, True)]
-            self._indexes = {name: index for name, index in self._indexes.items() if name in names}
-            self._indexes[view.name] = RemoteIndex(self._db, view, choice) if choice.url else LocalIndex(self._db, view)
-        index = self._indexes[view.name]
-        index.catch_up()
-        return index
+    def _repair(self) -> None:
+        build.update(self._db, self._state().backend, self._indexed_galleries(), self._probe_texts, wait=False)
 
-    def _repair(self, views: list[View]) -> None:
-        """If another process is at it, or the folder cannot be written, this one searches exactly."""
-        if views and not self._current().choice.url and any(build.is_wanting(self._db, view) for view in views):
-            log.warning("The index is missing, stale or damaged, and is being built from the stored vectors")
-            with suppress(CollectionError):
-                self.refresh(wait=False)
+    def _indexed_galleries(self) -> list[Gallery]:
+        """Return the galleries that need an index: the pictures', and with a model tuned on labels the texts'."""
+        state = self._state()
+        galleries = [state.gallery(by_text=False)]
+        if state.heads.are_split and self._takes_text(state.space):
+            galleries.append(state.gallery(by_text=True))
+        return galleries
 
-    def _is_searched_by_text(self, view: View) -> bool:
-        with suppress(ModelError, CollectionError):  # the index serves vectors even so
-            return bool(view.space.model.name) and self._models.of(view.space).takes_text
+    def _takes_text(self, space: spaces.Space) -> bool:
+        with suppress(ModelError, CollectionError):  # without its model, an index still serves vectors
+            return bool(space.model.name) and self._models.of(space).takes_text
         return False
 
-    def _probes(self, view: View) -> Vectors | None:
-        if view.name != self.view(by_text=True).name or not self._is_searched_by_text(view):
+    def _probe_texts(self, gallery: Gallery) -> Vectors | None:
+        if gallery.name != self.view(by_text=True).name or not self._takes_text(gallery.space):
             return None
-        return probe_vectors(self._db, self._models.of(view.space))
+        return embed_probe_texts(self._db, self._models.of(gallery.space))
+
+
+def _check_options(options: Options, schema: Schema) -> None:
+    """Refuse a malformed filter or an unknown column before a model is loaded."""
+    if options.where is not None:
+        parse_filter(options.where, schema.names)
+    schema.group_field(options.group_by)
+
+
+def _bind(where: Where | None, state: _State, index: Index) -> Filter:
+    return NO_FILTER if where is None else bind_filter(where, state.schema, index.columns)

@@ -1,4 +1,4 @@
-"""HNSW (Malkov and Yashunin, 2018)."""
+"""HNSW (Malkov and Yashunin, 2018) over 16-bit vectors."""
 
 import math
 from collections.abc import Sequence
@@ -7,49 +7,64 @@ from pathlib import Path
 import faiss
 import numpy as np
 
-from lookalike.indexes.calibration import Allowed, K
-from lookalike.indexes.local import files
+from lookalike.indexes.calibration import K
+from lookalike.indexes.local import faiss_calls
+from lookalike.indexes.local.refine import IdSelector
 from lookalike.indexes.local.vector_file import VectorFile
 from lookalike.indexes.protocol import Rows
 from lookalike.models.encoder import Vectors
 from lookalike.progress import progress
 
 _FILE = "graph.faiss"
-_ROWS_A_STEP = 5  # one more candidate in the graph costs about as much as reading this many rows
+_EF_CONSTRUCTION = 64
+_EF_POWER = 0.8  # to find n times as many neighbours, raise ef_search by n to this power
+_ROWS_PER_EF = 5  # one more candidate in the graph costs about as much as scoring this many rows exactly
 
 
-class Graph:
-    reaches: Sequence[float] = (
-        *(round(16 * 2 ** (step / 2)) for step in range(17)),
-        2**31,
-    )  # candidates kept, for k = 10
+class HnswIndex:
+    """An approximate index whose breadth is ef_search."""
+
+    breadths: Sequence[float] = (*(round(16 * 2 ** (step / 2)) for step in range(17)), 2**31)
 
     def __init__(self, folder: Path) -> None:
-        self._index = files.map_faiss(folder / _FILE)
+        self._index = faiss_calls.map_index(folder / _FILE)
 
     @staticmethod
     def write(folder: Path, kind: str, vectors: VectorFile) -> None:
+        """Build the graph, and write it into the folder."""
         index = faiss.index_factory(vectors.dimensions, "HNSW32,SQfp16", faiss.METRIC_INNER_PRODUCT)
-        index.hnsw.efConstruction = 64
+        index.hnsw.efConstruction = _EF_CONSTRUCTION
         with progress("Building the index", vectors.size, "vectors") as advance:
             for _, block in vectors.blocks():
                 index.add(block)
                 advance(len(block))
-        files.write_faiss(index, folder / _FILE)
+        faiss_calls.write_index(index, folder / _FILE)
 
-    def candidates(self, query: Vectors, k: int, wanted: int, reach: float, allowed: Allowed | None) -> Rows | None:
-        """Go deeper among all rows until k of them pass. A filter within the graph's walk would lose its way."""
+    def candidates(
+        self, query: Vectors, k: int, shortlist: int, breadth: float, selector: IdSelector | None
+    ) -> Rows | None:
+        """Search ever deeper among all rows until k are allowed. A walk through those alone would lose its way."""
         total = self._index.ntotal
-        size = allowed.size if allowed else total
-        depth = math.ceil(k * total / size)
-        while (kept := max(depth, math.ceil(reach * (depth / K) ** 0.8))) * _ROWS_A_STEP < size:
-            scores, rows = np.empty(kept, np.float32), np.empty(kept, np.int64)
-            x, *out = map(faiss.swig_ptr, (query, scores, rows))
-            with files.on_one_thread():  # pytorch-metric-learning replaces `search` by one that takes no parameters
-                self._index.search_c(1, x, kept, *out, faiss.SearchParametersHNSW(efSearch=kept))
-            rows = rows[rows >= 0]
-            passes = allowed.mask[rows] if allowed else rows >= 0
-            if passes[:depth].sum() >= k:
-                return rows[passes][:wanted]
+        allowed = selector.size if selector else total
+        depth = math.ceil(k * total / allowed)
+        while True:
+            ef_search = max(depth, math.ceil(breadth * (depth / K) ** _EF_POWER))
+            if ef_search * _ROWS_PER_EF >= allowed:
+                return None
+            rows = self._search(query, ef_search)
+            is_allowed = selector.mask[rows] if selector else np.ones(len(rows), bool)
+            if is_allowed[:depth].sum() >= k:
+                return rows[is_allowed][:shortlist]
             depth *= 2
-        return None
+
+    def _search(self, query: Vectors, ef_search: int) -> Rows:
+        """Return all the rows that the walk has kept, best first."""
+        scores = np.empty(ef_search, np.float32)
+        rows = np.empty(ef_search, np.int64)
+        parameters = faiss.SearchParametersHNSW(efSearch=ef_search)
+        with faiss_calls.on_one_thread():
+            # Not `search`, which pytorch-metric-learning replaces by one that takes no parameters.
+            self._index.search_c(
+                1, faiss.swig_ptr(query), ef_search, faiss.swig_ptr(scores), faiss.swig_ptr(rows), parameters
+            )
+        return rows[rows >= 0]

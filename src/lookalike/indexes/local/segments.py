@@ -1,95 +1,166 @@
-"""A segment is an immutable folder: the keys and vectors of some items at one moment, and a way to search them."""
+"""Write and search a segment: an immutable folder with the keys and vectors of some items, and an index of them."""
 
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lookalike.indexes import calibration
-from lookalike.indexes.calibration import Approximation, Calibration
+from lookalike.indexes.exact import exact_search
+from lookalike.indexes.gallery import Gallery
 from lookalike.indexes.kinds import IndexChoice
-from lookalike.indexes.local import files
-from lookalike.indexes.local.vector_file import VectorFile, exact_search
-from lookalike.indexes.protocol import Mask, Neighbours
+from lookalike.indexes.local.calibration import Calibration, calibrate_segment
+from lookalike.indexes.local.checksums import FileChecksum, flush_and_checksum
+from lookalike.indexes.local.refine import ApproximateIndex, RefinedSearch
+from lookalike.indexes.local.vector_file import VectorFile
+from lookalike.indexes.protocol import Keys, Mask, Neighbours
 from lookalike.models.encoder import Vectors
+from lookalike.store import indexes as stored
+from lookalike.store.database import Database
+from lookalike.store.schema import INDEX_FOLDER
 
-_KEYS, _VECTORS, _TEXTS = "keys.npy", "vectors.f32", "texts.npy"
+_KEYS = "keys.npy"
+_VECTORS = "vectors.f32"
+_TEXTS = "texts.npy"
 
 
 @dataclass(frozen=True)
-class Record:
+class SegmentRecord:
     """What the store keeps of a segment."""
 
-    name: str
-    sequence: int  # of the store's last write that it holds
+    name: str  # of its folder
+    sequence: int  # of the store's last change that it holds
     size: int
     dimensions: int
     kind: str
-    target: float
-    calibration: dict[str, Any] | None
-    seals: dict[str, list[int]] = field(default_factory=dict)
+    target_recall: float
+    calibration: Calibration | None  # None if it is flat
+    checksums: dict[str, FileChecksum]
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> "SegmentRecord":
+        """Return the record that was stored."""
+        return cls(
+            name=record["name"],
+            sequence=record["sequence"],
+            size=record["size"],
+            dimensions=record["dimensions"],
+            kind=record["kind"],
+            target_recall=record["target"],
+            calibration=Calibration.from_json(record["calibration"]) if record["calibration"] else None,
+            checksums={name: FileChecksum(*checksum) for name, checksum in record["seals"].items()},
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the record as it is stored."""
+        return {
+            "name": self.name,
+            "sequence": self.sequence,
+            "size": self.size,
+            "dimensions": self.dimensions,
+            "kind": self.kind,
+            "target": self.target_recall,
+            "calibration": self.calibration.to_json() if self.calibration else None,
+            "seals": self.checksums,
+        }
 
     @property
     def disk_bytes(self) -> int:
-        return sum(size for size, _, _ in self.seals.values())
+        """The size of its files."""
+        return sum(checksum.size for checksum in self.checksums.values())
 
     @property
     def memory_bytes(self) -> int:
-        """What searches keep resident, at most."""
-        return self.disk_bytes - (self.seals[_VECTORS][0] if self.kind != "flat" else 0)
+        """What searches keep resident, at most. Only a flat segment maps its vectors."""
+        if self.kind == "flat":
+            return self.disk_bytes
+        return self.disk_bytes - self.checksums[_VECTORS].size
 
 
-def _approximation(kind: str) -> type[Approximation]:
-    from lookalike.indexes.local.hnsw import Graph
-    from lookalike.indexes.local.ivf import Inverted
-
-    return Graph if kind == "hnsw" else Inverted
+def read_records(db: Database, gallery: Gallery) -> list[SegmentRecord]:
+    """Return the records of a gallery's segments, the base segment first."""
+    return [SegmentRecord.from_json(record) for record in stored.read_segments(db, gallery.name)]
 
 
-def write_vectors(folder: Path, batches: Iterable[tuple[list[int], Vectors]]) -> int:
-    """The first step, which needs the store. Returns how many there are."""
+def segment_folder(db: Database, name: str) -> Path:
+    """Return the folder of the segment with this name."""
+    return Path(db.folder, INDEX_FOLDER, name)
+
+
+def write_vectors(folder: Path, blocks: Iterable[tuple[Keys, Vectors]]) -> int:
+    """Start a segment by writing its keys and vectors, and count them. Only this step needs the store."""
     folder.mkdir(parents=True)
-    keys = [np.zeros(0, np.int64)]
+    key_blocks = [np.zeros(0, np.int64)]
     with (folder / _VECTORS).open("wb") as file:
-        for batch, vectors in batches:
-            keys.append(np.array(batch, np.int64))
+        for block_keys, vectors in blocks:
+            key_blocks.append(block_keys)
             file.write(np.ascontiguousarray(vectors, "<f4").data)
-    np.save(folder / _KEYS, np.concatenate(keys))
-    return sum(map(len, keys))
+    keys = np.concatenate(key_blocks)
+    np.save(folder / _KEYS, keys)
+    return len(keys)
 
 
-def finish(
-    folder: Path, sequence: int, size: int, dimensions: int, choice: IndexChoice, texts: Callable[[], Vectors | None]
-) -> Record:
-    """Train and tune the index. `texts` gives text queries to tune it on, if it will be searched by any."""
-    kind, tuned = choice.kind_for(size, dimensions), None
+def write_index(
+    folder: Path,
+    *,
+    sequence: int,
+    size: int,
+    dimensions: int,
+    choice: IndexChoice,
+    probe_texts: Callable[[], Vectors | None],
+) -> SegmentRecord:
+    """Finish a segment: train its index, calibrate it, and flush its files."""
+    kind = choice.kind_for(size, dimensions)
+    calibration = None
     if kind != "flat":
+        index_class = _index_class(kind)
         with closing(VectorFile(folder / _VECTORS, size, dimensions)) as vectors:
-            _approximation(kind).write(folder, kind, vectors)
-            if (probes := texts()) is not None:
-                np.save(folder / _TEXTS, probes)
-            tuned = vars(calibration.calibrate(_approximation(kind)(folder), vectors, probes, choice.recall))
-    return Record(folder.name, sequence, size, dimensions, kind, choice.recall, tuned, files.seal(folder))
+            index_class.write(folder, kind, vectors)
+            texts = probe_texts()
+            if texts is not None:
+                np.save(folder / _TEXTS, texts)
+            calibration = calibrate_segment(index_class(folder), vectors, texts, choice.recall)
+    return SegmentRecord(
+        name=folder.name,
+        sequence=sequence,
+        size=size,
+        dimensions=dimensions,
+        kind=kind,
+        target_recall=choice.recall,
+        calibration=calibration,
+        checksums=flush_and_checksum(folder),
+    )
 
 
-def stored_texts(folder: Path) -> Vectors | None:
+def read_probe_texts(folder: Path) -> Vectors | None:
+    """Return the text queries that a segment was calibrated on, if there were any."""
     return np.load(folder / _TEXTS) if (folder / _TEXTS).exists() else None
 
 
 class Segment:
-    def __init__(self, folder: Path, record: Record) -> None:
+    """An open segment. Many threads may search it at once, even after its folder has been deleted."""
+
+    def __init__(self, folder: Path, record: SegmentRecord) -> None:
         self.keys = np.asarray(np.load(folder / _KEYS, mmap_mode="r"))
-        self._file = VectorFile(folder / _VECTORS, record.size, record.dimensions)
-        self._calibration = Calibration.from_json(record.calibration) if record.calibration else None
-        self._approximation = _approximation(record.kind)(folder) if record.calibration else None
+        self._vectors = VectorFile(folder / _VECTORS, record.size, record.dimensions)
+        self._calibration = record.calibration
+        self._index = _index_class(record.kind)(folder) if record.calibration else None
 
     def search(self, queries: Vectors, k: int, allowed: Mask | None, by_text: bool) -> list[Neighbours]:
-        if self._approximation and self._calibration:
-            search = calibration.Search(self._approximation, self._file, allowed)
-            found = [self._calibration.search(search, query, k, by_text) for query in queries]
+        """Return each query's k nearest items among the allowed rows."""
+        if self._index and self._calibration:
+            refined = RefinedSearch(self._index, self._vectors, allowed)
+            found = [self._calibration.search(refined, query, k, by_text) for query in queries]
         else:
-            found = exact_search(self._file.mapped, queries, k, allowed)
+            found = exact_search(self._vectors.mapped(), queries, k, allowed)
         return [Neighbours(self.keys[rows], scores) for rows, scores in found]
+
+
+def _index_class(kind: str) -> type[ApproximateIndex]:
+    """Return the class for an approximate kind. Only this loads FAISS."""
+    from lookalike.indexes.local.hnsw import HnswIndex
+    from lookalike.indexes.local.ivf import IvfIndex
+
+    return HnswIndex if kind == "hnsw" else IvfIndex

@@ -1,7 +1,9 @@
 """A segment's vectors: a file of float32 rows, from which all scores come."""
 
+import errno
+import os
+import threading
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,39 +16,61 @@ _BLOCK_BYTES = 32 * 1024**2
 
 
 class VectorFile:
+    """An open file of (size, dimensions) little-endian float32. Many threads may read it at once."""
+
     def __init__(self, path: Path, size: int, dimensions: int) -> None:
-        self.size, self.dimensions = size, dimensions
+        self.size = size
+        self.dimensions = dimensions
+        self._row_bytes = 4 * dimensions
+        self._block_rows = max(1, _BLOCK_BYTES // self._row_bytes)
+        self._mapped: Vectors | None = None
+        self._position_lock = threading.Lock()  # held by whatever moves the file's position
         self._file = path.open("rb", buffering=0)
 
     def close(self) -> None:
+        """Close the file."""
         self._file.close()
 
     def __del__(self) -> None:
         if hasattr(self, "_file"):
             self.close()
 
-    @cached_property
     def mapped(self) -> Vectors:
-        return np.asarray(np.memmap(self._file, "<f4", "r", shape=(self.size, self.dimensions)))
+        """Return all the vectors, mapped into memory."""
+        with self._position_lock:
+            if self._mapped is None:
+                self._mapped = np.asarray(np.memmap(self._file, "<f4", "r", shape=(self.size, self.dimensions)))
+            return self._mapped
 
     def take(self, rows: Rows) -> Vectors:
-        """Read, not mapped: the system would map up to megabytes around each row, and keep them resident."""
-        width, seek, read = 4 * self.dimensions, self._file.seek, self._file.readinto
+        """Read some rows. Through the map, the system would keep up to megabytes around each row resident."""
         vectors = np.empty((len(rows), self.dimensions), "<f4")
-        for vector, offset in zip(vectors, (rows * width).tolist(), strict=True):
-            seek(offset)
-            read(vector)  # type: ignore[arg-type]
+        for vector, offset in zip(vectors, (rows * self._row_bytes).tolist(), strict=True):
+            self._read_into(vector, offset)
         return vectors
 
-    def blocks(self) -> Iterator[tuple[int, Vectors]]:
-        """Each with its first row."""
-        step = max(1, _BLOCK_BYTES // (4 * self.dimensions))
-        for start in range(0, self.size, step):
-            self._file.seek(4 * self.dimensions * start)
-            numbers = np.fromfile(self._file, "<f4", min(step, self.size - start) * self.dimensions)
-            yield start, numbers.reshape(-1, self.dimensions)
+    def blocks(self) -> Iterator[tuple[Rows, Vectors]]:
+        """Yield all rows and their vectors, in order and in bounded memory."""
+        for start in range(0, self.size, self._block_rows):
+            rows = np.arange(start, min(start + self._block_rows, self.size))
+            block = np.empty((len(rows), self.dimensions), "<f4")
+            self._read_into(block, start * self._row_bytes)
+            yield rows, block
 
     def nearest_among(self, rows: Rows, query: Vectors, k: int) -> Neighbours:
-        step = max(1, _BLOCK_BYTES // (4 * self.dimensions))
-        scores = [self.take(rows[start : start + step]) @ query for start in range(0, len(rows) or 1, step)]
-        return Neighbours.best(rows, np.concatenate(scores), k)
+        """Return the k best of the given rows, by their true scores."""
+        scores = np.empty(len(rows), np.float32)
+        for start in range(0, len(rows), self._block_rows):
+            block = slice(start, start + self._block_rows)
+            scores[block] = self.take(rows[block]) @ query
+        return Neighbours.best(rows, scores, k)
+
+    def _read_into(self, vectors: Vectors, offset: int) -> None:
+        if hasattr(os, "preadv"):
+            length = os.preadv(self._file.fileno(), [vectors], offset)  # type: ignore[list-item]
+        else:  # Windows has no read at an offset
+            with self._position_lock:
+                self._file.seek(offset)
+                length = self._file.readinto(vectors)  # type: ignore[arg-type]
+        if length != vectors.nbytes:
+            raise OSError(errno.EIO, "it ends too early", self._file.name)

@@ -1,4 +1,4 @@
-"""What the index asks of a vector database: a few operations on rows of one fixed shape."""
+"""What is asked of a vector database's client: a few operations on rows of one fixed shape."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, TypeAlias
@@ -6,10 +6,16 @@ from typing import NamedTuple, Protocol, TypeAlias
 from lookalike.models.encoder import Vectors
 
 SEQUENCE = "sequence"  # the one field with a range that is not among a row's `numbers`
-MAX_TERMS, MAX_TERM, MAX_TEXT = 4096, 300, 65_000  # Milvus's limits on an array and on a text are the tightest
+
+# Milvus's limits are the tightest.
+MAX_TERMS = 4096  # in a row
+MAX_TERM = 300  # bytes
+MAX_TEXT = 65_000  # bytes
 
 
 class Row(NamedTuple):
+    """An item in a remote collection, without its vector. The fields' names are those of the remote schema."""
+
     key: int
     sequence: int
     item_id: str
@@ -34,47 +40,63 @@ class Range(NamedTuple):
     bounds: dict[str, float]  # by <, <=, > or >=
 
 
-Clauses: TypeAlias = Sequence[Sequence[Terms | Range]]  # in each clause, one must hold
-Hits: TypeAlias = tuple[list[int], list[float]]  # keys and cosines
+Clauses: TypeAlias = Sequence[Sequence[Terms | Range]]  # all clauses must hold, and in each one of its tests
 
 
-class Server(Protocol):
-    """Every write can be repeated, and shows in the next read. Failures are the client's own exceptions."""
+class Hits(NamedTuple):
+    """A database's answer to one query, best first."""
+
+    keys: list[int]
+    scores: list[float]  # cosines
+
+
+class Client(Protocol):
+    """One database's operations. `name` is a remote collection's. Many threads may call them at once.
+
+    Every write can be repeated, and shows in the next read. Failures are the library's own exceptions.
+    """
 
     max_results: int
-    max_request: int  # in bytes, if a vector's number takes four
+    max_request_bytes: int  # if a vector's number takes four
 
-    def __init__(self, url: str, key: str) -> None: ...
+    def __init__(self, url: str, api_key: str) -> None: ...
 
     @staticmethod
-    def is_passing(error: BaseException) -> bool:
-        """Whether this error, which may be another's cause, says that the server is away or busy."""
+    def is_transient(error: BaseException) -> bool:
+        """Return whether this error, which may be another's cause, says that the server is away or busy."""
 
-    def ping(self) -> None: ...
+    def ping(self) -> None:
+        """Raise unless the server answers."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End the connection, and with it the calls in progress."""
 
-    def mark(self, name: str) -> str | None:
-        """What the collection was marked with when it was created, or None if there is no such collection."""
+    def owner_tag(self, name: str) -> str | None:
+        """Return the tag that the collection was created with: empty if it has none, and None if it does not exist."""
 
-    def create(self, name: str, mark: str, dimensions: int) -> None: ...
+    def create(self, name: str, owner_tag: str, dimensions: int) -> None:
+        """Create an empty collection with an HNSW index."""
 
-    def declare(self, name: str, fields: Sequence[str]) -> None:
-        """Rows will have these `numbers`, and be filtered by them."""
+    def add_fields(self, name: str, fields: Sequence[str]) -> None:
+        """Prepare for rows that have these `numbers`, and for filters on them."""
 
     def load(self, name: str) -> None:
-        """Make it ready to be searched, if it is not."""
+        """Make the collection ready to be searched, if it is not."""
 
-    def drop(self, name: str) -> None: ...
+    def drop(self, name: str) -> None:
+        """Delete the collection."""
 
-    def upsert(self, name: str, rows: Sequence[Row], vectors: Vectors) -> None: ...
+    def upsert(self, name: str, rows: Sequence[Row], vectors: Vectors) -> None:
+        """Add rows, in place of any with the same keys."""
 
-    def delete(self, name: str, keys: list[int]) -> None: ...
+    def delete(self, name: str, keys: list[int]) -> None:
+        """Delete the rows that exist among the keys."""
 
-    def settle(self, name: str) -> bool:
-        """Ask for all rows to be taken into the server's own index, and say whether they are."""
+    def flush(self, name: str) -> bool:
+        """Ask for all rows to be taken into the server's own index, and return whether they are."""
 
-    def count(self, name: str, where: Clauses) -> int: ...
+    def count(self, name: str, where: Clauses) -> int:
+        """Count the rows that pass, exactly."""
 
-    def search(self, name: str, queries: Vectors, k: int, where: Clauses, effort: int) -> list[Hits]:
-        """`effort` is how many candidates the walk through the graph keeps, and at least k."""
+    def search(self, name: str, queries: Vectors, k: int, where: Clauses, ef_search: int) -> list[Hits]:
+        """Return each query's k nearest rows that pass. `ef_search` is at least k."""

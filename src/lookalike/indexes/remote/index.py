@@ -1,127 +1,210 @@
-"""An index in a database. What the database has not yet been told is searched here, exactly, so no result is stale."""
+"""Search an index in a vector database. What it lacks is searched exactly in the store, so no result is stale."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from lookalike.filtering.conditions import Filter
+from lookalike.filtering.columns import Field
+from lookalike.filtering.hints import log_hints, needs_hints
+from lookalike.filtering.tree import Filter
+from lookalike.indexes.exact import exact_search_blocks
+from lookalike.indexes.follower import Tail
+from lookalike.indexes.gallery import Gallery
 from lookalike.indexes.kinds import IndexChoice
-from lookalike.indexes.listings import Listing, StoreListing
-from lookalike.indexes.local.index import Tail, View
-from lookalike.indexes.protocol import Neighbours
-from lookalike.indexes.remote import recall, records
-from lookalike.indexes.remote.client import Clauses
-from lookalike.indexes.remote.connection import DatabaseError, link_to
-from lookalike.indexes.remote.filters import as_clauses
+from lookalike.indexes.listing import Listing
+from lookalike.indexes.protocol import Keys, Neighbours, merge_batches
+from lookalike.indexes.remote import records
+from lookalike.indexes.remote.calibration import UNCALIBRATED_EF_SEARCH
+from lookalike.indexes.remote.client import Clauses, Hits
+from lookalike.indexes.remote.connection import Connection
+from lookalike.indexes.remote.filters import to_clauses
+from lookalike.indexes.remote.records import RemoteRecord
 from lookalike.models.encoder import Vectors
-from lookalike.store import changes, spaces
+from lookalike.store import changes
 from lookalike.store.database import Database
-from lookalike.store.filters import Selector, resolve
-from lookalike.store.sources import Source, read_sources
+from lookalike.store.filters import Selector
+from lookalike.store.indexes import largest_key
+from lookalike.store.postings import ColumnPart
 
-_WIDER = 4  # times the effort, for a filter or many results
-_EXPLAINED_KEYS = 200_000  # with more, reading a column to explain a slip would take longer than the search
-_LIVING = "SELECT key FROM items WHERE key IN (SELECT value FROM json_each(?))"
+_EF_FACTOR = 4  # on ef_search for a filter, and on k to give the least ef_search
+_LIMIT_FACTOR = 4  # on the number of hits to ask for, each time that too few of them count
+_MAX_KEYS_FOR_HINTS = 200_000  # with more, reading a column to explain a slip would take longer than the search
 
 
+@dataclass(frozen=True)
+class RemoteSnapshot:
+    """A remote index at one moment, as the store knows it."""
+
+    record: RemoteRecord | None  # None if there is no collection to rely on, and the tail holds every item
+    tail: Tail
+    sequence: int  # of the last change
+    stale_rows: int  # at most so many of the collection's rows do not count
+
+
+def catch_up_remote(
+    db: Database, choice: IndexChoice, gallery: Gallery, earlier: RemoteSnapshot | None
+) -> RemoteSnapshot:
+    """Return the snapshot that the transaction sees. Its tail has the unsent items and the outsized ones."""
+    record = records.find_owned(db, choice, gallery)
+    if record and not record.sequence:  # its first load has not ended
+        record = None
+    start = record.sequence if record else 0
+    outsized = record.outsized if record else []
+    earlier_outsized = earlier.record.outsized if earlier and earlier.record else []
+    if earlier and earlier.tail.start == start and earlier_outsized == outsized:
+        tail = earlier.tail
+    else:
+        tail = Tail.starting_at(db, gallery, start, _sorted_keys(changes.unchanged_keys(db, outsized, start)))
+    sequence = changes.last_sequence(db)
+    stale_rows = len(outsized) + changes.count_changes(db, start) if record else 0
+    return RemoteSnapshot(record, tail.catch_up(db, gallery, sequence), sequence, stale_rows)
+
+
+@dataclass(frozen=True)
 class RemoteIndex:
-    def __init__(self, db: Database, view: View, choice: IndexChoice) -> None:
-        self._db, self._view, self._choice = db, view, choice
-        self._listing = StoreListing(db)
-        self._record: records.Record | None = None
-        self._tail = Tail(view.dimensions)
-        self._selector = Selector(db, self._tail.keys)
-        self._stale: set[int] = set()  # keys of which the database's rows do not count
-        self._sources: list[Source] = []
-        self._write = self._tail_end = -1
-        self._tail_start: object = None
-        self._has_searched = False
+    """The `Index` of one transaction. Searching lists no keys, and listing reads no vector and needs no server."""
 
-    def catch_up(self) -> None:
-        """Searches do it, so that browsing reads no vector."""
-
-    def listing(self) -> Listing:
-        self._listing.catch_up()
-        return self._listing
+    db: Database
+    committed: Database  # the same store outside the transaction, where later writes show
+    gallery: Gallery
+    snapshot: Callable[[], RemoteSnapshot]
+    listing: Callable[[], Listing]
+    connection: Callable[[], Connection]
+    report_mismatch: Callable[[], None]  # told when the collection turns out to differ from the store
 
     def search(self, queries: Vectors, k: int, where: Filter, by_text: bool) -> list[Neighbours]:
-        self._read_changes()
-        clauses = self._clauses(where)
-        allowed = self._selector.keeps(where, self._sources) if where and len(self._tail.keys) else None
-        found = self._tail.search(queries, k, allowed, by_text) if len(self._tail.keys) else None
-        if self._record and clauses is not None:
-            theirs, short = self._ask(self._record, queries, k, clauses, by_text)
-            found = [Neighbours.merge(pair, k) for pair in zip(found, theirs, strict=True)] if found else theirs
-            if short:
-                among = self.listing().keys(where) if where else None
-                for place, exact in zip(
-                    short, recall.scan(self._db, self._view, queries[short], k, among), strict=True
-                ):
-                    found[place] = exact
-        found = found or [Neighbours.none()] * len(queries)
-        if Listing.needs_explaining(where, found[0]) and self._db.one(
-            "SELECT max(key) <= ? FROM items", (_EXPLAINED_KEYS,)
-        ):
-            self.listing().explain(where)
+        """Return each query's k nearest items that pass, from the database and the tail."""
+        snapshot = self.snapshot()
+        record = snapshot.record
+        clauses = to_clauses(where, record.fields) if record else None
+        if record and clauses is not None:
+            found = _RemoteSearch(self, record, k, where, clauses, by_text).run(queries)
+        else:
+            found = snapshot.tail.search(queries, k, where)
+        if needs_hints(where, has_results=len(found[0].keys) > 0) and largest_key(self.db) <= _MAX_KEYS_FOR_HINTS:
+            log_hints(where, self.columns)
         return found
 
-    def _read_changes(self) -> None:
-        db, view = self._db, self._view
-        if (write := db.one("SELECT sequence FROM state")) == self._write:
-            return
-        self._write, record = -1, records.find(db, self._choice, view)
-        record = record if record and record.sequence > 0 and records.is_own(db, record) else None
-        start, outsized = (record.sequence, record.outsized) if record else (0, [])
-        if (start, outsized) != self._tail_start:
-            self._tail_start, self._tail, self._tail_end = None, Tail(view.dimensions), start
-            if keys := sorted(self._living(outsized)):
-                vectors = view.head(spaces.item_vectors(db, view.space, keys))
-                self._tail.replace(np.array(keys), np.array(keys), vectors)
-            self._tail_start, self._stale = (start, outsized), set(outsized)
-        changed = changes.changed_keys(db, self._tail_end)
-        self._tail.read(db, view, self._tail_end, changed)
-        self._stale.update(changed.tolist() if record else ())
-        self._tail_end, self._selector = changes.last_sequence(db), Selector(db, self._tail.keys)
-        self._record, self._sources, self._write = record, read_sources(db), write
+    def keys(self, where: Filter) -> Keys:
+        """Return the sorted keys of all the items that pass."""
+        return self.listing().keys(where)
 
-    def _clauses(self, where: Filter) -> Clauses | None:
-        for condition in where:
-            if condition.operator[0] in "<>" and resolve(condition, self._sources)[1].type not in ("number", "date"):
-                self.listing().keys((condition,))  # refuses, unless all the column's values are numbers
-        return as_clauses(where, self._sources, self._db.folder, self._record.fields if self._record else ())
+    def columns(self, field: Field) -> Iterator[ColumnPart]:
+        """Yield the values that the items have in a column, in parts."""
+        return self.listing().columns(field)
 
-    def _ask(
-        self, record: records.Record, queries: Vectors, k: int, clauses: Clauses, by_text: bool
-    ) -> tuple[list[Neighbours], list[int]]:
-        """Also the places of the queries for which the database cannot give k, though it may have them."""
-        link = link_to(record.kind, record.url)
-        effort = record.efforts.get("texts" if by_text else "pictures", recall.UNMEASURED_EFFORT)
-        effort = min(max(effort * (_WIDER if clauses else 1), _WIDER * k), link.limits.max_results)
-        found, places, short = [Neighbours.none()] * len(queries), list(range(len(queries))), []
-        wanted, passing = k + min(k, len(self._stale)), None
-        while places and wanted <= link.limits.max_results:
-            answers = recall.ask(link, record.name, queries[places], wanted, clauses, effort)
-            # A writer may have told the database of items that this transaction does not see.
-            usable = self._living([key for keys, _ in answers for key in keys]) - self._stale
-            again = []
-            for place, (keys, scores) in zip(places, answers, strict=True):
-                kept = np.array([key in usable for key in keys], bool)
-                found[place] = Neighbours.best(np.array(keys, np.int64)[kept], np.array(scores, np.float32)[kept], k)
-                if len(found[place].keys) < k and len(keys) == wanted:
-                    again.append(place)
-                elif len(found[place].keys) < k:
-                    passing = self._count(record, clauses) if passing is None else passing
-                    short += [place] * (len(keys) < passing)  # a walk through a graph can end early
-            places, wanted = again, wanted * _WIDER
-        self._has_searched = True
-        return found, short + places
 
-    def _count(self, record: records.Record, clauses: Clauses) -> int:
-        """Few results may also mean that somebody has emptied it since it was opened."""
-        link = link_to(record.kind, record.url)
-        is_doubted = self._has_searched and record.sequence == self._tail_end
-        size = link.ask(lambda server: server.count(record.name, [])) if is_doubted or not clauses else 0
-        if is_doubted and size != record.size:
-            raise DatabaseError(f"{record.name} in {link.title} differs from the store. Run `lookalike reindex`")
-        return link.ask(lambda server: server.count(record.name, clauses)) if clauses else size
+class _RemoteSearch:
+    """One search in a remote collection, made to agree with the transaction that it runs in.
 
-    def _living(self, keys: list[int]) -> set[int]:
-        return {key for (key,) in self._db.execute(_LIVING, (str(keys),))}
+    The database knows no transactions. It may be behind this one, and a writer may take it ahead meanwhile.
+    So a row counts only if its item is unchanged from when the record was verified until after the answer came.
+    """
+
+    def __init__(
+        self, index: RemoteIndex, record: RemoteRecord, k: int, where: Filter, clauses: Clauses, by_text: bool
+    ) -> None:
+        self._index = index
+        self._snapshot = index.snapshot()
+        self._connection = index.connection()
+        self._record = record
+        self._k = k
+        self._where = where
+        self._clauses = clauses
+        self._max_results = self._connection.client_class.max_results
+        ef_search = record.ef_search.get("texts" if by_text else "pictures", UNCALIBRATED_EF_SEARCH)
+        if clauses:
+            ef_search *= _EF_FACTOR
+        self._ef_search = min(max(ef_search, _EF_FACTOR * k), self._max_results)
+
+    def run(self, queries: Vectors) -> list[Neighbours]:
+        """Return each query's neighbours. One that the database cannot answer in full is searched exactly."""
+        answered = self._ask_database(queries)
+        unanswered = [number for number in range(len(queries)) if number not in answered]
+        if unanswered:
+            keys = self._index.keys(self._where) if self._where else None
+            answered |= zip(unanswered, self._scan_store(queries[unanswered], keys), strict=True)
+        return [answered[number] for number in range(len(queries))]
+
+    def _ask_database(self, queries: Vectors) -> dict[int, Neighbours]:
+        """Return the neighbours by query, asking for more and more hits until k of them count."""
+        answered = {}
+        fewer_than_k: dict[int, int] = {}  # by query, the number of hits that the database had to give
+        pending = list(range(len(queries)))
+        limit = self._k + min(self._k, self._snapshot.stale_rows)
+        while pending and limit <= self._max_results:
+            batch = queries[pending]
+            answers = self._connection.search(self._record.name, batch, limit, self._clauses, self._ef_search)
+            overtaken = self._overtaken_keys()
+            valid = self._valid_keys([key for hits in answers for key in hits.keys]) - overtaken
+            remote = [_neighbours(hits, valid, self._k) for hits in answers]
+            merged = merge_batches([remote, *self._search_the_rest(batch, overtaken)], self._k)
+            crowded_out = []
+            for number, hits, counted, neighbours in zip(pending, answers, remote, merged, strict=True):
+                is_short = len(counted.keys) < self._k
+                if is_short and len(hits.keys) == limit:
+                    crowded_out.append(number)
+                    continue
+                answered[number] = neighbours
+                if is_short:
+                    fewer_than_k[number] = len(hits.keys)
+            pending = crowded_out
+            limit *= _LIMIT_FACTOR
+        if fewer_than_k:
+            passing = self._count_passing()
+            if passing is None:
+                return {}
+            for number, given in fewer_than_k.items():
+                if given < passing:  # a walk through a graph can end early
+                    del answered[number]
+        return answered
+
+    def _valid_keys(self, keys: list[int]) -> set[int]:
+        """Return those keys whose items, as the transaction sees them, were sent in full."""
+        return changes.unchanged_keys(self._index.db, keys, self._record.sequence).difference(self._record.outsized)
+
+    def _overtaken_keys(self) -> set[int]:
+        """Return the valid keys that were written after the transaction began, whose rows may be newer or gone."""
+        later = changes.changed_keys(self._index.committed, self._snapshot.sequence)
+        return self._valid_keys(later.tolist()) if len(later) else set()
+
+    def _search_the_rest(self, queries: Vectors, overtaken: set[int]) -> Iterator[list[Neighbours]]:
+        """Yield the exact neighbours among the items whose rows do not count."""
+        if len(self._snapshot.tail):
+            yield self._snapshot.tail.search(queries, self._k, self._where)
+        if overtaken:
+            keys = _sorted_keys(overtaken)
+            if self._where:
+                keys = keys[Selector(self._index.db, keys).mask(self._where)]
+            yield self._scan_store(queries, keys)
+
+    def _count_passing(self) -> int | None:
+        """Count the rows that pass. None means that somebody else has added rows or deleted some."""
+        name = self._record.name
+        size = self._connection.read(lambda client: client.count(name, []))
+        has_all_changes = changes.last_sequence(self._index.committed) == self._record.sequence
+        if has_all_changes and size != self._record.size:
+            self._index.report_mismatch()
+            return None
+        if not self._clauses:
+            return size
+        return self._connection.read(lambda client: client.count(name, self._clauses))
+
+    def _scan_store(self, queries: Vectors, keys: Keys | None) -> list[Neighbours]:
+        """Search the given items exactly, or all of them, in bounded memory."""
+        db = self._index.db
+        gallery = self._index.gallery
+        blocks = gallery.read_blocks(db) if keys is None else gallery.read_blocks_of(db, keys)
+        return exact_search_blocks(blocks, queries, self._k)
+
+
+def _neighbours(hits: Hits, valid: set[int], k: int) -> Neighbours:
+    is_valid = np.array([key in valid for key in hits.keys], bool)
+    keys = np.array(hits.keys, np.int64)
+    scores = np.array(hits.scores, np.float32)
+    return Neighbours.best(keys[is_valid], scores[is_valid], k)
+
+
+def _sorted_keys(keys: set[int]) -> Keys:
+    return np.array(sorted(keys), np.int64)

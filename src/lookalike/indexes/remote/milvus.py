@@ -3,9 +3,8 @@
 import json
 import logging
 import os
-from collections.abc import Sequence
-from contextlib import suppress
-from unittest.mock import patch
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 import grpc
 
@@ -23,44 +22,62 @@ from lookalike.indexes.remote.client import (
 from lookalike.models.encoder import Vectors
 from lookalike.store.database import to_json
 
-with patch.dict(os.environ, PYTHON_DOTENV_DISABLED="1"):  # it would load any .env that it finds into the environment
+
+@contextmanager
+def _without_dotenv() -> Iterator[None]:
+    """Turn python-dotenv off by its own setting. pymilvus would load any .env that it finds into the environment."""
+    variable = "PYTHON_DOTENV_DISABLED"
+    before = os.environ.get(variable)
+    os.environ[variable] = "1"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[variable]
+        else:
+            os.environ[variable] = before
+
+
+with _without_dotenv():
     from pymilvus import DataType, MilvusClient, MilvusException
 
 logging.getLogger("pymilvus").setLevel(logging.CRITICAL)  # it logs a traceback for each error that it also raises
 
-_ONCE = {"retry_times": 0}  # its own 75 repeats take minutes
-_FRESH = _ONCE | {"consistency_level": "Strong"}
-_PASSING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
-_RATE_LIMIT = 8
+_NO_RETRY = {"retry_times": 0}  # its own 75 repeats take minutes
+_STRONG_READ = _NO_RETRY | {"consistency_level": "Strong"}
+_TRANSIENT_CODES = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
+_RATE_LIMIT_CODE = 8
 # milvus-lite hangs up on the client's ping every ten seconds.
-_QUIET = {"grpc.keepalive_time_ms": 600_000, "grpc.keepalive_permit_without_calls": False}
+_RARE_KEEPALIVE = {"grpc.keepalive_time_ms": 600_000, "grpc.keepalive_permit_without_calls": False}
 
 
 class Milvus:
-    max_results = 16_384
-    max_request = 16_000_000  # of 64 MB
+    """The `Client` for Milvus. The owner's tag is a property of the collection."""
 
-    def __init__(self, url: str, key: str) -> None:
-        self._client = MilvusClient(url, token=key, dedicated=True, grpc_options=_QUIET)
+    max_results = 16_384
+    max_request_bytes = 16_000_000  # of 64 MB
+
+    def __init__(self, url: str, api_key: str) -> None:
+        self._client = MilvusClient(url, token=api_key, dedicated=True, grpc_options=_RARE_KEEPALIVE)
 
     @staticmethod
-    def is_passing(error: BaseException) -> bool:
+    def is_transient(error: BaseException) -> bool:
         if isinstance(error, grpc.RpcError):
-            return error.code() in _PASSING
-        return getattr(error, "code", None) == _RATE_LIMIT or "not ready" in str(error)
+            return error.code() in _TRANSIENT_CODES
+        return getattr(error, "code", None) == _RATE_LIMIT_CODE or "not ready" in str(error)
 
     def ping(self) -> None:
-        self._client.get_server_version(**_ONCE)
+        self._client.get_server_version(**_NO_RETRY)
 
     def close(self) -> None:
         self._client.close()
 
-    def mark(self, name: str) -> str | None:
-        if not self._client.has_collection(name, **_ONCE):
+    def owner_tag(self, name: str) -> str | None:
+        if not self._client.has_collection(name, **_NO_RETRY):
             return None
-        return str(self._client.describe_collection(name, **_ONCE)["properties"].get("lookalike", ""))
+        return str(self._client.describe_collection(name, **_NO_RETRY)["properties"].get("lookalike", ""))
 
-    def create(self, name: str, mark: str, dimensions: int) -> None:
+    def create(self, name: str, owner_tag: str, dimensions: int) -> None:
         schema = self._client.create_schema(auto_id=False)
         schema.add_field("key", DataType.INT64, is_primary=True)
         schema.add_field("vector", DataType.FLOAT_VECTOR, dim=dimensions)
@@ -72,55 +89,59 @@ class Milvus:
         schema.add_field(
             "terms", DataType.ARRAY, element_type=DataType.VARCHAR, max_capacity=MAX_TERMS, max_length=MAX_TERM
         )
-        self._client.create_collection(name, schema=schema, properties={"lookalike": mark}, **_FRESH)
+        self._client.create_collection(name, schema=schema, properties={"lookalike": owner_tag}, **_STRONG_READ)
         index = self._client.prepare_index_params()
         index.add_index("vector", "HNSW", "vector", metric_type="IP", params={"M": 16, "efConstruction": 100})
-        self._client.create_index(name, index, **_ONCE)
-        self._client.release_collection(name, **_ONCE)  # milvus-lite starts with it loaded
+        self._client.create_index(name, index, **_NO_RETRY)
+        self._client.release_collection(name, **_NO_RETRY)  # milvus-lite starts with it loaded
 
-    def declare(self, name: str, fields: Sequence[str]) -> None:
-        """JSON takes any."""
+    def add_fields(self, name: str, fields: Sequence[str]) -> None:
+        """Do nothing, since a JSON field takes any."""
 
     def load(self, name: str) -> None:
-        """Loading what has been flushed waits for its graph, which milvus-lite would otherwise build unannounced."""
-        if self._client.get_load_state(name, **_ONCE)["state"].name != "Loaded":
-            self._client.flush(name, **_ONCE)
-            self._client.load_collection(name, **_ONCE)
+        """Flush first. Loading then waits for the graph, which milvus-lite would otherwise build unannounced."""
+        if self._client.get_load_state(name, **_NO_RETRY)["state"].name != "Loaded":
+            self._client.flush(name, **_NO_RETRY)
+            self._client.load_collection(name, **_NO_RETRY)
 
     def drop(self, name: str) -> None:
-        self._client.drop_collection(name, **_ONCE)
+        self._client.drop_collection(name, **_NO_RETRY)
 
     def upsert(self, name: str, rows: Sequence[Row], vectors: Vectors) -> None:
         data = [
             row._asdict() | {"vector": vector, "numbers": to_json(row.numbers)}  # JSON as text is sent as it is
             for row, vector in zip(rows, vectors, strict=True)
         ]
-        self._client.upsert(name, data, **_ONCE)
+        self._client.upsert(name, data, **_NO_RETRY)
 
     def delete(self, name: str, keys: list[int]) -> None:
-        self._client.delete(name, ids=keys, **_ONCE)
+        self._client.delete(name, ids=keys, **_NO_RETRY)
 
-    def settle(self, name: str) -> bool:
+    def flush(self, name: str) -> bool:
         with suppress(MilvusException):  # it allows one flush in ten seconds, and then there has just been one
-            self._client.flush(name, **_ONCE)
-        return not self._client.describe_index(name, "vector", **_ONCE).get("pending_index_rows")
+            self._client.flush(name, **_NO_RETRY)
+        return not self._client.describe_index(name, "vector", **_NO_RETRY).get("pending_index_rows")
 
     def count(self, name: str, where: Clauses) -> int:
-        return int(self._client.query(name, _expression(where), ["count(*)"], **_FRESH)[0]["count(*)"])
+        (row,) = self._client.query(name, _expression(where), ["count(*)"], **_STRONG_READ)
+        return int(row["count(*)"])
 
-    def search(self, name: str, queries: Vectors, k: int, where: Clauses, effort: int) -> list[Hits]:
-        settings = {"metric_type": "IP", "params": {"ef": effort}}
-        found = self._client.search(name, queries.tolist(), _expression(where), k, ["key"], settings, **_FRESH)
-        return [(list(hits.ids), list(hits.distances)) for hits in found]  # the "distance" is the similarity
+    def search(self, name: str, queries: Vectors, k: int, where: Clauses, ef_search: int) -> list[Hits]:
+        settings = {"metric_type": "IP", "params": {"ef": ef_search}}
+        found = self._client.search(name, queries.tolist(), _expression(where), k, ["key"], settings, **_STRONG_READ)
+        return [Hits(list(hits.ids), list(hits.distances)) for hits in found]  # the "distance" is the similarity
 
 
 def _expression(where: Clauses) -> str:
-    """Terms and fields hold no quote or backslash. milvus-lite has no templates to pass them in."""
-    return " and ".join(f"({' or '.join(map(_test, clause))})" for clause in where)
+    """Write a filter as text, since milvus-lite has no templates. Terms and fields hold no quote or backslash."""
+    alternatives = (" or ".join(map(_condition, clause)) for clause in where)
+    return " and ".join(f"({text})" for text in alternatives)
 
 
-def _test(test: Terms | Range) -> str:
+def _condition(test: Terms | Range) -> str:
     if isinstance(test, Terms):
-        return f"({'' if test.are_wanted else 'not '}array_contains_any(terms, {json.dumps(test.terms)}))"
+        has_term = f"array_contains_any(terms, {json.dumps(test.terms)})"
+        return f"({has_term})" if test.are_wanted else f"(not {has_term})"
     field = SEQUENCE if test.field == SEQUENCE else f"numbers[{json.dumps(test.field)}]"
-    return f"({' and '.join(f'{field} {sign} {bound!r}' for sign, bound in test.bounds.items())})"
+    comparisons = " and ".join(f"{field} {operator} {bound!r}" for operator, bound in test.bounds.items())
+    return f"({comparisons})"

@@ -1,89 +1,150 @@
 """What the store keeps of each remote collection that it has made. A record is written before its collection is."""
 
-import json
 import os
 import socket
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from typing import Any
 from uuid import uuid4
 
+from lookalike.indexes.gallery import Gallery
 from lookalike.indexes.kinds import IndexChoice
-from lookalike.indexes.local.index import View
-from lookalike.store.database import Database, to_json
+from lookalike.indexes.remote.rows import ROW_FORMAT
+from lookalike.store import indexes as stored
+from lookalike.store.changes import Change
+from lookalike.store.database import Database
 
-PREFIX = "remote "  # of their names in the table `indexes`
+_START_OF_LOG = Change(sequence=0, key=0)
 
 
 @dataclass(frozen=True)
-class Home:
-    """Where the store was. A copy has the same records, and must leave those collections to the original."""
+class StoreAddress:
+    """Where a store is. A copy has the same records, and must leave those collections to the original."""
 
     host: str
     folder: str
     inode: int
 
     @classmethod
-    def of(cls, db: Database) -> "Home":
+    def of(cls, db: Database) -> "StoreAddress":
+        """Return where a store is now."""
         return cls(socket.gethostname(), db.folder, os.stat(db.folder).st_ino)
 
-    def is_now(self, here: "Home") -> bool:
-        """A restored backup has another inode, a container another host, and a moved folder another name."""
-        if self.folder == here.folder:
-            return self.host == here.host or self.inode == here.inode
-        return (self.host, self.inode) == (here.host, here.inode) and not _is_folder(self.folder, self.inode)
+    def is_same_store(self, now: "StoreAddress") -> bool:
+        """Return whether the store that was here is the one that is now there, and no copy of it.
 
+        A restored backup has another inode, a container another host, and a moved folder another name.
+        """
+        if self.folder == now.folder:
+            return self.host == now.host or self.inode == now.inode
+        return self.host == now.host and self.inode == now.inode and not self._is_still_there()
 
-def _is_folder(path: str, inode: int) -> bool:
-    """A snapshot of a file system keeps its inodes."""
-    return os.path.isdir(path) and not os.path.islink(path) and os.stat(path).st_ino == inode
+    def _is_still_there(self) -> bool:
+        """Tell a moved folder from a snapshot of its file system, which keeps the inodes too."""
+        is_folder = os.path.isdir(self.folder) and not os.path.islink(self.folder)
+        return is_folder and os.stat(self.folder).st_ino == self.inode
 
 
 @dataclass
-class Record:
+class RemoteRecord:
+    """A remote collection, and how far it has been brought."""
+
     kind: str
     url: str
-    view: str
-    home: Home
+    gallery: str  # its name
+    owner: StoreAddress
     name: str = field(default_factory=lambda: f"Lookalike_{uuid4().hex[:16]}")  # Weaviate insists on the capital
-    mark: str = field(default_factory=lambda: f"Kept by Lookalike, {uuid4().hex}")
-    born: int | None = None  # the store's sequence when it was created, or None until it is
-    cursor: list[int] = field(
-        default_factory=lambda: [0, 0]
-    )  # the sequence and the key of the last change that was sent
+    owner_tag: str = field(default_factory=lambda: f"Kept by Lookalike, {uuid4().hex}")
+    created_at: int | None = None  # the store's sequence number then, or None until it is created
+    last_sent: Change = _START_OF_LOG
     sequence: int = 0  # at which it was last found to agree with the store. Readers rely on it up to there
     size: int = 0  # at that moment
     fields: list[str] = field(default_factory=list)  # of its rows' numbers
-    outsized: list[int] = field(default_factory=list)  # keys of items that it cannot hold in full
-    measured_size: int = 0
-    efforts: dict[str, int] = field(default_factory=dict)  # for pictures and for texts
-    recall: dict[str, float] = field(default_factory=dict)
+    outsized: list[int] = field(default_factory=list)  # sorted keys of the items that it cannot hold in full
+    calibrated_size: int = 0
+    ef_search: dict[str, int] = field(default_factory=dict)  # for pictures and for texts
+    recall: dict[str, float] = field(default_factory=dict)  # likewise
 
-    def emptied(self) -> "Record":
-        return Record(self.kind, self.url, self.view, self.home, self.name, self.mark)
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> "RemoteRecord":
+        """Return the record that was stored. Rows of another format count as not sent, and so are sent again."""
+        has_current_rows = record.get("row_format", 1) == ROW_FORMAT
+        home = record["home"]
+        return cls(
+            kind=record["kind"],
+            url=record["url"],
+            gallery=record["view"],
+            owner=StoreAddress(home["host"], home["folder"], home["inode"]),
+            name=record["name"],
+            owner_tag=record["mark"],
+            created_at=record["born"],
+            last_sent=Change(*record["cursor"]) if has_current_rows else _START_OF_LOG,
+            sequence=record["sequence"] if has_current_rows else 0,
+            size=record["size"],
+            fields=record["fields"],
+            outsized=record["outsized"],
+            calibrated_size=record["measured_size"],
+            ef_search=record["efforts"],
+            recall=record["recall"],
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the record as it is stored."""
+        return {
+            "kind": self.kind,
+            "url": self.url,
+            "view": self.gallery,
+            "home": {"host": self.owner.host, "folder": self.owner.folder, "inode": self.owner.inode},
+            "name": self.name,
+            "mark": self.owner_tag,
+            "born": self.created_at,
+            "cursor": self.last_sent,
+            "sequence": self.sequence,
+            "size": self.size,
+            "fields": self.fields,
+            "outsized": self.outsized,
+            "measured_size": self.calibrated_size,
+            "efforts": self.ef_search,
+            "recall": self.recall,
+            "row_format": ROW_FORMAT,
+        }
+
+    def emptied(self) -> "RemoteRecord":
+        """Return the record of a collection of the same name that has yet to be created."""
+        return RemoteRecord(self.kind, self.url, self.gallery, self.owner, self.name, self.owner_tag)
+
+    def serves(self, choice: IndexChoice, gallery: Gallery) -> bool:
+        """Return whether it holds this gallery in the chosen database."""
+        return (self.kind, self.url, self.gallery) == (choice.kind, choice.url, gallery.name)
+
+    def is_owned_by(self, db: Database) -> bool:
+        """Return whether this store made it, and not another of which this one is a copy."""
+        return self.owner.is_same_store(StoreAddress.of(db))
 
 
-def read_all(db: Database) -> list[Record]:
-    rows = db.execute("SELECT segments FROM indexes WHERE name GLOB ?", (f"{PREFIX}*",))
-    return [Record(**own | {"home": Home(**own["home"])}) for own in (json.loads(text) for (text,) in rows)]
+def read_all(db: Database) -> list[RemoteRecord]:
+    """Return the records of all remote collections."""
+    return [RemoteRecord.from_json(record) for record in stored.read_remote_records(db)]
 
 
-def find(db: Database, choice: IndexChoice, view: View) -> Record | None:
-    """It may be the record of another store, of which this one is a copy."""
-    wanted = (choice.kind, choice.url, view.name)
-    return next((record for record in read_all(db) if (record.kind, record.url, record.view) == wanted), None)
+def find(db: Database, choice: IndexChoice, gallery: Gallery) -> RemoteRecord | None:
+    """Return the record of a gallery in the chosen database, whichever store owns it."""
+    return next((record for record in read_all(db) if record.serves(choice, gallery)), None)
 
 
-def is_own(db: Database, record: Record) -> bool:
-    return record.home.is_now(Home.of(db))
+def find_owned(db: Database, choice: IndexChoice, gallery: Gallery) -> RemoteRecord | None:
+    """Return the record of a gallery in the chosen database, if this store owns it."""
+    record = find(db, choice, gallery)
+    return record if record and record.is_owned_by(db) else None
 
 
-def save(db: Database, record: Record) -> None:
-    """Unless it is stored as it is, so that a mere check writes nothing."""
-    values = (PREFIX + record.name, to_json(asdict(record)))
-    if not db.one("SELECT 1 FROM indexes WHERE (name, segments) = (?, ?)", values):
+def save(db: Database, record: RemoteRecord) -> None:
+    """Store a record, unless it is stored as it is, so that a mere check writes nothing."""
+    if not stored.has_remote_record(db, record.name, record.to_json()):
         with db.writing():
-            db.execute("INSERT OR REPLACE INTO indexes VALUES (?, ?)", values)
+            stored.save_remote_record(db, record.name, record.to_json())
 
 
-def forget(db: Database, record: Record) -> None:
+def forget(db: Database, record: RemoteRecord) -> None:
+    """Delete a record, and leave its collection as it is."""
     with db.writing():
-        db.execute("DELETE FROM indexes WHERE name = ?", (PREFIX + record.name,))
+        stored.delete_remote_record(db, record.name)

@@ -1,227 +1,251 @@
-"""Keeping a remote collection in step with the store. Whenever this is stopped, the next call goes on."""
+"""Send the store's changes to a remote collection, and verify it. Wherever this is stopped, the next call goes on."""
 
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
-
-from lookalike.errors import CollectionError
+from lookalike.indexes.gallery import Gallery
 from lookalike.indexes.kinds import IndexChoice
-from lookalike.indexes.local.index import View
-from lookalike.indexes.remote import filters, records
-from lookalike.indexes.remote.client import SEQUENCE, Range, Row, Server
-from lookalike.indexes.remote.connection import DatabaseError, Link, link_to
-from lookalike.indexes.remote.recall import measure
-from lookalike.indexes.remote.records import Home, Record
+from lookalike.indexes.remote import records
+from lookalike.indexes.remote.client import SEQUENCE, Client, Range, Row
+from lookalike.indexes.remote.connection import Connection, DatabaseError
+from lookalike.indexes.remote.records import RemoteRecord, StoreAddress
+from lookalike.indexes.remote.rows import OUTSIZED, as_row
 from lookalike.models.encoder import Vectors
 from lookalike.progress import count, log, progress
 from lookalike.store import changes, items, spaces
-from lookalike.store.database import Database, to_text
+from lookalike.store.changes import Change
+from lookalike.store.database import Database
+from lookalike.store.indexes import read_items_with_vectors
 
-BATCH = 2000  # changes
-SAVE_EVERY = 5.0  # seconds
-SECOND_LOOK = 1.0  # seconds later, since a replica may lag
-_WORTH_MEASURING = 1000  # items, of a collection that has also doubled
+BATCH_SIZE = 2000  # changes
+CHECKPOINT_INTERVAL = 5.0  # seconds
+RECOUNT_DELAY = 1.0  # seconds, since a replica may lag
 
-_CHANGES = """
-    WITH next AS (
-        SELECT * FROM (SELECT * FROM changes WHERE sequence = ?1 AND key > ?2 ORDER BY key LIMIT ?3)
-        UNION ALL SELECT * FROM (SELECT * FROM changes WHERE sequence > ?1 ORDER BY sequence, key LIMIT ?3)
-        ORDER BY sequence, key LIMIT ?3
-    ) SELECT key, sequence FROM next"""
-_ITEMS = """
-    SELECT key, source, id, location, metadata, captions, vector FROM catalogue CROSS JOIN vectors USING (digest, box)
-    WHERE key IN (SELECT value FROM json_each(?)) AND space = ?"""
-_REST = "SELECT count(*) FROM changes WHERE sequence = ? AND key > ?"
-_RECENT_ITEMS = "SELECT count(*) FROM changes CROSS JOIN items USING (key) WHERE sequence > ?"
+# What a row takes in a request beside its texts and its vector, in bytes.
+_ROW_OVERHEAD = 200
+_TERM_OVERHEAD = 4
+_NUMBER_BYTES = 80
 
 
 @dataclass(frozen=True)
 class _Batch:
-    keys: list[int]  # of all its changes
+    """Some consecutive changes, ready to be sent."""
+
+    changes: list[Change]
     rows: list[Row]
     vectors: Vectors
-    removed: list[int]
-    cursor: list[int]
+    removed: list[int]  # keys
+
+    @property
+    def fields(self) -> set[str]:
+        return {field for row in self.rows for field in row.numbers}
 
 
-class _OvertakenError(Exception):
+class _SpaceChangedError(Exception):
     """A reindex has switched to another space."""
 
 
-class Mirror:
-    """Under the builders' lock."""
+def sync_collection(db: Database, connection: Connection, choice: IndexChoice, gallery: Gallery) -> RemoteRecord | None:
+    """Bring a gallery's remote collection in step with the store, under the build lock, and return its record.
 
-    def __init__(self, db: Database, link: Link, choice: IndexChoice, view: View) -> None:
-        self._db, self._link, self._choice, self._view = db, link, choice, view
-        self._record = self._own_record()
+    It is created or filled again if need be. None means that the store has meanwhile left the gallery's space.
+    """
+    record = _claim_record(db, connection, choice, gallery)
+    title = f"{record.name} in {connection.title}"
+    try:
+        if not _Sync(db, connection, gallery, record).run():
+            log.warning("%s differs from the store, and is being filled again", title)
+            record = record.emptied()
+            if not _Sync(db, connection, gallery, record).run():
+                raise DatabaseError(f"{title} does not keep what is written to it. Is another program at it?")
+    except _SpaceChangedError:
+        return None
+    return record
 
-    def run(self, texts: Callable[[], Vectors | None], thoroughly: bool, is_hurried: bool) -> None:
-        try:
-            if not self._bring_in_step():
-                log.warning("%s differs from the store, and is being filled again", self._title)
-                self._record = self._record.emptied()
-                if not self._bring_in_step():
-                    raise DatabaseError(f"{self._title} does not keep what is written to it. Is another program at it?")
-        except _OvertakenError:
-            return
-        record = self._record
-        if thoroughly or (not is_hurried and record.size > max(_WORTH_MEASURING, 2 * record.measured_size)):
-            measure(self._db, self._link, record, self._view, texts, self._choice.recall)
-            records.save(self._db, record)
 
-    @property
-    def _title(self) -> str:
-        return f"{self._record.name} in {self._link.title}"
+def drop_if_ours(record: RemoteRecord, client: Client) -> None:
+    """Drop the record's collection if it exists, and has the record's tag."""
+    if client.owner_tag(record.name) == record.owner_tag:
+        client.drop(record.name)
 
-    def _own_record(self) -> Record:
-        """Of a collection that is ours, or that does not exist."""
-        db, link, here = self._db, self._link, Home.of(self._db)
-        if record := records.find(db, self._choice, self._view):
-            name, mark = record.name, link.ask(lambda server: server.mark(record.name))
-            if not record.home.is_now(here):
-                log.warning("This is a copy of %s, which keeps %s. It gets its own", record.home.folder, name)
-            elif mark not in (None, record.mark):
-                log.warning("%s in %s is now another program's, and is left alone", name, link.title)
-            else:
-                record.home = here
-                if mark is None and record.born is not None:
-                    log.warning("%s has gone from %s, and is being made again", name, link.title)
-                return record if mark else record.emptied()
-            records.forget(db, record)
-        link.ask(lambda server: None)  # a wrong address leaves no record
-        return Record(self._choice.kind, self._choice.url or "", self._view.name, here)
 
-    def _bring_in_step(self) -> bool:
-        """Whether the two then agree."""
-        db, record, name = self._db, self._record, self._record.name
-        if record.born is None:
+def _claim_record(db: Database, connection: Connection, choice: IndexChoice, gallery: Gallery) -> RemoteRecord:
+    """Return the record of a collection that is this store's own, or that does not exist."""
+    here = StoreAddress.of(db)
+    record = records.find(db, choice, gallery)
+    if record:
+        name = record.name
+        tag = connection.read(lambda client: client.owner_tag(name))
+        if not record.owner.is_same_store(here):
+            log.warning("This is a copy of %s, which keeps %s. It gets its own", record.owner.folder, name)
+        elif tag not in (None, record.owner_tag):
+            log.warning("%s in %s is now another program's, and is left alone", name, connection.title)
+        else:
+            record.owner = here
+            if tag is None and record.created_at is not None:
+                log.warning("%s has gone from %s, and is being made again", name, connection.title)
+            return record if tag else record.emptied()
+        records.forget(db, record)
+    connection.read(lambda client: None)  # connects, so that a wrong address leaves no record
+    return RemoteRecord(choice.kind, choice.url or "", gallery.name, here)
+
+
+@dataclass(frozen=True)
+class _Sync:
+    """One attempt to bring a collection in step. It notes its progress in the record."""
+
+    db: Database
+    connection: Connection
+    gallery: Gallery
+    record: RemoteRecord
+
+    def run(self) -> bool:
+        """Send all changes, and return whether the collection then agrees with the store."""
+        db = self.db
+        record = self.record
+        if record.created_at is None:
             records.save(db, record)
-            self._link.write(self._create)
-            record.born = changes.last_sequence(db)
+            self.connection.write(self._create)
+            record.created_at = changes.last_sequence(db)
         while True:
-            with db.reading():
-                if is_done := not db.one(_CHANGES, (*record.cursor, 1)):
-                    size = items.count_items(db)
-                    recent = db.one(_RECENT_ITEMS, (record.sequence,)) if record.sequence else size
-            if is_done:
-                break
-            self._send_changes()
-        self._link.write(lambda server: server.load(name))
-        if not self._holds(size, recent):
-            time.sleep(SECOND_LOOK)
-            if not self._holds(size, recent):
-                return False
-        record.sequence = record.cursor[0]
-        record.size = size
-        records.save(db, record)
-        return self._bring_in_step() if db.one(_CHANGES, (*record.cursor, 1)) else True  # a write found the lock held
+            size, recent = self._send_until_done()
+            self.connection.write(lambda client: client.load(record.name))
+            if not self._counts_agree(size, recent):
+                time.sleep(RECOUNT_DELAY)
+                if not self._counts_agree(size, recent):
+                    return False
+            record.sequence = record.last_sent.sequence
+            record.size = size
+            records.save(db, record)
+            if not self._has_unsent():  # a write may have come meanwhile, and found the lock held
+                return True
 
-    def _holds(self, size: int, recent: int) -> bool:
-        """After a backup is restored, the database lacks rows, or has some from a future that is no more."""
-        name, later = self._record.name, [[Range(SEQUENCE, {">": self._record.sequence})]]
-        return self._link.ask(
-            lambda server: (
-                server.count(name, []) == size and (not self._record.sequence or server.count(name, later) == recent)
-            )
-        )
-
-    def _create(self, server: Server) -> None:
-        _drop(server, self._record)  # it may be half made
-        server.create(self._record.name, self._record.mark, self._view.dimensions)
-        if server.mark(self._record.name) == "":
-            server.drop(self._record.name)
+    def _create(self, client: Client) -> None:
+        record = self.record
+        drop_if_ours(record, client)  # it may be half made
+        client.create(record.name, record.owner_tag, self.gallery.dimensions)
+        if client.owner_tag(record.name) == "":
+            client.drop(record.name)
             raise RuntimeError("it is too old to keep the mark by which Lookalike knows its own collections")
 
-    def _send_changes(self) -> None:
-        """The next batch is read while the database takes one."""
-        db, record, saved = self._db, self._record, time.monotonic()
-        outsized, sending = len(record.outsized), None
-        total = changes.count_changes(db, record.cursor[0]) + db.one(_REST, record.cursor)
-        with progress(f"Writing to {self._link.title}", total, "changes") as advance, ThreadPoolExecutor(1) as pool:
-            for batch in self._batches():
-                if sending:
-                    advance(self._note(sending))
-                if time.monotonic() - saved > SAVE_EVERY:
-                    records.save(db, record)
-                    saved = time.monotonic()
-                sending = pool.submit(self._send, batch)
-            if sending:
-                advance(self._note(sending))
-        if len(record.outsized) > outsized:
-            log.warning(
-                "%s had too much metadata for the database, and went without it. Lookalike's own searches still use it",
-                count(len(record.outsized) - outsized, "item"),
-            )
+    def _has_unsent(self) -> bool:
+        return bool(changes.changes_after(self.db, self.record.last_sent, limit=1))
 
-    def _note(self, sending: Future[_Batch]) -> int:
-        batch, record = sending.result(), self._record
-        record.cursor = batch.cursor
-        record.fields = sorted({*record.fields, *(field for row in batch.rows for field in row.numbers)})
-        outsized = {row.key for row in batch.rows if row.terms[0] == filters.OUTSIZED}
-        record.outsized = sorted(set(record.outsized).difference(batch.keys) | outsized)
-        return len(batch.keys)
-
-    def _batches(self) -> Iterator[_Batch]:
-        db, view, cursor = self._db, self._view, self._record.cursor
+    def _send_until_done(self) -> tuple[int, int]:
+        """Send until no change is left. Return the number of items then, and of those written since the last check."""
+        db = self.db
         while True:
             with db.reading():
-                if spaces.required_space(db).id != view.space.id:
-                    raise _OvertakenError
-                sequences = dict(db.execute(_CHANGES, (*cursor, BATCH)))
-                keys = list(sequences)
-                found = db.execute(_ITEMS, (str(keys), view.space.id)).fetchall()
-            if not keys:
-                return
-            rows = [
-                filters.as_row(key, sequences[key], source, to_text(name), to_text(location), metadata, captions)
-                for key, source, name, location, metadata, captions, _ in found
-            ]
-            vectors = np.frombuffer(b"".join(one[-1] for one in found), "<f4").reshape(-1, view.space.dimensions)
-            gone = sequences.keys() - {row.key for row in rows}
-            removed = sorted(key for key in gone if sequences[key] > (self._record.born or 0))
-            cursor = [sequences[keys[-1]], keys[-1]]
-            yield _Batch(keys, rows, view.head(vectors) if rows else vectors, removed, cursor)
+                if not self._has_unsent():
+                    size = items.count_items(db)
+                    recent = changes.count_written(db, self.record.sequence) if self.record.sequence else size
+                    return size, recent
+            self._send_changes()
 
-    def _send(self, batch: _Batch) -> _Batch:
-        name, write = self._record.name, self._link.write
-        if fields := sorted({field for row in batch.rows for field in row.numbers}.difference(self._record.fields)):
-            write(lambda server: server.declare(name, fields))
+    def _counts_agree(self, size: int, recent: int) -> bool:
+        """Compare both counts. After a backup is restored, the database may have rows that the store never wrote."""
+        record = self.record
+
+        def compare(client: Client) -> bool:
+            if client.count(record.name, []) != size:
+                return False
+            is_recent = Range(SEQUENCE, {">": record.sequence})
+            return not record.sequence or client.count(record.name, [[is_recent]]) == recent
+
+        return self.connection.read(compare)
+
+    def _send_changes(self) -> None:
+        """Send the log to its end. The next batch is read while the database takes one."""
+        record = self.record
+        outsized_before = len(record.outsized)
+        total = changes.count_changes_after(self.db, record.last_sent)
+        saved_at = time.monotonic()
+        batch = self._read_batch(record.last_sent)
+        with (
+            progress(f"Writing to {self.connection.title}", total, "changes") as advance,
+            ThreadPoolExecutor(1) as pool,
+        ):
+            while batch:
+                if time.monotonic() - saved_at > CHECKPOINT_INTERVAL:
+                    records.save(self.db, record)
+                    saved_at = time.monotonic()
+                sending = pool.submit(self._send, batch)
+                following = self._read_batch(batch.changes[-1])
+                sending.result()
+                self._note_sent(batch)
+                advance(len(batch.changes))
+                batch = following
+        if len(record.outsized) > outsized_before:
+            log.warning(
+                "%s had too much metadata for the database, and went without it. Lookalike's own searches still use it",
+                count(len(record.outsized) - outsized_before, "item"),
+            )
+
+    def _read_batch(self, after: Change) -> _Batch | None:
+        db = self.db
+        with db.reading():
+            if spaces.required_space(db).id != self.gallery.space.id:
+                raise _SpaceChangedError
+            batch = changes.changes_after(db, after, BATCH_SIZE)
+            sequences = {change.key: change.sequence for change in batch}
+            written, vectors = read_items_with_vectors(db, self.gallery.space, list(sequences))
+        if not batch:
+            return None
+        rows = [
+            as_row(item.key, sequences[item.key], item.source, item.id, item.location, item.metadata, item.captions)
+            for item in written
+        ]
+        gone = sequences.keys() - {item.key for item in written}
+        created_at = self.record.created_at or 0
+        removed = sorted(key for key in gone if sequences[key] > created_at)  # the others were never sent
+        return _Batch(batch, rows, self.gallery.head(vectors), removed)
+
+    def _send(self, batch: _Batch) -> None:
+        name = self.record.name
+        write = self.connection.write
+
+        def upsert(part: slice, client: Client) -> None:
+            client.upsert(name, batch.rows[part], batch.vectors[part])
+
+        new_fields = sorted(batch.fields.difference(self.record.fields))
+        if new_fields:
+            write(lambda client: client.add_fields(name, new_fields))
         if batch.removed:
-            write(lambda server: server.delete(name, batch.removed))
-        for part in _parts(batch.rows, 4 * self._view.dimensions, self._link.limits.max_request):
-            write(lambda server: server.upsert(name, batch.rows[part], batch.vectors[part]))  # noqa: B023
-        return batch
+            write(lambda client: client.delete(name, batch.removed))
+        for part in _split_requests(
+            batch.rows, self.gallery.dimensions, self.connection.client_class.max_request_bytes
+        ):
+            write(partial(upsert, part))
+
+    def _note_sent(self, batch: _Batch) -> None:
+        record = self.record
+        record.last_sent = batch.changes[-1]
+        record.fields = sorted(batch.fields.union(record.fields))
+        still_outsized = set(record.outsized).difference(change.key for change in batch.changes)
+        newly_outsized = {row.key for row in batch.rows if row.terms == [OUTSIZED]}
+        record.outsized = sorted(still_outsized | newly_outsized)
 
 
-def _parts(rows: list[Row], vector_bytes: int, limit: int) -> Iterator[slice]:
-    start = filled = 0
-    for end, row in enumerate(rows):
-        texts = 4 * (len(row.item_id) + len(row.path)) + len(row.metadata) + len(row.captions)
-        size = 200 + vector_bytes + texts + len("1234".join(row.terms)) + 80 * len(row.numbers)
-        if filled and filled + size > limit:
-            yield slice(start, end)
-            start, filled = end, 0
+def _split_requests(rows: list[Row], dimensions: int, max_bytes: int) -> Iterator[slice]:
+    """Yield runs of rows that each fit into one request."""
+    start = 0
+    filled = 0
+    for number, row in enumerate(rows):
+        size = _row_bytes(row, dimensions)
+        if filled and filled + size > max_bytes:
+            yield slice(start, number)
+            start = number
+            filled = 0
         filled += size
     if filled:
         yield slice(start, None)
 
 
-def _drop(server: Server, record: Record) -> None:
-    if server.mark(record.name) == record.mark:
-        server.drop(record.name)
-
-
-def sweep(db: Database, choice: IndexChoice, views: list[View]) -> None:
-    """Drop the remote collections that this store made and no longer uses."""
-    for record in records.read_all(db):
-        if (record.kind, record.url) != (choice.kind, choice.url) or record.view not in [view.name for view in views]:
-            try:
-                if records.is_own(db, record):
-                    link_to(record.kind, record.url).ask(lambda server: _drop(server, record))  # noqa: B023
-            except CollectionError as error:
-                reason = str(error).partition(". ")[0]
-                log.warning("%s is no longer used, and is yours to drop, since %s", record.name, reason)
-            records.forget(db, record)
+def _row_bytes(row: Row, dimensions: int) -> int:
+    """Estimate from above what a row takes in a request. Only its id and its path may be other than ASCII."""
+    texts = 4 * (len(row.item_id) + len(row.path)) + len(row.metadata) + len(row.captions)
+    terms = sum(map(len, row.terms)) + _TERM_OVERHEAD * len(row.terms)
+    return _ROW_OVERHEAD + 4 * dimensions + texts + terms + _NUMBER_BYTES * len(row.numbers)

@@ -15,31 +15,35 @@ from weaviate.classes.init import AdditionalConfig, Auth, Timeout
 from weaviate.classes.query import Filter, MetadataQuery
 from weaviate.connect import ConnectionParams
 
-from lookalike.indexes.kinds import grpc_address
+from lookalike.indexes.databases import grpc_address
 from lookalike.indexes.remote.client import SEQUENCE, Clauses, Hits, Range, Row, Terms
 from lookalike.models.encoder import Vectors
 
-_SIGNS = {"<": "less_than", "<=": "less_or_equal", ">": "greater_than", ">=": "greater_or_equal"}
-_PASSING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
-_TEXTS = ("item_id", "path", "metadata", "captions")
+_OPERATORS = {"<": "less_than", "<=": "less_or_equal", ">": "greater_than", ">=": "greater_or_equal"}
+_TRANSIENT_CODES = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
+_TEXT_FIELDS = ("item_id", "path", "metadata", "captions")
 
 
 class Weaviate:
-    max_results = 10_000
-    max_request = 4_000_000  # of 10 MB, or more on later servers
+    """The `Client` for Weaviate. The owner's tag is the collection's description."""
 
-    def __init__(self, url: str, key: str) -> None:
-        parts, self._grpc = urlsplit(url), grpc_address(url)
+    max_results = 10_000
+    max_request_bytes = 4_000_000  # of 10 MB, or more on later servers
+
+    def __init__(self, url: str, api_key: str) -> None:
+        parts = urlsplit(url)
         is_secure = parts.scheme == "https"
+        self._grpc_host, self._grpc_port = grpc_address(url)
         self._client = WeaviateClient(
             ConnectionParams.from_params(
-                parts.netloc.removesuffix(f":{parts.port}"),
-                parts.port or (443 if is_secure else 80),
-                is_secure,
-                *self._grpc,
-                is_secure,
+                http_host=parts.netloc.removesuffix(f":{parts.port}"),
+                http_port=parts.port or (443 if is_secure else 80),
+                http_secure=is_secure,
+                grpc_host=self._grpc_host,
+                grpc_port=self._grpc_port,
+                grpc_secure=is_secure,
             ),
-            auth_client_secret=Auth.api_key(key) if key else None,
+            auth_client_secret=Auth.api_key(api_key) if api_key else None,
             additional_config=AdditionalConfig(timeout=Timeout(query=300, insert=300)),
             skip_init_checks=True,  # which would ask the package index for its latest version
         )
@@ -50,42 +54,40 @@ class Weaviate:
             raise
 
     @staticmethod
-    def is_passing(error: BaseException) -> bool:
+    def is_transient(error: BaseException) -> bool:
         if isinstance(error, grpc.RpcError):
-            return error.code() in _PASSING
+            return error.code() in _TRANSIENT_CODES
         return isinstance(error, httpx.TransportError) or getattr(error, "status_code", None) in (429, 502, 503, 504)
 
     def ping(self) -> None:
-        """Both ports, since the client tries a closed gRPC port for a minute."""
+        """Try both ports, since the client would try a closed gRPC port for a minute."""
         self._client.get_meta()
-        try:
-            socket.create_connection((self._grpc[0].strip("[]"), self._grpc[1]), timeout=5).close()
-        except OSError:
-            pass
-        else:
-            return
-        raise ConnectionError(f"its gRPC port {self._grpc[1]} is closed (the URL names another with ?grpc=HOST:PORT)")
+        if not _is_open(self._grpc_host, self._grpc_port):
+            raise ConnectionError(
+                f"its gRPC port {self._grpc_port} is closed (the URL names another with ?grpc=HOST:PORT)"
+            )
 
     def close(self) -> None:
         self._client.close()
 
-    def mark(self, name: str) -> str | None:
+    def owner_tag(self, name: str) -> str | None:
         if not self._client.collections.exists(name):
             return None
         return str(self._client.collections.use(name).config.get().description or "")
 
-    def create(self, name: str, mark: str, dimensions: int) -> None:
-        whole = {"tokenization": Tokenization.FIELD, "index_searchable": False}  # else a text matches by its words
+    def create(self, name: str, owner_tag: str, dimensions: int) -> None:
+        # By default, a text would match by its words.
+        untokenised = {"tokenization": Tokenization.FIELD, "index_searchable": False}
         self._client.collections.create(
             name,
-            description=mark,
+            description=owner_tag,
             properties=[
                 *(Property(name=field, data_type=DataType.INT) for field in ("key", SEQUENCE)),
                 *(
-                    Property(name=field, data_type=DataType.TEXT, index_filterable=field == "item_id", **whole)
-                    for field in _TEXTS
+                    Property(name=field, data_type=DataType.TEXT, index_filterable=field == "item_id", **untokenised)
+                    for field in _TEXT_FIELDS
                 ),
-                Property(name="terms", data_type=DataType.TEXT_ARRAY, **whole),
+                Property(name="terms", data_type=DataType.TEXT_ARRAY, **untokenised),
             ],
             vector_config=Configure.Vectors.self_provided(
                 name="vector", vector_index_config=Configure.VectorIndex.hnsw(distance_metric=VectorDistances.COSINE)
@@ -93,13 +95,14 @@ class Weaviate:
             inverted_index_config=Configure.inverted_index(stopwords_preset=StopwordsPreset.NONE),
         )
 
-    def declare(self, name: str, fields: Sequence[str]) -> None:
+    def add_fields(self, name: str, fields: Sequence[str]) -> None:
         config = self._client.collections.use(name).config
-        for field in sorted(set(fields) - {one.name for one in config.get().properties}):
+        existing = {known.name for known in config.get().properties}
+        for field in sorted(set(fields) - existing):
             config.add_property(Property(name=field, data_type=DataType.NUMBER, index_range_filters=True))
 
     def load(self, name: str) -> None:
-        """It always is."""
+        """Do nothing, since a collection is always ready."""
 
     def drop(self, name: str) -> None:
         self._client.collections.delete(name)
@@ -109,42 +112,66 @@ class Weaviate:
             DataObject(_properties(row), UUID(int=row.key), {"vector": vector})
             for row, vector in zip(rows, vectors.tolist(), strict=True)
         ]
-        if errors := self._client.collections.use(name).data.insert_many(objects).errors:  # it raises none
+        errors = self._client.collections.use(name).data.insert_many(objects).errors  # it raises none
+        if errors:
             raise RuntimeError(next(iter(errors.values())).message)
 
     def delete(self, name: str, keys: list[int]) -> None:
         data = self._client.collections.use(name).data
         for start in range(0, len(keys), self.max_results):
             ids = [UUID(int=key) for key in keys[start : start + self.max_results]]
-            if failed := data.delete_many(Filter.by_id().contains_any(ids)).failed:
+            failed = data.delete_many(Filter.by_id().contains_any(ids)).failed
+            if failed:
                 raise RuntimeError(f"{failed} objects were not deleted")
 
-    def settle(self, name: str) -> bool:
+    def flush(self, name: str) -> bool:
         return True  # it indexes as it writes
 
     def count(self, name: str, where: Clauses) -> int:
         return int(self._client.collections.use(name).aggregate.over_all(filters=_filter(where)).total_count)
 
-    def search(self, name: str, queries: Vectors, k: int, where: Clauses, effort: int) -> list[Hits]:
-        """A query has no setting for the effort, but the walk keeps at least as many as are asked for."""
-        near = self._client.collections.use(name).query.near_vector
-        shared = {"filters": _filter(where), "return_metadata": MetadataQuery(distance=True), "return_properties": []}
-        found = (near(query, limit=min(effort, self.max_results), **shared).objects[:k] for query in queries.tolist())
-        return [([one.uuid.int for one in own], [1 - one.metadata.distance for one in own]) for own in found]
+    def search(self, name: str, queries: Vectors, k: int, where: Clauses, ef_search: int) -> list[Hits]:
+        """Ask for ef_search results and keep k. There is no such setting, but the walk keeps all that it gives."""
+        collection = self._client.collections.use(name)
+        filters = _filter(where)
+        found = []
+        for query in queries.tolist():
+            response = collection.query.near_vector(
+                query,
+                limit=min(ef_search, self.max_results),
+                filters=filters,
+                return_metadata=MetadataQuery(distance=True),
+                return_properties=[],
+            )
+            nearest = response.objects[:k]
+            found.append(Hits([hit.uuid.int for hit in nearest], [1 - hit.metadata.distance for hit in nearest]))
+        return found
+
+
+def _is_open(host: str, port: int) -> bool:
+    try:
+        socket.create_connection((host.strip("[]"), port), timeout=5).close()
+    except OSError:
+        return False
+    return True
 
 
 def _properties(row: Row) -> dict[str, Any]:
-    """It cannot filter by what is nested, so each number is a property."""
-    return {field: value for field, value in row._asdict().items() if field != "numbers"} | row.numbers
+    """Return a row's fields, each number as a property of its own. Weaviate cannot filter by what is nested."""
+    properties = row._asdict()
+    del properties["numbers"]
+    return properties | row.numbers
 
 
 def _filter(where: Clauses) -> Any:
-    return Filter.all_of([Filter.any_of(list(map(_test, clause))) for clause in where]) if where else None
+    if not where:
+        return None
+    return Filter.all_of([Filter.any_of(list(map(_condition, clause))) for clause in where])
 
 
-def _test(test: Terms | Range) -> Any:
+def _condition(test: Terms | Range) -> Any:
     if isinstance(test, Terms):
         terms = Filter.by_property("terms")
         return terms.contains_any(test.terms) if test.are_wanted else terms.contains_none(test.terms)
     field = Filter.by_property(test.field)
-    return Filter.all_of([getattr(field, _SIGNS[sign])(bound) for sign, bound in test.bounds.items()])
+    return Filter.all_of([getattr(field, _OPERATORS[operator])(bound) for operator, bound in test.bounds.items()])

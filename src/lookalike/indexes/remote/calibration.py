@@ -1,0 +1,100 @@
+"""Calibrate a remote collection: its sample queries, and its ladder of ef_search."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from lookalike.indexes.calibration import K, SampleQuery, calibrate, is_enough, sample_queries
+from lookalike.indexes.gallery import Gallery, ProbeTexts
+from lookalike.indexes.remote.connection import Connection
+from lookalike.indexes.remote.records import RemoteRecord
+from lookalike.models.encoder import Vectors
+from lookalike.models.heads import unit
+from lookalike.progress import log
+from lookalike.store import items
+from lookalike.store.database import Database
+
+UNCALIBRATED_EF_SEARCH = 256
+_EF_SEARCHES = (64, 128, 256, 512, 1024, 2048, 4096)
+_PICTURE_QUERIES = 200  # few, since each trial costs round trips
+_QUERIES_PER_STEP = 25  # after which a trial may give up
+_BLEND = 1 / 3  # of another item's vector, in a sample query
+_SCORE_TOLERANCE = 1e-5  # a server has its own arithmetic
+_LONGEST_WAIT = 600  # seconds, for the server's graph
+_POLL_INTERVAL = 5  # seconds
+
+
+def calibrate_collection(
+    db: Database, connection: Connection, record: RemoteRecord, gallery: Gallery, probe_texts: ProbeTexts, target: float
+) -> None:
+    """Put into the record the ef_search that reaches the target recall, for pictures and for texts."""
+    record.calibrated_size = record.size
+    record.recall = {}
+    if record.size <= 2 * K:
+        return
+    if not _wait_for_graph(connection, record.name):
+        log.warning("%s is still indexing. Run `lookalike reindex` later to measure its recall", connection.title)
+        return
+    pictures, texts = _draw_samples(db, gallery, probe_texts(gallery))
+    tunable = _TunableCollection(connection, record.name)
+    for query_kind, sample in (("pictures", pictures), ("texts", texts)):
+        if len(sample) >= 2:  # one to tune on, and one to measure
+            point = calibrate(tunable, sample, target)
+            record.ef_search[query_kind] = point.parameters
+            record.recall[query_kind] = point.recall
+
+
+def _wait_for_graph(connection: Connection, name: str) -> bool:
+    """Return whether the server has taken all rows into its graph. Until then it searches them exactly."""
+    deadline = time.monotonic() + _LONGEST_WAIT
+    while not connection.write(lambda client: client.flush(name)):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(_POLL_INTERVAL)
+    return True
+
+
+def _draw_samples(db: Database, gallery: Gallery, texts: Vectors | None) -> tuple[list[SampleQuery], list[SampleQuery]]:
+    """Return sample pictures and texts.
+
+    An item's own vector is a node of the graph, and finds its neighbours far more surely than a new picture does.
+    So it is blended with another's, and the item is hidden from it.
+    """
+    rng = np.random.default_rng(0)
+    if texts is None:
+        texts = np.zeros((0, gallery.dimensions), np.float32)
+    with db.reading():
+        keys = rng.permutation(np.array(items.spread_keys(db, _PICTURE_QUERIES), np.int64))
+        vectors = gallery.read_vectors(db, keys)
+        pictures = unit(vectors + _BLEND * np.roll(vectors, 1, axis=0))
+        hidden = [np.array([key]) for key in keys]
+        return sample_queries(gallery.read_blocks(db), pictures, hidden, rng.permutation(texts))
+
+
+class _TunableCollection:
+    """A remote collection, as `calibrate` takes it."""
+
+    margin = 0.5  # a little more than a segment's, since a ladder that doubles overshoots by itself
+
+    def __init__(self, connection: Connection, name: str) -> None:
+        self._connection = connection
+        self._name = name
+
+    def count_misses(self, sample: Sequence[SampleQuery], parameters: int) -> Iterator[int]:
+        for start in range(0, len(sample), _QUERIES_PER_STEP):
+            batch = sample[start : start + _QUERIES_PER_STEP]
+            vectors = np.array([query.vector for query in batch])
+            k = K + max(len(query.hidden) for query in batch)
+            found = self._connection.search(self._name, vectors, k, [], ef_search=parameters)
+            for query, hits in zip(batch, found, strict=True):
+                scores = np.array(hits.scores, np.float32)
+                is_visible = ~np.isin(hits.keys, query.hidden)
+                yield query.count_misses(scores[is_visible], _SCORE_TOLERANCE)
+
+    def cheapest(self, sample: Sequence[SampleQuery], allowed: float, at_least: int | None) -> int:
+        *lower, highest = _EF_SEARCHES
+        for ef_search in lower:
+            if ef_search >= (at_least or 0) and is_enough(self, sample, ef_search, allowed):
+                return ef_search
+        return highest
