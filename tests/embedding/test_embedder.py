@@ -108,7 +108,6 @@ def test_the_user_cache_reads_a_collections_vectors_and_copies_none(model, colle
     collection.index(photos)
     paths.append(str(draw(photos / "new.png", 50)))
     embedder = Embedder(model, open_user_cache(model, collection.folder))
-    assert embedder.cached_share(paths, [""] * 7, range(7)) == 6 / 7
     np.testing.assert_allclose(embed_whole(embedder, paths).vectors, model.embed_images(paths), atol=1e-5)
     assert (embedder.embedded, len(list(embedder.cache.vector_keys()))) == (1, 1)
 

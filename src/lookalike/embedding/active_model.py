@@ -7,19 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lookalike.errors import CollectionError, ModelError, SourceError
+from lookalike.errors import CollectionError, ModelError
 from lookalike.models.adapters import Tuning, is_tuned, read_tuning, write_tuning
 from lookalike.models.arguments import AnyModel, LoadedModel
 from lookalike.models.choices import ModelChoice
 from lookalike.models.heads import Heads
 from lookalike.store import spaces
 from lookalike.store.database import Database
-from lookalike.store.items import count_items
 from lookalike.store.schema import KEPT_MODELS
 from lookalike.store.spaces import Space
 
 if TYPE_CHECKING:
-    from lookalike.ingest.ready_vectors import Import
     from lookalike.models.model import Model
 
 
@@ -109,81 +107,6 @@ class ModelLoader:
         for folder in self._copies.glob("*"):
             if folder.name not in digests:
                 shutil.rmtree(folder, ignore_errors=True)
-
-    def space_to_index_in(self, wanted: ModelChoice) -> Space:  # OBSOLETE
-        """The active space, if `wanted` belongs to it. An empty collection takes any model."""
-        db = self._db
-        active = spaces.active_space(db)
-        if active and active.model == wanted:
-            return active
-        is_bound = active is not None and count_items(db) > 0
-        if active and is_bound and not active.model.name:
-            self.of(active)  # raises
-        if active and is_bound and not self._fits(active, wanted):
-            is_retuned = str(wanted) == str(active.model)
-            raise CollectionError(
-                f"{db.folder} was indexed with {'an earlier state of ' * is_retuned}{active.model}, whose vectors do "
-                f"not compare with those of {wanted}. Switch it with `lookalike reindex --model {wanted}`, "
-                "or name another --collection"
-            )
-        model = self.load(wanted)
-        with db.writing():
-            space = self.save_space(model)
-            if not is_bound:
-                spaces.activate(db, space)
-        return space
-
-    def space_for(self, ready: "Import", named: ModelChoice | None) -> Space:  # OBSOLETE
-        """Ready vectors say which space they are in, or the user does. Their width proves nothing."""
-        db, name = self._db, ready.name
-        active = spaces.active_space(db) if count_items(db) else None
-        model = self.load(named) if named else None
-        if model and model.heads.pictures:
-            raise SourceError(
-                f"{name}: a collection stores its backbone's vectors, so --model cannot have a tuned head"
-            )
-        if model and (ready.fingerprint or model.fingerprint) != model.fingerprint:
-            raise SourceError(f"{name} was made with another model than {named}")
-        source = ready.scan.source
-        source.fingerprint = model.fingerprint if model and source.location else source.fingerprint
-        said = ready.fingerprint or (source.fingerprint if active else None)
-        fingerprint = model.fingerprint if model else said or f"unknown-{ready.dimensions}"
-        width = active.dimensions if active else model.dimensions if model else ready.dimensions
-        if ready.dimensions != width:
-            raise SourceError(f"{name}: every row from row 0 on has {ready.dimensions} numbers, where {width} belong")
-        is_nameless = active is not None and active.fingerprint.startswith("unknown-")
-        if active and active.fingerprint != fingerprint and not (is_nameless and model):
-            advice = (
-                "Name another --collection"
-                if model or ready.fingerprint
-                else "If they come from it, say so with --model"
-            )
-            raise CollectionError(
-                f"{db.folder} was indexed with {active.model}, and {name} is not known to be. {advice}"
-            )
-        if active and (active.model.name or not model):
-            return active
-        with db.writing():
-            if active:  # its vectors have just been given a model
-                spaces.activate(db, active)
-                db.execute("UPDATE spaces SET fingerprint = ? WHERE id = ?", (fingerprint, active.id))
-                db.execute("DELETE FROM indexes")
-            choice = (ready.model if ready.fingerprint else None) or ModelChoice("")
-            is_foreign = os.path.isabs(choice.name) and choice.revision  # tuned, and the collection has no copy
-            space = (
-                self.save_space(model)
-                if model
-                else spaces.save_space(db, fingerprint, ModelChoice("") if is_foreign else choice, width)
-            )
-            spaces.activate(db, space)
-        return space
-
-    def _fits(self, active: Space, wanted: ModelChoice) -> bool:  # OBSOLETE
-        if wanted.name != active.model.name and not os.path.isabs(wanted.name):
-            return False  # another hub name is refused unseen, which spares its download
-        model, own = self.load(wanted), self.own_tuning(active.model)
-        tunings = [tuning.digest if tuning else None for tuning in (model.tuning, own)]
-        return model.backbone.fingerprint == active.fingerprint and tunings[0] == tunings[1]
 
 
 Models = ModelLoader  # MOVED

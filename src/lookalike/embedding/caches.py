@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 from lookalike.embedding.records import CacheKey, EmbeddedPicture
 from lookalike.models.choices import ModelChoice
 from lookalike.models.encoder import Vectors
-from lookalike.store import items, spaces, vector_cache
+from lookalike.store import pictures, spaces, vector_cache, vectors
 from lookalike.store.database import Database
 
 if TYPE_CHECKING:
@@ -116,16 +116,16 @@ class StoreCache:
 
     def has_picture(self, key: CacheKey, with_thumbnail: bool) -> bool:
         with self.db.errors():
-            return items.knows_picture(self.db, key.digest, key.box, with_thumbnail)
+            return pictures.has_picture(self.db, key.digest, key.box, with_thumbnail)
 
     def find_vector(self, key: CacheKey) -> Vectors | None:
         with self.db.errors():
-            return spaces.find_vector(self.db, self.space, key.digest, key.box)
+            return vectors.find_vector(self.db, self.space, key.digest, key.box)
 
     def thumbnail(self, digest: bytes, box: str) -> bytes | None:
         """Return the stored JPEG, which only pictures that are slow to read again have."""
         with self.db.errors():
-            return items.stored_thumbnail(self.db, digest, box)
+            return pictures.stored_thumbnail(self.db, digest, box)
 
     def vector_keys(self) -> Iterable[tuple[bytes, str]]:
         return vector_cache.vector_keys(self.db, self.space)
@@ -134,8 +134,8 @@ class StoreCache:
         return self.db.writing()
 
     def save_picture(self, key: CacheKey, picture: EmbeddedPicture) -> bool:
-        items.save_picture(self.db, key.digest, key.box, picture.facts, picture.thumbnail)
+        pictures.save_picture(self.db, key.digest, key.box, picture.facts, picture.thumbnail)
         return picture.vector is not None and self.save_vector(key, picture.vector)
 
     def save_vector(self, key: CacheKey, vector: Vectors) -> bool:
-        return spaces.save_vector(self.db, self.space, key.digest, key.box, vector)
+        return vectors.save_vector(self.db, self.space, key.digest, key.box, vector)

@@ -16,12 +16,12 @@ from lookalike.embedding.caches import Cache, NoCache
 from lookalike.embedding.records import CacheKey, EmbeddedPicture, Request, Result
 from lookalike.errors import PictureError
 from lookalike.images.boxes import Box
-from lookalike.images.decoding import Decoded, PictureLike, open_file, read_picture, thumbnail
+from lookalike.images.decoding import Decoded, PictureLike, open_file, read_picture
 from lookalike.models.encoder import Vectors
 from lookalike.parallel import batched, cores
 from lookalike.progress import progress
-from lookalike.sources.contents import digest_of, read_content
-from lookalike.store.database import to_blob
+from lookalike.sources.contents import digest_of
+from lookalike.store.encoding import to_blob
 
 if TYPE_CHECKING:
     from lookalike.models.backbone import Backbone
@@ -152,16 +152,6 @@ class Embedder:
         with self.cache.writing():
             self.embedded += sum(self.cache.save_vector(key, vector) for key, vector in vectors)
 
-    def cached_share(self, locations: Sequence[str], boxes: Sequence[str], rows: Sequence[int]) -> float:
-        """Return the share of these rows whose vectors are cached. It reads local files, and fetches nothing."""
-        cached = 0
-        for row in rows:
-            with suppress(PictureError):
-                content = read_content(locations[row])
-                content.file.close()
-                cached += self.cache.has_vector(CacheKey(content.digest, boxes[row]))
-        return cached / len(rows)
-
     # Queries and uploads. They run in this process, and write nothing.
 
     def embed_pictures(self, pictures: Sequence[PictureLike], boxes: Sequence[Box | None]) -> list[Vectors]:
@@ -188,7 +178,7 @@ class Embedder:
         """Return a file's facts, thumbnail and vector, for `cache.save_picture` in the caller's own transaction."""
         decoded = read_picture(content, self.backbone.preprocessor.decode_side)
         vector = self.backbone.embed_images([decoded])[0]
-        return EmbeddedPicture(decoded.facts, thumbnail(decoded.image), vector)
+        return EmbeddedPicture(decoded.facts, decoded.thumbnail(), vector)
 
     def _embed_uncached(self, keys: Sequence[CacheKey], embed: Callable[[list[int]], Vectors], unit: str) -> Vectors:
         """Return a vector for each key. `embed` is given the positions of a batch of those that are not cached."""

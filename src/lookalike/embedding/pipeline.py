@@ -40,7 +40,7 @@ class Pipeline:
             cache, load_backbone, ray = StoreCache(cache, load_backbone), functools.cache(ray), None
         self._cache: Cache = cache
         self._load_backbone: Callable[[], Backbone] = load_backbone
-        self._ray: str | None = ray or ray_cluster.address_in_use.get()
+        self._ray: str | None = ray
         self._periodically: Callable[[], None] | None = periodically
         self._threads = ThreadBackend(cache, self._encoder_for_threads, cores())
         self._may_use_gpu = True

@@ -6,26 +6,12 @@ import secrets
 import socket
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from contextvars import ContextVar
 from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
 
 from lookalike.errors import LookalikeError, UsageError, cause
 from lookalike.parallel import cores
-
-address_in_use: ContextVar[str | None] = ContextVar("cluster", default=None)
-
-
-@contextmanager
-def on_cluster(address: str | None) -> Iterator[None]:  # OBSOLETE
-    """Bulk jobs within go to this cluster. It is checked now, and joined only if there is work for it."""
-    check_ray_address(address)
-    token = address_in_use.set(address)
-    try:
-        yield
-    finally:
-        address_in_use.reset(token)
 
 
 def check_ray_address(address: str | None) -> None:

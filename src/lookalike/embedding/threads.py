@@ -10,11 +10,11 @@ from lookalike.embedding.caches import CacheLookup
 from lookalike.embedding.records import CacheKey, EmbeddedPicture, Request, Result
 from lookalike.errors import PictureError
 from lookalike.images.boxes import Box
-from lookalike.images.decoding import THUMBNAIL_SIDE, Decoded, decode, thumbnail
+from lookalike.images.decoding import THUMBNAIL_SIDE, Decoded, decode
 from lookalike.models.encoder import Pixels, Preprocessor, Vectors
 from lookalike.parallel import as_finished
 from lookalike.sources.contents import Content
-from lookalike.sources.reader import Reader
+from lookalike.sources.reader import ContentReader
 
 if TYPE_CHECKING:
     from lookalike.models.backbone import Backbone
@@ -46,7 +46,7 @@ class ThreadBackend:
         self._cache = cache
         self._load_encoder = load_encoder
         self._threads = threads
-        self._reader = Reader()
+        self._reader = ContentReader()
         self._pool = ThreadPoolExecutor(threads)
         self._uncommitted: dict[CacheKey, Future[Result]] = {}  # so that copies of one picture are embedded once
 
@@ -123,7 +123,7 @@ class ThreadBackend:
             return Result(request, error=str(error), digest=content.digest)
         picture = self._encode(decoded, encoder) if encoder else EmbeddedPicture(decoded.facts, None, None)
         if wants_thumbnail:
-            picture = picture._replace(thumbnail=thumbnail(decoded.image))
+            picture = picture._replace(thumbnail=decoded.thumbnail())
         return Result(request, digest=content.digest, picture=picture)
 
     def _encode(self, decoded: Decoded, encoder: PictureEncoder) -> EmbeddedPicture:

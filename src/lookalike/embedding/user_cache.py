@@ -10,7 +10,7 @@ from lookalike.embedding.caches import StoreCache
 from lookalike.embedding.records import CacheKey, EmbeddedPicture
 from lookalike.errors import CollectionError
 from lookalike.models.backbone import Backbone
-from lookalike.models.cache import cache_folder, exclusively
+from lookalike.models.cache import build_lock, cache_folder
 from lookalike.models.encoder import Vectors
 from lookalike.models.onnx.runtime import GRAPH_VERSION
 from lookalike.store import spaces, vector_cache
@@ -32,7 +32,7 @@ class UserCache(StoreCache):
         self, backbone: Backbone, collection: str | os.PathLike[str] | None = None, *, any_precision: bool = False
     ) -> None:
         folder = cache_folder() / "vectors" / f"{backbone.fingerprint}-{backbone.precision}-v{GRAPH_VERSION}"
-        with exclusively(folder):
+        with build_lock(folder):
             store = StoreCache.in_folder(folder, backbone)
             with store.writing():
                 vector_cache.create_checksums(store.db)

@@ -23,7 +23,7 @@ from lookalike.models.model import Model
 from lookalike.parallel import batched
 from lookalike.results import IndexReport, Skipped
 from lookalike.sources.tables.options import TableArguments
-from lookalike.sources.tars import MEMBER_MARK
+from lookalike.sources.tars import MEMBER_STAMP_PREFIX
 from lookalike.store.export import PendingRows, Row
 from lookalike.store.schema import KEPT_PICTURES
 
@@ -159,7 +159,7 @@ def _requests(listing: Listing) -> Iterator[Request]:
         if listed.vector is not None:
             continue
         # A member's stamp says where it lies in its shard. Any other would say that the picture need not be read.
-        is_member = listed.stamp is not None and listed.stamp.startswith(MEMBER_MARK)
+        is_member = listed.stamp is not None and listed.stamp.startswith(MEMBER_STAMP_PREFIX)
         stamp = listed.stamp if is_member else None
         yield Request(listed.entry.location, listed.entry.box, stamp, _RowTag(key, listed.table, listed.entry.row))
 

@@ -9,7 +9,8 @@ from lookalike.errors import LookalikeError, UsageError, disk_failure
 from lookalike.export.writers import WRITERS, VectorTable
 from lookalike.files import open_atomic
 from lookalike.models.heads import Head, Heads
-from lookalike.store.database import Database, to_json
+from lookalike.store.database import Database
+from lookalike.store.encoding import to_json
 from lookalike.store.export import ExportRows
 from lookalike.store.spaces import Space
 

@@ -8,8 +8,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from lookalike.models.encoder import Vectors
-from lookalike.store import items
-from lookalike.store.database import Database, to_blob, to_json, to_text
+from lookalike.store.database import Database
+from lookalike.store.encoding import to_blob, to_json, to_text
+from lookalike.store.pictures import path_of
 from lookalike.store.spaces import Space
 
 _CREATE_PENDING = """
@@ -59,14 +60,14 @@ class ExportRows:
     def __iter__(self) -> Iterator[Row]:
         statement = f"SELECT id, location, box, metadata FROM {self._ROWS} ORDER BY key"
         for name, location, box, metadata in self.db.execute(statement):
-            yield Row(to_text(name), items.path_of(self.db, to_text(location)), box, json.loads(metadata))
+            yield Row(to_text(name), path_of(self.db, to_text(location)), box, json.loads(metadata))
 
     def field(self, name: Literal["id", "path", "box"]) -> Iterator[str]:
         """Yield one field of each row, which is quicker than reading whole rows."""
         column = {"id": "id", "path": "location", "box": "box"}[name]
         for (value,) in self.db.execute(f"SELECT {column} FROM {self._DIGESTS} ORDER BY key"):
             text = to_text(value) if isinstance(value, bytes) else value
-            yield items.path_of(self.db, text) if name == "path" else text
+            yield path_of(self.db, text) if name == "path" else text
 
     def column(self, name: str) -> Iterator[Any]:
         """Yield each row's value in a metadata column, or None."""
