@@ -1,3 +1,5 @@
+"""Tables in every format, as people save them."""
+
 import csv
 import gzip
 import json
@@ -13,8 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lookalike.errors import LookalikeError, SourceError
-from lookalike.sources.entries import Findings
-from lookalike.sources.tables.entries import read_table
+from lookalike.sources.entries import ListingReport
+from lookalike.sources.tables.entries import list_table
 from lookalike.sources.tables.options import TableOptions
 
 CLEAN = "id,path,name,price,added\n007,img/a.png,Café,1234.5,2024-02-01\n8,img/b.png,Tee,19.99,2024-12-25\n"
@@ -33,8 +35,8 @@ def folder(tmp_path):
     return tmp_path
 
 
-def entries(table, findings=None, **options):
-    return list(read_table(table, TableOptions(**options), findings or Findings(), None, {}))
+def entries(table, **options):
+    return list(list_table(table, TableOptions(**options), ListingReport(), save_picture=None))
 
 
 def read(path, content=None, **options):

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -15,7 +16,10 @@ from lookalike.sources.contents import stamp_of
 
 _READ_ERRORS = (
     *(buckets.ObjectError, OSError, EOFError, zipfile.BadZipFile, zlib.error),
-    *(ValueError, TypeError, KeyError, SyntaxError, OverflowError, NotImplementedError),  # from parsing damaged data
+    *(ValueError, TypeError, LookupError, SyntaxError, OverflowError),  # from parsing damaged data
+    RuntimeError,  # an archive that is encrypted, or packed in an unknown way
+    tokenize.TokenError,  # a damaged header of a numpy array
+    SystemError,  # a damaged character in a numpy array of texts
 )
 
 

@@ -27,7 +27,7 @@ IN_MEMORY = "the vectors"  # what messages call those that come from no file
 _VECTOR_NAMES = ("vectors", "vector", "embeddings", "embedding")  # the first that is there is taken
 _SINGULARS = {"ids": "id", "paths": "path", "labels": "label", "splits": "split", "roles": "role"}
 _MAX_METADATA_WIDTH = 32  # numbers in one row of a column
-_BLOCK_BYTES = 16 * 1024**2
+_BLOCK_BYTES = 4 * 1024**2
 _BATCH_ROWS = 4096
 
 

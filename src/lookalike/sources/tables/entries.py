@@ -111,7 +111,10 @@ def _has_excess_cells(cells: Sequence[Cell], width: int) -> bool:
 
 
 def _has_any_value(cells: Sequence[Cell], positions: Iterable[int]) -> bool:
-    return any(cells[position] != "" for position in positions)
+    for position in positions:  # noqa: SIM110  (once a row, where `any` is slow)
+        if cells[position] != "":
+            return True
+    return False
 
 
 @dataclass(frozen=True)
@@ -170,11 +173,11 @@ class _RowParser:
 
     def _metadata(self, cells: Sequence[Cell]) -> dict[str, Any]:
         metadata = {}
-        for position, name, _, parse in self.schema.fields:
-            cell = cells[position]
-            value = None if cell == "" else parse(cell)
+        for field in self.schema.fields:
+            cell = cells[field.position]
+            value = None if cell == "" else field.parse(cell)
             if value is not None:
-                metadata[name] = value
+                metadata[field.name] = value
         return metadata
 
 

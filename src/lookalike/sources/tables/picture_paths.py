@@ -63,8 +63,10 @@ class PathResolver:
 
     def __call__(self, path: str) -> str:
         """Return an absolute path or a URL, whether or not a file is there."""
-        if is_url(path):
-            return buckets.normalise_url(path) if is_object(path) else path
+        if is_web(path):
+            return path
+        if is_object(path):
+            return buckets.normalise_url(path)
         if path.startswith("file://"):
             from urllib.request import url2pathname
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from lookalike.errors import SourceError, UsageError
 from lookalike.filtering.columns import Column
@@ -19,7 +19,8 @@ ColumnBatch: TypeAlias = Sequence[Sequence[Cell]]  # some rows' cells, column by
 _CACHED_VALUES = 500_000  # shared among the columns, so that a repeated value is not parsed again
 
 
-class Field(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Field:
     """A column of metadata."""
 
     position: int

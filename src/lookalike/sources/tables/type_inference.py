@@ -36,7 +36,8 @@ def _parse_boolean(cell: Cell) -> bool:
 def _number_parser(decimal: str, thousands: str) -> Callable[[Cell], int | float]:
     # Leading zeros and more than 15 digits mark a code, which a number would change.
     whole = rf"0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}(?:[{thousands} '\u00a0\u202f]\d{{3}}){{1,4}}"
-    pattern = re.compile(rf"([-−]?)({whole})?(?:[{decimal}](\d+))?(?<=\d)([eE][-+]\d\d?)?", re.ASCII)
+    exponent_pattern = r"[eE][-+]\d\d?|e-[123]\d\d"  # without a sign, as in 12E4, it is a code too
+    pattern = re.compile(rf"([-−]?)({whole})?(?:[{decimal}](\d+))?(?<=\d)({exponent_pattern})?", re.ASCII)
 
     def parse(cell: Cell) -> int | float:
         if isinstance(cell, int | float):
