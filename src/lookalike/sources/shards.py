@@ -220,18 +220,5 @@ def _parse_sidecar(suffix: str, content: bytes | None) -> dict[str, Any]:
     return values
 
 
-def read_shards(  # OBSOLETE
-    name: str,
-    shards: Mapping[str, str],
-    listings: ListingCache,
-    options: TableOptions,
-    findings: ListingReport,
-    earlier: Mapping[str, Column],
-    is_delta: bool = False,
-) -> Iterator[tuple[Entry, str]]:
-    """Use `list_shards`."""
-    return list_shards(name, shards, listings, options, findings, known_columns=earlier, is_delta=is_delta)
-
-
 find = find_shards  # MOVED
 Listings = ListingCache  # MOVED

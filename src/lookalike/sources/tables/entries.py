@@ -185,23 +185,3 @@ def _captions(cell: Cell) -> tuple[str, ...]:
     if isinstance(cell, tuple):
         return tuple(map(as_text, cell))
     return () if cell == "" else (str(cell),)
-
-
-def read_table(  # OBSOLETE
-    table: Any,
-    options: TableOptions,
-    findings: ListingReport,
-    keep: SavePicture,
-    earlier: Mapping[str, Column],
-    is_delta: bool = False,
-    beside_vectors: str | None = None,
-) -> Iterator[Entry]:
-    """Use `list_table`, `parse_metadata` or `vectors.list_vectors`."""
-    return list_rows(
-        TableReader(table, options, keep, name=beside_vectors or "records"),
-        findings,
-        resolve_path=path_resolver(table, options),
-        needs_pictures=not beside_vectors,
-        known_columns=earlier,
-        is_delta=is_delta,
-    )
