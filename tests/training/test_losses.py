@@ -1,7 +1,6 @@
 """Each loss against values worked by hand. Points lie on the unit circle, where an angle a apart is 2 sin(a/2)."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,10 +8,12 @@ import torch
 from pytorch_metric_learning import losses
 
 from lookalike.errors import UsageError
-from lookalike.training.gradients.losses import Sum, relations, semihard_triplets
-from lookalike.training.recipes import pick
-from lookalike.training.samplers import PairSampler
-from lookalike.training.settings import Settings
+from lookalike.training.gradients.losses import WeightedLoss
+from lookalike.training.gradients.miners import PairMasks, semihard_triplets
+from lookalike.training.hyperparameters import Hyperparameters
+from lookalike.training.losses import LOSSES, LossSpec
+from lookalike.training.recipes import choose_recipe
+from lookalike.training.samplers import CaptionSampler
 
 
 def circle(*degrees):
@@ -27,14 +28,15 @@ def cos(degrees):
     return math.cos(math.radians(degrees))
 
 
-def loss(name, pictures, labels, texts=None, proxies=None, **settings):
-    recipe = replace(pick(Settings(loss=name), "head", np.array(labels), 9, None), **settings)
-    return Sum(recipe, proxies)(pictures, torch.tensor(labels), texts).item()
+def loss(name, pictures, labels, texts=None, proxies=None, **hyperparameters):
+    recipe = choose_recipe(Hyperparameters(loss=name, **hyperparameters), classes=np.array(labels), train_size=9)
+    return WeightedLoss(recipe, proxies)(pictures, torch.tensor(labels), texts).item()
 
 
 # Anchor 0 has negatives at 30 and 65 degrees, around its positive at 60. Anchor 60 has both nearer than its positive.
 # The negatives are alone in their classes, so they are no anchors.
-POINTS, LABELS = circle(0, 60, 30, 65), [0, 0, 1, 2]
+POINTS = circle(0, 60, 30, 65)
+LABELS = [0, 0, 1, 2]
 
 
 @pytest.mark.parametrize("power", [1, 2])
@@ -47,7 +49,8 @@ def test_triplet(miner, negatives, power):
 def test_semihard_mining_equals_the_plain_loop():
     rng = np.random.default_rng(0)
     for _ in range(50):
-        labels, distance = rng.integers(4, size=9), rng.random((9, 9))
+        labels = rng.integers(4, size=9)
+        distance = rng.random((9, 9))
         expected = []
         for anchor in range(9):
             positives = [n for n in range(9) if labels[n] == labels[anchor] and n != anchor]
@@ -56,7 +59,7 @@ def test_semihard_mining_equals_the_plain_loop():
                 hardest = max(positives, key=distance[anchor].__getitem__)
                 beyond = [n for n in negatives if distance[anchor, n] > distance[anchor, hardest]]
                 expected.append([anchor, hardest, min(beyond or negatives, key=distance[anchor].__getitem__)])
-        mined = semihard_triplets(torch.tensor(distance), *relations(torch.tensor(labels), across=False))
+        mined = semihard_triplets(torch.tensor(distance), PairMasks.of(torch.tensor(labels), is_cross_modal=False))
         assert torch.stack(mined, dim=1).tolist() == expected
 
 
@@ -90,6 +93,15 @@ def test_proxynca_is_cross_entropy_on_scaled_cosines():
     assert found == pytest.approx(expected, abs=1e-4)
 
 
+def test_a_new_proxy_loss_gets_its_margin_and_starts_at_the_class_means(monkeypatch):
+    spec = LossSpec("pytorch_metric_learning.losses:ProxyAnchorLoss", "proxies", {"margin": "margin"}, 0.3)
+    monkeypatch.setitem(LOSSES, "proxyanchor", spec)
+    reference = losses.ProxyAnchorLoss(num_classes=3, embedding_size=2, margin=0.3)
+    reference.proxies.data = circle(0, 90, 180)
+    expected = reference(POINTS, torch.tensor(LABELS)).item()
+    assert loss("proxyanchor", POINTS, LABELS, proxies=circle(0, 90, 180)) == pytest.approx(expected)
+
+
 def test_sums_names_and_objects():
     circle_loss = losses.CircleLoss()(POINTS, torch.tensor(LABELS)).item()
     expected = loss("triplet", POINTS, LABELS) + 0.5 * circle_loss
@@ -97,16 +109,17 @@ def test_sums_names_and_objects():
     assert loss(["triplet", (losses.CircleLoss(), 0.5)], POINTS, LABELS) == pytest.approx(expected)
     assert loss("ArcFaceLoss", POINTS, LABELS, proxies=circle(0, 1, 2)) > 0
     with pytest.raises(UsageError, match="Did you mean 'triplet'"):
-        Settings(loss="tripplet")
+        Hyperparameters(loss="tripplet")
     with pytest.raises(UsageError, match="captions have no classes"):
         loss("proxynca", POINTS, LABELS)
 
 
 def test_equal_captions_are_never_negatives():
-    pictures, captions = np.array([0, 1, 1, 2, 3, 3]), np.array([7, 7, 8, 9, 8, 5])
+    pictures = np.array([0, 1, 1, 2, 3, 3])
+    captions = np.array([7, 7, 8, 9, 8, 5])
     described = set(zip(pictures, captions, strict=True))
     for seed in range(30):
-        batch = PairSampler(pictures, captions, 4)(np.random.default_rng(seed))
-        for own, label in zip(batch.pictures, batch.labels, strict=True):
-            assert not any((own, text) in described for text in batch.texts[batch.labels != label])
+        batch = CaptionSampler(pictures, captions, 4)(np.random.default_rng(seed))
+        for picture, label in zip(batch.pictures, batch.labels, strict=True):
+            assert not any((picture, text) in described for text in batch.texts[batch.labels != label])
         assert len(set(batch.labels)) > 1

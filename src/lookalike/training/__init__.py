@@ -1,1 +1,1 @@
-"""Teaching a model what "similar" means. Only `gradients/` imports torch."""
+"""Metric learning on a user's data: heads, fine-tuning and model selection. Only `gradients/` imports torch."""

@@ -1,107 +1,135 @@
-"""The tokens that enter the first trained block. The frozen blocks below it run on the fast int8 graph."""
+"""A cache of the tokens that enter the first trained block. The frozen blocks below it run on the fast int8 graph."""
 
+import math
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from lookalike.embedding.embedder import Embedder
+from lookalike.embedding.records import CacheKey
 from lookalike.errors import LookalikeError, PictureError
-from lookalike.evaluation.vectors import VectorCache
+from lookalike.images.decoding import Decoded
 from lookalike.metrics import Integers
 from lookalike.models.backbone import Backbone
-from lookalike.models.encoder import Vectors
-from lookalike.parallel import cores
+from lookalike.models.encoder import Pixels, Vectors
+from lookalike.parallel import batched, cores
 from lookalike.progress import progress
 from lookalike.sources.contents import read_content
 from lookalike.training.augmentation import augment
-from lookalike.training.data import Material
+from lookalike.training.data import TrainingData
+from lookalike.training.recipes import Recipe
 
-_BATCH = 64
+_BATCH_SIZE = 64
 
 
-class Activations:
-    """Those of plain pictures are kept in a file, as float16, and survive a kill."""
+class _Filled(NamedTuple):
+    row: int
+    key: CacheKey
+    vector: Vectors | None  # the frozen backbone's, unless the embedder had it
 
-    def __init__(self, material: Material, cache: VectorCache, block: int, augmentation: str, folder: Path) -> None:
-        self._material, self._cache, self._backbone = material, cache, cache.model
-        self._block, self._augmentation = block, augmentation
-        preprocessor, split = cache.model.preprocessor, material.split
-        self.is_cached = split.val | split.test | (split.train & (augmentation == "none"))
+
+class ActivationCache:
+    """Keeps the tokens of pictures that are not augmented in a file, as float16, where they survive a kill."""
+
+    def __init__(self, data: TrainingData, embedder: Embedder, recipe: Recipe, folder: Path) -> None:
+        self.backbone = embedder.backbone
+        self._data = data
+        self._embedder = embedder
+        self._block = recipe.first_trained_block(self.backbone)
+        self._augmentation = recipe.augmentation
+        self._is_cacheable = data.split.val | data.split.test
+        if recipe.augmentation == "none":
+            self._is_cacheable |= data.split.train
+
+        preprocessor = self.backbone.preprocessor
         blank = np.zeros((preprocessor.height, preprocessor.width, 3), np.uint8)
-        shape = (len(material.data), *self._backbone.tokens(blank, block, with_vector=False)[0].shape)
-        files = folder / "tokens.npy", folder / "filled.npy"
-        is_new = not files[1].exists()
-        needed = 2 * shape[1] * shape[2] * np.count_nonzero(self.is_cached)
-        if is_new and needed > shutil.disk_usage(folder).free:
-            raise LookalikeError(
-                f"the cached activations need {needed / 1e9:,.1f} GB, which {folder} lacks. Set LOOKALIKE_CACHE to "
-                "a larger disk, or give --augmentation light, which caches next to nothing and is slower"
-            )
-        self._tokens = np.lib.format.open_memmap(files[0], "w+" if is_new else "r+", np.float16, shape)
-        self._filled = np.lib.format.open_memmap(files[1], "w+" if is_new else "r+", bool, shape[:1])
+        token_shape = self._compute_tokens(blank).shape  # (tokens, width)
+        is_new = not (folder / "filled.npy").exists()
+        if is_new:
+            float16_bytes = 2 * math.prod(token_shape) * int(self._is_cacheable.sum())
+            _check_free_space(folder, float16_bytes)
+        mode = "w+" if is_new else "r+"
+        rows = len(data.dataset)
+        self._tokens = np.lib.format.open_memmap(folder / "tokens.npy", mode, np.float16, (rows, *token_shape))
+        self._is_filled = np.lib.format.open_memmap(folder / "filled.npy", mode, bool, (rows,))
 
-    def fill(self, rows: Integers) -> None:
-        """One pass over each picture also gives the cache its frozen vector. Unreadable ones are left for later."""
-        rows = rows[~self._filled[rows]]
+    def fill(self) -> None:
+        """Cache the pictures' tokens. The same pass gives the embedder their frozen vectors, so call it first.
+
+        Unreadable pictures are passed over, for the embedder to report.
+        """
+        rows = np.flatnonzero(self._is_cacheable & ~self._data.is_view & ~self._is_filled)
         with progress("Caching activations", len(rows)) as advance, ThreadPoolExecutor(cores()) as pool:
-            for start in range(0, len(rows), _BATCH):
-                batch = rows[start : start + _BATCH].tolist()
-                done = {row: found for row, found in zip(batch, pool.map(self._try, batch), strict=True) if found}
-                self._cache.save(
-                    [(digest, self._material.data.boxes[row], v) for row, (digest, v) in done.items() if v is not None]
-                )
+            for batch in batched(rows.tolist(), _BATCH_SIZE):
+                results = [result for result in pool.map(self._fill_row, batch) if result]
+                self._embedder.save_vectors((key, vector) for _, key, vector in results if vector is not None)
                 self._tokens.flush()
-                self._filled[list(done)] = True
+                self._is_filled[[result.row for result in results]] = True
                 advance(len(batch))
 
-    def __call__(self, rows: Integers, seeds: list[int] | None) -> Vectors:
-        """Training gives a seed for each picture's augmentation."""
-        if seeds and self._augmentation != "none":
+    def tokens(self, rows: Integers, augmentation_seeds: list[int] | None) -> Vectors:
+        """Return (rows, tokens, width). Training gives a seed for each picture's augmentation."""
+        if augmentation_seeds and self._augmentation != "none":
             with ThreadPoolExecutor(cores()) as pool:
-                return np.stack(list(pool.map(self._augmented, rows.tolist(), seeds)))
-        for row in rows[~self._filled[rows]].tolist():
-            self._tokens[row] = self._backbone.tokens(self._pixels(row), self._block, with_vector=False)[0]
-            self._filled[row] = True
+                return np.stack(list(pool.map(self._augmented_tokens, rows.tolist(), augmentation_seeds)))
+        for row in rows[~self._is_filled[rows]].tolist():
+            self._tokens[row] = self._compute_tokens(self._pixels(row))
+            self._is_filled[row] = True
         return np.asarray(self._tokens[rows])
 
-    def vectors(self, backbone: Backbone, rows: Integers) -> Vectors:
-        """(all rows, dimensions), zero but for `rows`, by a backbone that differs only in the trained blocks."""
+    def embed_with(self, tuned: Backbone) -> Vectors:
+        """Return the rows' vectors by a backbone that differs only in the trained blocks. Unused rows are zero."""
 
         def embed(row: int) -> Vectors:
-            tokens = (
-                self._tokens[row]
-                if self._filled[row]
-                else self._backbone.tokens(self._pixels(row), self._block, False)[0]
-            )
-            return backbone.embed_tokens(tokens, self._block)
+            tokens = self._tokens[row] if self._is_filled[row] else self._compute_tokens(self._pixels(row))
+            return tuned.embed_tokens(tokens, self._block)
 
-        vectors = np.zeros((len(self._filled), backbone.dimensions), np.float32)
+        rows = self._data.used_rows.tolist()
+        vectors = np.zeros((len(self._data.dataset), tuned.dimensions), np.float32)
         with progress("Embedding with the tuned blocks", len(rows)) as advance, ThreadPoolExecutor(cores()) as pool:
-            for start in range(0, len(rows), _BATCH):
-                batch = rows[start : start + _BATCH].tolist()
+            for batch in batched(rows, _BATCH_SIZE):
                 vectors[batch] = list(pool.map(embed, batch))
                 advance(len(batch))
         return vectors
 
-    def _pixels(self, row: int) -> np.ndarray:
-        preprocessor = self._backbone.preprocessor
-        return preprocessor(self._material.picture(row, preprocessor.decode_side))
+    def _read(self, row: int) -> Decoded:
+        return self._data.read_picture(row, self.backbone.preprocessor.decode_side)
 
-    def _augmented(self, row: int, seed: int) -> Vectors:
-        preprocessor = self._backbone.preprocessor
-        view = augment(
-            self._material.picture(row, preprocessor.decode_side), self._augmentation, np.random.default_rng(seed)
-        )
-        return self._backbone.tokens(preprocessor(view), self._block, with_vector=False)[0]
+    def _pixels(self, row: int) -> Pixels:
+        return self.backbone.preprocessor(self._read(row))
 
-    def _try(self, row: int) -> tuple[bytes, Vectors | None] | None:
-        with suppress(PictureError):
-            content = read_content(self._material.data.locations[row])
+    def _compute_tokens(self, pixels: Pixels) -> Vectors:
+        (tokens,) = self.backbone.tokens(pixels, self._block, with_vector=False)
+        return tokens
+
+    def _augmented_tokens(self, row: int, seed: int) -> Vectors:
+        view = augment(self._read(row), self._augmentation, np.random.default_rng(seed))
+        return self._compute_tokens(self.backbone.preprocessor(view))
+
+    def _fill_row(self, row: int) -> _Filled | None:
+        dataset = self._data.dataset
+        try:
+            content = read_content(dataset.locations[row])
             with content.file:
-                is_known = self._cache.has(content.digest, self._material.data.boxes[row])
-                self._tokens[row], *vector = self._backbone.tokens(self._pixels(row), self._block, not is_known)
+                key = CacheKey(content.digest, dataset.boxes[row])
+                pixels = self._pixels(row)
                 content.check_unchanged()
-            return content.digest, vector[0] if vector else None
-        return None
+        except PictureError:
+            return None
+        if self._embedder.cache.has_vector(key):
+            self._tokens[row] = self._compute_tokens(pixels)
+            return _Filled(row, key, vector=None)
+        tokens, vector = self.backbone.tokens(pixels, self._block, with_vector=True)
+        self._tokens[row] = tokens
+        return _Filled(row, key, vector)
+
+
+def _check_free_space(folder: Path, needed: int) -> None:
+    if needed > shutil.disk_usage(folder).free:
+        raise LookalikeError(
+            f"the cached activations need {needed / 1e9:,.1f} GB, which {folder} lacks. Set LOOKALIKE_CACHE to "
+            "a larger disk, or give --augmentation light, which caches next to nothing and is slower"
+        )

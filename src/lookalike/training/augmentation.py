@@ -1,41 +1,71 @@
-"""Altered views of a picture. Hue stays, since a product in another colour is another product."""
+"""Random augmentation of pictures. Hue stays, since a product in another colour is another product."""
 
 import io
 import math
-from dataclasses import replace
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 
 from lookalike.images.decoding import Decoded
 
-VIEWS = 3  # of each picture, where nothing else says what matches
-_LARGEST = 448
+_MAX_SIDE = 448
+_MAX_LOG_ASPECT_CHANGE = 0.2
+_MAX_ROTATION = 20  # degrees
 
 
 def augment(picture: Decoded, strength: str, rng: np.random.Generator) -> Decoded:
-    """`light` crops, mirrors and relights. `strong` also tilts, blurs and recompresses, as a phone's photo does."""
+    """Return a random view of the picture.
+
+    `light` crops, flips and jitters the colours. `strong` also rotates, blurs and recompresses, as a phone does.
+    """
     if strength == "none":
         return picture
-    is_strong, image = strength == "strong", picture.image
-    share, shape = rng.uniform(0.45 if is_strong else 0.6, 1), math.exp(rng.uniform(-0.2, 0.2))
-    width, height = (
-        side * min(1, math.sqrt(share * f)) for side, f in zip(image.size, (shape, 1 / shape), strict=True)
-    )
-    left, top = rng.random() * (image.width - width), rng.random() * (image.height - height)
-    scale = min(1, _LARGEST / max(width, height))
-    size = max(1, round(width * scale)), max(1, round(height * scale))
-    image = image.resize(size, Image.Resampling.BILINEAR, (left, top, left + width, top + height))
+    if strength == "light":
+        image = _random_resized_crop(picture.image, rng, min_area=0.6)
+        image = _random_flip(image, rng)
+        image = _colour_jitter(image, rng, amount=0.2)
+    else:
+        image = _random_resized_crop(picture.image, rng, min_area=0.45)
+        max_blur = max(image.size) / 250
+        image = _random_flip(image, rng)
+        image = _random_rotation(image, rng)
+        image = image.filter(ImageFilter.GaussianBlur(rng.uniform(0, max_blur)))
+        image = _colour_jitter(image, rng, amount=0.35)
+        image = _random_jpeg_compression(image, rng)
+    return picture.with_image(image)
+
+
+def _random_resized_crop(image: Image.Image, rng: np.random.Generator, min_area: float) -> Image.Image:
+    area = rng.uniform(min_area, 1)
+    aspect = math.exp(rng.uniform(-_MAX_LOG_ASPECT_CHANGE, _MAX_LOG_ASPECT_CHANGE))
+    width = image.width * min(1, math.sqrt(area * aspect))
+    height = image.height * min(1, math.sqrt(area * (1 / aspect)))
+    left = rng.random() * (image.width - width)
+    top = rng.random() * (image.height - height)
+    scale = min(1, _MAX_SIDE / max(width, height))
+    size = (max(1, round(width * scale)), max(1, round(height * scale)))
+    return image.resize(size, Image.Resampling.BILINEAR, box=(left, top, left + width, top + height))
+
+
+def _random_flip(image: Image.Image, rng: np.random.Generator) -> Image.Image:
     if rng.random() < 0.5:
-        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-    if is_strong:
-        background = tuple(rng.integers(60, 256, 3).tolist())
-        image = image.rotate(rng.uniform(-20, 20), Image.Resampling.BILINEAR, expand=True, fillcolor=background)
-        image = image.filter(ImageFilter.GaussianBlur(rng.uniform(0, max(size) / 250)))
-    reach = 0.35 if is_strong else 0.2
+        return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    return image
+
+
+def _random_rotation(image: Image.Image, rng: np.random.Generator) -> Image.Image:
+    background = tuple(rng.integers(60, 256, 3).tolist())
+    angle = rng.uniform(-_MAX_ROTATION, _MAX_ROTATION)
+    return image.rotate(angle, Image.Resampling.BILINEAR, expand=True, fillcolor=background)
+
+
+def _colour_jitter(image: Image.Image, rng: np.random.Generator, amount: float) -> Image.Image:
     for enhancer in (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color):
-        image = enhancer(image).enhance(1 + rng.uniform(-reach, reach))
-    if is_strong:
-        image.save(file := io.BytesIO(), "JPEG", quality=int(rng.integers(35, 95)))
-        image = Image.open(file)
-    return replace(picture, image=image, region=(0, 0, *image.size))
+        image = enhancer(image).enhance(1 + rng.uniform(-amount, amount))
+    return image
+
+
+def _random_jpeg_compression(image: Image.Image, rng: np.random.Generator) -> Image.Image:
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=int(rng.integers(35, 95)))
+    return Image.open(file)

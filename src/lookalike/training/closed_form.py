@@ -1,104 +1,154 @@
-"""Heads in closed form: shrink the directions in which matches differ, and keep those in which the rest does.
+"""Linear heads in closed form: discriminant analysis (LDA) with a shrunk covariance, and ridge regression.
 
-This is linear discriminant analysis with a shrunk covariance. The more it is shrunk, the nearer the head stays
-to the backbone's own geometry, which is what carries over to classes that training never saw.
+LDA shrinks the directions in which matches differ, and keeps those in which the rest does. The more the covariance is
+shrunk, the nearer the head stays to the backbone's own geometry, which is what carries over to unseen classes.
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from lookalike.evaluation.splits import Mask
 from lookalike.metrics import Floats, Integers
 from lookalike.models.encoder import Vectors
-from lookalike.models.heads import Head, unit
+from lookalike.models.heads import Head
 
 SHRINKAGES = (10, 3, 1, 0.3, 0.1)  # in units of the mean variance within a class
 WIDTHS = (256, 128, 64)
-_ROWS = 16_384
+_RIDGE = 0.1  # in units of the mean variance
+_CHUNK_ROWS = 16_384
 
 
-class Formula(NamedTuple):
+class HeadPair(NamedTuple):
+    """A head for each tower. Where no texts are learnt from, theirs is the identity."""
+
+    pictures: Head
+    texts: Head = Head()
+
+
+class LinearSolution(NamedTuple):
+    """One point of the grid of widths and shrinkages, whose heads are computed when they are asked for."""
+
     width: int
     shrinkage: float
-    heads: Callable[[], tuple[Head, Head]]  # for pictures and for texts
+    solve: Callable[[], HeadPair]
 
     @property
     def name(self) -> str:
+        """How the results call it."""
         return f"a linear head to {self.width} dimensions (shrinkage {self.shrinkage})"
 
 
-def for_classes(
-    vectors: Vectors, classes: Integers, is_catalogue: NDArray[np.bool_], dimensions: int | None
-) -> Iterator[Formula]:
-    """A class's catalogue pictures weigh as much as all its others, since the gap between the two is the task."""
+def lda_for_classes(
+    vectors: Vectors, classes: Integers, is_gallery_only: Mask, dimensions: int | None
+) -> Iterator[LinearSolution]:
+    """Yield the heads that draw each class together, simplest first."""
     from scipy.sparse import csr_array
 
     classes = np.unique(classes, return_inverse=True)[1]
-    sizes, sides = np.bincount(classes), np.bincount(2 * classes + is_catalogue, minlength=2 * classes.max() + 2)
-    shares = 1 / sides[2 * classes + is_catalogue] / np.count_nonzero(sides.reshape(-1, 2), axis=1)[classes]
-    means = csr_array((shares.astype(np.float32), (classes, np.arange(len(classes))))) @ vectors
-    centre = vectors.mean(axis=0)
-    within = _scatter(
-        lambda at: (vectors[at] - means[classes[at]]) * np.sqrt(shares * sizes[classes])[at, None], vectors
-    )
-    total = _scatter(lambda at: vectors[at] - centre, vectors)
-    for width, shrinkage, matrix in _projections(within, total, dimensions):
-        yield Formula(
-            width, shrinkage, partial(lambda found: (Head.linear(found(), -centre @ found()), Head()), matrix)
-        )
+    weights = _weights_within_class(classes, is_gallery_only)
+    averaging = csr_array((weights.astype(np.float32), (classes, np.arange(len(classes)))))  # (classes, rows)
+    class_means = averaging @ vectors
+    row_scales = np.sqrt(weights * np.bincount(classes)[classes])
+    mean = vectors.mean(axis=0)
+
+    def from_class_mean(rows: slice) -> Any:
+        return (vectors[rows] - class_means[classes[rows]]) * row_scales[rows, None]
+
+    def to_heads(projection: Floats) -> HeadPair:
+        return HeadPair(Head.linear(projection, -mean @ projection))
+
+    within = _covariance(from_class_mean, len(vectors))
+    total = _covariance(lambda rows: vectors[rows] - mean, len(vectors))
+    return _solutions(within, total, dimensions, to_heads)
 
 
-def for_pairs(pictures: Vectors, texts: Vectors, dimensions: int | None) -> Iterator[Formula]:
-    """A picture and its text are a class of two, once each tower's cloud is centred and scaled on its own."""
-    centres = [side.mean(axis=0) for side in (pictures, texts)]
-    scales = [1 / np.sqrt(max(1e-12, 1 - float(centre @ centre))) for centre in centres]  # the rows are of unit length
+def lda_for_pairs(pictures: Vectors, texts: Vectors, dimensions: int | None) -> Iterator[LinearSolution]:
+    """Yield the heads that draw each picture and its text together, simplest first.
 
-    def combined(sign: int, at: slice) -> Any:
-        return (pictures[at] - centres[0]) * scales[0] + sign * (texts[at] - centres[1]) * scales[1]
+    A picture and its text are a class of two, once each tower's vectors are standardised on their own.
+    """
+    picture_scaler = _Scaler.fit(pictures)
+    text_scaler = _Scaler.fit(texts)
 
-    def heads(found: Callable[[], Floats]) -> tuple[Head, Head]:
-        first, second = (Head.linear(s * found(), -s * c @ found()) for c, s in zip(centres, scales, strict=True))
-        return first, second
+    def to_heads(projection: Floats) -> HeadPair:
+        return HeadPair(picture_scaler.followed_by(projection), text_scaler.followed_by(projection))
 
-    within, between = (_scatter(partial(combined, sign), pictures) for sign in (-1, 1))
-    for width, shrinkage, matrix in _projections(within, within + between, dimensions):
-        yield Formula(width, shrinkage, partial(heads, matrix))
-
-
-def towards(vectors: Vectors, targets: Vectors) -> Head:
-    """The linear map that brings vectors nearest to their targets, and changes nothing that they do not show."""
-    centre, target_centre = vectors.mean(axis=0), targets.mean(axis=0)
-    x, y = (vectors - centre).astype(float), (targets - target_centre).astype(float)
-    gram, identity = x.T @ x, np.eye(x.shape[1])
-    weight = identity + np.linalg.solve(gram + (0.1 * np.trace(gram) / len(gram) + 1e-9) * identity, x.T @ (y - x))
-    return Head.linear(weight, target_centre - centre @ weight)
+    within = _covariance(lambda rows: picture_scaler(pictures[rows]) - text_scaler(texts[rows]), len(pictures))
+    between = _covariance(lambda rows: picture_scaler(pictures[rows]) + text_scaler(texts[rows]), len(pictures))
+    return _solutions(within, within + between, dimensions, to_heads)
 
 
-def mean_cosine(vectors: Vectors, others: Vectors) -> float:
-    return float(np.einsum("ij,ij->i", unit(vectors), unit(others)).mean())
+def ridge_regression(vectors: Vectors, targets: Vectors) -> Head:
+    """Return the linear map that brings vectors nearest to their targets, regularised towards the identity."""
+    mean = vectors.mean(axis=0)
+    target_mean = targets.mean(axis=0)
+    x = (vectors - mean).astype(float)
+    y = (targets - target_mean).astype(float)
+    gram = x.T @ x
+    identity = np.eye(len(gram))
+    penalty = _RIDGE * np.trace(gram) / len(gram) + 1e-9
+    weight = identity + np.linalg.solve(gram + penalty * identity, x.T @ (y - x))
+    return Head.linear(weight, target_mean - mean @ weight)
 
 
-def _scatter(rows: Callable[[slice], Any], like: Vectors) -> Floats:
-    parts = (rows(slice(start, start + _ROWS)).astype(np.float32) for start in range(0, len(like), _ROWS))
-    return np.asarray(sum((part.T @ part).astype(float) for part in parts) / len(like))
+class _Scaler(NamedTuple):
+    """Centres vectors of unit length, and scales them to a total variance of 1."""
+
+    mean: Vectors
+    scale: float
+
+    @classmethod
+    def fit(cls, vectors: Vectors) -> "_Scaler":
+        mean = vectors.mean(axis=0)
+        variance = 1 - float(mean @ mean)
+        return cls(mean, 1 / np.sqrt(max(1e-12, variance)))
+
+    def __call__(self, vectors: Vectors) -> Any:
+        return (vectors - self.mean) * self.scale
+
+    def followed_by(self, projection: Floats) -> Head:
+        return Head.linear(self.scale * projection, -self.scale * self.mean @ projection)
 
 
-def _projections(
-    within: Floats, total: Floats, dimensions: int | None
-) -> Iterator[tuple[int, float, Callable[[], Floats]]]:
-    """Each is computed when it is asked for."""
+def _weights_within_class(classes: Integers, is_gallery_only: Mask) -> Floats:
+    """Return each row's weight in its class's mean.
+
+    A class's gallery pictures weigh as much as all its others, since the gap between the two is the task.
+    """
+    roles = is_gallery_only.astype(np.int64)
+    counts = np.zeros((classes.max() + 1, 2), np.int64)  # (classes, roles)
+    np.add.at(counts, (classes, roles), 1)
+    roles_in_class = np.count_nonzero(counts, axis=1)
+    return np.asarray(1 / counts[classes, roles] / roles_in_class[classes])
+
+
+def _covariance(deviations: Callable[[slice], Any], size: int) -> Floats:
+    """Return the mean outer product of `size` rows, which `deviations` gives a chunk at a time."""
+    starts = range(0, size, _CHUNK_ROWS)
+    chunks = (deviations(slice(start, start + _CHUNK_ROWS)).astype(np.float32) for start in starts)
+    return np.asarray(sum((chunk.T @ chunk).astype(float) for chunk in chunks) / size)
+
+
+def _solutions(
+    within: Floats, total: Floats, dimensions: int | None, to_heads: Callable[[Floats], HeadPair]
+) -> Iterator[LinearSolution]:
+    """Yield the grid: whiten by the shrunk covariance within classes, then keep the widest axes of the total one."""
     variances, axes = np.linalg.eigh(within)
     variances = variances.clip(0) / max(variances.mean(), 1e-20)
+    projections: dict[float, Floats] = {}
 
-    @cache
-    def whitening(shrinkage: float) -> Floats:
-        matrix = axes / np.sqrt(variances + shrinkage)
-        return np.asarray(matrix @ np.linalg.eigh(matrix.T @ total @ matrix)[1][:, ::-1])
+    def solve(shrinkage: float, width: int) -> HeadPair:
+        if shrinkage not in projections:
+            whitening = axes / np.sqrt(variances + shrinkage)
+            _, ascending_axes = np.linalg.eigh(whitening.T @ total @ whitening)
+            projections[shrinkage] = whitening @ ascending_axes[:, ::-1]
+        return to_heads(projections[shrinkage][:, :width])
 
-    widths = [dimensions] if dimensions else [len(within), *(width for width in WIDTHS if width < len(within))]
+    full_width = len(within)
+    widths = [dimensions] if dimensions else [full_width, *(width for width in WIDTHS if width < full_width)]
     for shrinkage in SHRINKAGES:
         for width in widths:
-            yield width, shrinkage, partial(lambda amount, kept: whitening(amount)[:, :kept], shrinkage, width)
+            yield LinearSolution(width, shrinkage, partial(solve, shrinkage, width))

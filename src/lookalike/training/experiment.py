@@ -1,220 +1,196 @@
-"""One run's vectors, its folder for resuming, and the recipes that change more than a head."""
+"""One experiment: embed the training data, then fit the candidates for each objective and select among them."""
 
-import shutil
-from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 
-from lookalike.evaluation.protocols import Mask
-from lookalike.evaluation.vectors import VectorCache
+from lookalike.errors import SourceError
+from lookalike.evaluation.dataset_embedder import DatasetEmbedder
 from lookalike.models.adapters import Tuning
-from lookalike.models.backbone import Backbone, digest
-from lookalike.models.cache import cache_folder, exclusively, forget
 from lookalike.models.encoder import Vectors
-from lookalike.models.heads import Head, Heads
-from lookalike.sources.contents import stamp_of
-from lookalike.training import closed_form
-from lookalike.training.activations import Activations
-from lookalike.training.data import Material
-from lookalike.training.model_selection import WORTHWHILE_GAIN, Candidate, Contest, beats
-from lookalike.training.objectives import Captions, Features, Goal, Labels
-from lookalike.training.plans import plain_head
+from lookalike.progress import count
+from lookalike.training.activations import ActivationCache
+from lookalike.training.data import TrainingData
+from lookalike.training.features import Features, extract_picture_features, ready_picture_features
+from lookalike.training.finetuning import fine_tune, realign_with_texts, wins_without_distractors
+from lookalike.training.head_search import HeadSearch
+from lookalike.training.hyperparameters import Hyperparameters
+from lookalike.training.model_selection import Candidate, ModelSelection, select_best
+from lookalike.training.objectives import ImageToImage, TextToImage
+from lookalike.training.plans import Stage, default_head_recipe
 from lookalike.training.recipes import Recipe
-from lookalike.training.settings import Settings
+from lookalike.training.two_towers import train_two_towers
 
-TOWER_DIMENSIONS = 256
-_ENOUGH_TO_MAP_BACK = 2000
+_NO_VECTORS = np.zeros((0, 0), np.float32)
 
 
-class Workshop:
+@dataclass(frozen=True)
+class Outcome:
+    """The tuned model, and how it was selected for each objective."""
+
+    tuning: Tuning
+    selections: list[ModelSelection]
+    notes: list[str]
+
+    @property
+    def baseline(self) -> Tuning:
+        """The model before tuning."""
+        return self.selections[0].baseline.tuning
+
+
+class Experiment:
+    """Call `embed`, then `train`. `features` then gives the input of any of its models' heads."""
+
     def __init__(
         self,
-        material: Material,
-        goals: list[Goal],
-        recipes: list[Recipe | None],
-        settings: Settings,
-        cache: VectorCache | None,
+        data: TrainingData,
+        stages: list[Stage],
+        hyperparameters: Hyperparameters,
+        *,
         start: Tuning,
-        notes: list[str],
+        embedder: DatasetEmbedder | None,
+        device: str,
+        folder: Path | None,
     ) -> None:
-        self.material, self.goals, self._recipes, self.settings = material, goals, recipes, settings
-        self._cache, self.notes, self.start = cache, notes, start
-        self._captions = next((goal for goal in goals if isinstance(goal, Captions)), None)
-        self._exit = ExitStack()
-        self._folder: Path | None = None
-        self._activations: Activations | None = None
-        self._moved: Vectors | None = None  # the pictures' vectors by the tuned blocks
-        self._features = Features(*[np.zeros((0, 0), np.float32)] * 2)
-
-    def __enter__(self) -> Self:
-        """The folder is named by all that decides a run, so the same command finds it again."""
-        data, recipe = self.material.data, self._recipes[0]
-        if self._cache and recipe and (recipe.is_deep or recipe.depth == "towers" or recipe.patience is None):
-            rows = [
-                list(map(stamp_of, data.locations)),
-                *(part.tolist() for part in (data.locations, data.boxes, data.captions)),
-            ]
-            split = [self.material.split.names().tolist(), self.material.classes.tolist()]
-            name = digest(
-                self._cache.model.fingerprint, self._cache.model.precision, repr((recipe, self.settings)), rows, split
-            )
-            self._folder = cache_folder() / "runs" / name
-            self._exit.enter_context(exclusively(self._folder))
-            self._folder.mkdir(exist_ok=True)
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._activations = None
-        if self._folder and kind is None:
-            shutil.rmtree(self._folder, ignore_errors=True)
-        self._exit.close()
+        """Ready vectors need no `embedder`, and a short run no `folder` to resume from."""
+        self.data = data
+        self.stages = stages
+        self.hyperparameters = hyperparameters
+        self._start = start
+        self._embedder = embedder
+        self._device = device
+        self._folder = folder
+        self._captions = next(
+            (stage.objective.texts for stage in stages if isinstance(stage.objective, TextToImage)), []
+        )
+        self._activations: ActivationCache | None = None
+        self._frozen = Features(_NO_VECTORS, _NO_VECTORS)
+        self._fine_tuned_pictures: Vectors = _NO_VECTORS
 
     def embed(self) -> None:
-        material, cache, recipe = self.material, self._cache, self._recipes[0]
-        if cache and recipe and recipe.is_deep and self._folder:
-            first = cache.model.architecture.vision["num_hidden_layers"] - recipe.blocks
-            self._activations = Activations(material, cache, first, recipe.augmentation, self._folder)
-            is_cached = self._activations.is_cached
-            self._activations.fill(np.flatnonzero(is_cached & (material.originals == np.arange(len(is_cached)))))
-        pictures = material.embed(cache, material.rows)
-        material.separate_copies(cache, pictures)
-        self._features = Features(pictures, self._texts(self.start))
+        """Get the frozen backbone's vectors of all the data, and for a deep recipe its activations."""
+        if self._embedder is None:
+            self._frozen = Features(ready_picture_features(self.data), _NO_VECTORS)
+            return
+        recipe = self.stages[0].recipe
+        if self.data.has_views:
+            self._require_files("learning from augmented views", "name labels with --label-column")
+        if recipe and recipe.is_deep:
+            self._require_files(f"--depth {recipe.depth}", "give --depth head")
+            assert self._folder is not None
+            self._activations = ActivationCache(self.data, self._embedder.embedder, recipe, self._folder)
+            self._activations.fill()
+        pictures = extract_picture_features(self.data, self._embedder)
 
-    def compete(self) -> tuple[Tuning, list[Contest]]:
-        """Each goal starts from what the one before has won."""
-        split, tuning, features = self.material.split, self.start, self._features
-        contests: list[Contest] = []
-        seen = split.train | split.val
-        for goal, recipe in zip(self.goals, self._recipes, strict=True):
-            if recipe and recipe.depth == "towers":
-                contest = self._towers(goal, recipe)
-            else:
-                contest = Contest(
-                    goal,
-                    features,
-                    split.train,
+        has_own_text_tower = self._start.words is not None or self.hyperparameters.depth == "towers"
+        texts = _NO_VECTORS
+        if self._captions and not has_own_text_tower:
+            texts = self._embedder.embedder.embed_texts(self._captions)
+        self._frozen = Features(pictures, texts)
+
+    def train(self) -> Outcome:
+        """Select a model for each objective in turn, each starting from the one before."""
+        tuning = self._start
+        selections = []
+        notes = []
+        for stage in self.stages:
+            selection = self._select(stage, tuning)
+            selections.append(selection)
+            for candidate in selection.candidates:
+                if candidate.curve:
+                    notes += [f"{candidate.name}: {fault}." for fault in candidate.curve.faults]
+            tuning = self._finalise(selection)
+            if isinstance(stage.objective, ImageToImage) and self._has_left_text_space(tuning):
+                tuning, note = realign_with_texts(
                     tuning,
-                    replace(self.settings, head=None) if contests else self.settings,
+                    self._start,
+                    tuned=self._fine_tuned_pictures,
+                    frozen=self._frozen.pictures,
+                    split=self.data.split,
                 )
-                contest.try_linear()
-                if recipe and recipe.is_deep:
-                    self._try_blocks(contest, recipe)
-                elif recipe:
-                    contest.try_head(recipe, self._checkpoint if not contests else None)
-            for trial in contest.trials:
-                self.notes += (f"{trial.recipe}: {fault}." for fault in (trial.curve.faults if trial.curve else ()))
-            winner = contest.winner
-            # Validation has done its job, and pictures that were taken from train for it go back.
-            tuning = winner.refit(seen) if winner.refit and split.made_val else winner.tuning
-            if winner is not contest.candidates[0]:
-                tuning = replace(tuning, trained_on=tuning.trained_on | self.material.marks(seen))
-            if tuning.blocks is not self.start.blocks and isinstance(goal, Labels):
-                features = Features(self._pictures(tuning), features.texts)
-                tuning = self._with_way_back(tuning) if self._cache and self._cache.model.takes_text else tuning
-            contests.append(contest)
-        return tuning, contests
+                notes.append(note)
+        return Outcome(tuning, selections, notes)
 
-    def test_features(self, tuning: Tuning) -> tuple[Features, Features]:
-        """Before and after, on the path that users run."""
-        return Features(self._features.pictures, self._texts(self.start)), Features(
-            self._pictures(tuning), self._texts(tuning)
+    def features(self, tuning: Tuning) -> Features:
+        """Return the vectors by a model's backbone and text tower, as they come on the path that users run."""
+        pictures = self._fine_tuned_pictures if self._is_fine_tuned(tuning) else self._frozen.pictures
+        texts = tuning.words(self._captions) if tuning.words else self._frozen.texts
+        return Features(pictures, texts)
+
+    def _select(self, stage: Stage, start: Tuning) -> ModelSelection:
+        objective, recipe = stage
+        search = HeadSearch(
+            objective,
+            self.features(start),
+            train=self.data.split.train,
+            start=start,
+            dimensions=self.hyperparameters.dimensions,
+            device=self._device,
         )
+        if recipe and recipe.depth == "towers":
+            return train_two_towers(search, recipe, self._checkpoint)
+
+        candidates = [search.baseline, search.fit_linear()]
+        if recipe and recipe.is_deep:
+            candidates += self._fit_deep(search, recipe, candidates)
+        elif recipe and stage is self.stages[0]:
+            candidates.append(search.fit_by_gradients(recipe, self.hyperparameters.head, self._checkpoint))
+        elif recipe:
+            candidates.append(search.fit_by_gradients(recipe))
+        return ModelSelection(objective.name, candidates, keep_deepest=self.hyperparameters.keep_trained)
+
+    def _fit_deep(self, search: HeadSearch, recipe: Recipe, simpler: list[Candidate]) -> list[Candidate]:
+        """Return a trained head on the frozen backbone, unless the user brings their own, and the fine-tuned one."""
+        assert self._activations is not None
+        custom_head = self.hyperparameters.head
+        head_recipe = default_head_recipe(self.data, search.objective, self.hyperparameters.seed)
+        fine_tuned = fine_tune(
+            search,
+            recipe,
+            self._activations,
+            head_recipe=head_recipe,
+            custom_head=custom_head,
+            checkpoint=self._checkpoint,
+        )
+        self._activations = None  # its files are mapped, which on Windows would keep them from being deleted
+        self._fine_tuned_pictures = fine_tuned.pictures
+
+        heads = [search.fit_by_gradients(head_recipe)] if custom_head is None else []
+        is_eligible = wins_without_distractors(search, fine_tuned, rival=select_best([*simpler, *heads]))
+        return [*heads, replace(fine_tuned.candidate, is_eligible=is_eligible)]
+
+    def _finalise(self, selection: ModelSelection) -> Tuning:
+        """Return the winner, refitted if validation was taken from train, and remembering the pictures it has seen."""
+        winner = selection.winner
+        if winner is selection.baseline:
+            return winner.tuning
+        split = self.data.split
+        seen = split.train | split.val
+        tuning = winner.refit(seen) if winner.refit and split.made_val else winner.tuning
+        return replace(tuning, trained_on=tuning.trained_on | self.data.picture_keys(seen))
+
+    def _require_files(self, purpose: str, alternative: str) -> None:
+        """Refuse what needs pixels, where a collection has only its stored vectors."""
+        originals = np.unique(self.data.original_rows[self.data.used_rows])
+        offline = self.data.loaded.offline_rows(originals)
+        if offline:
+            raise SourceError(
+                f"{purpose} reads the pictures, and {count(len(offline), 'file')} cannot be reached, such as "
+                f"{self.data.dataset.locations[offline[0]]}. Connect their drive, or {alternative}"
+            )
+
+    def _is_fine_tuned(self, tuning: Tuning) -> bool:
+        return tuning.blocks is not self._start.blocks
+
+    def _has_left_text_space(self, tuning: Tuning) -> bool:
+        takes_text = self._embedder is not None and self._embedder.model.backbone.takes_text
+        return takes_text and self._is_fine_tuned(tuning)
 
     @property
     def _checkpoint(self) -> Path | None:
         """A run with objects of the user's own does not resume, since nothing tells whether they are the same."""
-        is_plain = self.settings.head is None and isinstance(self.settings.loss, str)
-        return self._folder / "checkpoint.pt" if self._folder and is_plain else None
-
-    def _texts(self, tuning: Tuning) -> Vectors:
-        if self._captions and tuning.words:
-            return tuning.words(self._captions.texts)
-        is_embedded = self._captions and self.settings.depth != "towers"
-        return (
-            self._cache.texts(self._captions.texts)
-            if self._cache and self._captions and is_embedded
-            else self._features.texts
-        )
-
-    def _pictures(self, tuning: Tuning) -> Vectors:
-        return self._features.pictures if tuning.blocks is self.start.blocks or self._moved is None else self._moved
-
-    def _try_blocks(self, contest: Contest, recipe: Recipe) -> None:
-        from lookalike.training.gradients.blocks import Blocks
-        from lookalike.training.gradients.runs import Run
-
-        assert self._cache and self._activations
-        backbone, task = self._cache.model, contest.goal.task("val", is_brief=True)
-        first = backbone.architecture.vision["num_hidden_layers"] - recipe.blocks
-        blocks = Blocks(backbone, first, recipe.rank, recipe.token_share, self._activations, recipe.seed)
-        run = Run(contest.goal, recipe, contest.features, contest.train, task, self._checkpoint)
-        trained = run.heads(contest.mild_heads(), self.settings.head, blocks)
-        start = replace(self.start, heads=Heads(), blocks=self.start.blocks | blocks.export())
-        tuned = Backbone(backbone.choice, start.blocks)
-        self._moved = self._activations.vectors(tuned, self.material.rows)
-        forget(tuned.fingerprint)
-        # The head that the blocks were trained under is mostly beaten by one that is fitted afterwards.
-        head = plain_head(self.material, contest.goal, self.settings)
-        after = Contest(
-            contest.goal, contest.features._replace(pictures=self._moved), contest.train, start, self.settings
-        )
-        best = after.candidate(str(recipe), after.with_heads(trained.pictures, trained.texts))
-        if self.settings.head is None:
-            contest.try_head(head, None)
-            after.try_linear()
-            after.try_head(head, None)
-            on_top = (replace(one, name=f"{recipe}, then {one.name}") for one in after.candidates[1:])
-            best = max(*on_top, best, key=lambda one: one.scores.means["map@r"])
-        # Blocks that have learnt the training pictures by heart put them out of the way, which flatters them. So they
-        # must win among the held-out pictures alone too.
-        rivals = ((after.features, best), (contest.features, contest.best))
-        deep, simple = (contest.goal.scores(task, features, one.tuning.heads) for features, one in rivals)
-        contest.candidates.append(replace(best, curve=trained.curve, may_win=beats(deep, simple, WORTHWHILE_GAIN)))
-
-    def _towers(self, goal: Goal, recipe: Recipe) -> Contest:
-        """There is no frozen model to beat, so the towers are always kept, and are compared with their random start."""
-        from lookalike.training.gradients.runs import Run, Trained
-
-        train, width = self.material.split.train, self.settings.dimensions or TOWER_DIMENSIONS
-        run = Run(goal, recipe, self._features, train, goal.task("val"), self._checkpoint)
-
-        def tuning_of(trained: Trained) -> Tuning:
-            return replace(self.start, heads=Heads(trained.pictures, trained.pictures, Head()), words=trained.words)
-
-        def refit(rows: Mask) -> Tuning:
-            return tuning_of(run.again(rows, trained.curve).towers(width))
-
-        self.start = tuning_of(replace(run, last_step=0).towers(width))
-        contest = Contest(
-            goal,
-            self._features._replace(texts=self._texts(self.start)),
-            train,
-            self.start,
-            replace(self.settings, keep_trained=True),
-        )
-        contest.candidates[0] = replace(contest.candidates[0], name="the towers with random weights")
-        trained = run.towers(width)
-        tuning = tuning_of(trained)
-        scores = goal.scores(contest.validation, self._features._replace(texts=self._texts(tuning)), tuning.heads)
-        contest.candidates.append(Candidate(str(recipe), tuning, scores, refit, trained.curve))
-        return contest
-
-    def _with_way_back(self, tuning: Tuning) -> Tuning:
-        """Tuned blocks move pictures away from the texts, so texts search them through a map back."""
-        split, rng = self.material.split, np.random.default_rng(0)
-        fitted, checked = (
-            rng.permutation(np.flatnonzero(part))[:_ENOUGH_TO_MAP_BACK] for part in (split.train, split.val)
-        )
-        moved = self._pictures(tuning)
-        old = self._features.pictures
-        back = closed_form.towards(moved[fitted], old[fitted])
-        self.notes.append(
-            "Text queries search the pictures through a linear map back to the backbone's space. On validation it "
-            f"restores them to a mean cosine of {closed_form.mean_cosine(back(moved[checked]), old[checked]):.3f}. "
-            "Text search may be somewhat worse than before. Captions in the data measure it, and train it."
-        )
-        described = Head(back.layers + self.start.heads.described.layers)
-        return replace(tuning, heads=Heads(tuning.heads.pictures, described, self.start.heads.texts))
+        has_user_objects = self.hyperparameters.head is not None or not isinstance(self.hyperparameters.loss, str)
+        if self._folder is None or has_user_objects:
+            return None
+        return self._folder / "checkpoint.pt"

@@ -1,79 +1,37 @@
-"""A tuned model's folder as people see it: its card, its report, and the care not to overwrite anything else."""
+"""A tuned model's card, in Markdown."""
 
-import math
-import os
 import re
 from collections.abc import Iterable
-from pathlib import Path
 
-import numpy as np
+from lookalike.reports.terminal import bullets, join_paragraphs
+from lookalike.reports.text import printable
+from lookalike.training.results import Table, Tuned
 
-from lookalike.errors import LookalikeError
-from lookalike.evaluation import charts
-from lookalike.evaluation.report_page import STYLE, html_list, html_table
-from lookalike.files import write_whole
-from lookalike.models.adapters import RECORD, Tuning, write_tuning
-from lookalike.reports.sheets import as_html, document, printable
-from lookalike.training.results import Trial, Tuned
-
-SPLIT_FILE = "split.jsonl"
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|#!]")
 
 
-def check_destination(folder: Path) -> None:
-    """It must be new, empty, or an earlier tuned model. Only files that `tune` wrote are replaced."""
-    nearest = next(one for one in (folder, *folder.parents) if one.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise LookalikeError(f"cannot write {folder}: {nearest} is not a writable folder")
-    is_ours = (folder / RECORD).exists()
-    others = (
-        [] if nearest != folder else [path for path in folder.iterdir() if not path.name.startswith((".", "tuned-"))]
-    )
-    if others and not is_ours:
-        raise LookalikeError(f"{folder} holds other files, such as {others[0].name}. Name a new folder with --out")
+def model_card(tuned: Tuned) -> str:
+    """Return the card: what was kept, how to use it, its metrics and the notes."""
+    usage = [
+        f"Its vectors have {tuned.dimensions} dimensions. The backbone's licence applies to it too.",
+        "Give this folder to `lookalike` as `--model`.",
+    ]
+    paragraphs = [[f"# {_escape(tuned.title)}"], [_escape(tuned.verdict)], usage]
+    for table in tuned.tables():
+        paragraphs.append([_escape(table.heading)])
+        paragraphs.append(_markdown_table(table))
+    notes = "".join(f"{line}\n" for line in bullets(map(_escape, tuned.notes)))
+    return f"{join_paragraphs(paragraphs)}\n\n{notes}"
 
 
-def save(tuned: Tuned, tuning: Tuning, folder: Path, split: Iterable[str] | None) -> None:
-    check_destination(folder)
-    write_tuning(tuning, folder)
-    write_whole(folder / "README.md", _card(tuned).encode())
-    write_whole(folder / "report.html", tuned.html().encode())
-    if split is not None:
-        write_whole(folder / SPLIT_FILE, "".join(split).encode())
+def _markdown_table(table: Table) -> list[str]:
+    rule = ["---"] * len(table.header)
+    return [_markdown_row(cells) for cells in (table.header, rule, *table.rows)]
 
 
-def _card(tuned: Tuned) -> str:
-    def text(words: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|#!])", r"\\\1", printable(words))
-
-    lines = [f"# {text(tuned.title)}", "", text(tuned.verdict), ""]
-    lines += [f"Its vectors have {tuned.dimensions} dimensions. The backbone's licence applies to it too."]
-    lines += ["Give this folder to `lookalike` as `--model`."]
-    for heading, (header, *rows) in tuned.tables():
-        lines += ["", text(heading), ""]
-        lines += (f"| {' | '.join(map(text, row))} |" for row in (header, ["---"] * len(header), *rows))
-    return "\n".join([*lines, "", *(f"- {text(note)}" for note in tuned.notes), ""])
+def _markdown_row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(map(_escape, cells))} |"
 
 
-def report_page(tuned: Tuned) -> str:
-    parts = [f"<p>{as_html(tuned.verdict)}</p>", *html_list("", [*tuned.notes, *tuned.plan.advice])]
-    for heading, rows in tuned.tables():
-        title, _, description = heading.partition(": ")
-        parts += [
-            f"<h3>{as_html(title)}</h3><p>{as_html(description[0].upper() + description[1:])}.</p>",
-            html_table(rows),
-        ]
-    parts += ['<h2>The test split by PCA</h2><div class="charts">', *map(charts.scatter, tuned.scatters), "</div>"]
-    for trial in (trial for trial in tuned.trials if trial.curve and trial.curve.points):
-        parts += [f"<h2>Training</h2><p>{as_html(f'{trial.task}: {trial.recipe}')}.</p>", _curves(trial)]
-    return document(tuned.title, "".join(parts), STYLE)
-
-
-def _curves(trial: Trial) -> str:
-    assert trial.curve is not None
-    losses, points = np.array(trial.curve.losses), trial.curve.points
-    steps = np.flatnonzero(~np.isnan(losses))
-    groups = np.array_split(steps, min(60, math.ceil(len(steps) / 3))) if len(steps) else []
-    loss = {"loss": [(float(group.mean()) + 1, float(losses[group].mean())) for group in groups]}
-    figures = {name: [(point[0], point[n]) for point in points] for n, name in ((1, "recall@1"), (2, "map@r"))}
-    drawn = [charts.lines("Training loss", "step", loss)] if groups else []
-    return f'<div class="charts">{"".join(drawn)}{charts.lines("Validation", "step", figures)}</div>'
+def _escape(text: str) -> str:
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", printable(text))

@@ -1,174 +1,167 @@
-"""What tuning tries to improve: pictures that find pictures, or texts that find pictures."""
+"""The objectives that tuning improves: image-to-image retrieval and text-to-image retrieval."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from lookalike import metrics
 from lookalike.errors import SourceError
 from lookalike.evaluation import protocols
-from lookalike.evaluation.protocols import Mask, Selection
-from lookalike.evaluation.scoring import Geometry, score
-from lookalike.evaluation.tasks import Task, codes
-from lookalike.filtering.conditions import fold
-from lookalike.metrics import Floats
-from lookalike.models.encoder import Vectors
-from lookalike.models.heads import Head, Heads
-from lookalike.training import closed_form, samplers
-from lookalike.training.data import Material
+from lookalike.evaluation.splits import Mask, Selection, read_roles
+from lookalike.evaluation.tasks import Task, encode_labels
+from lookalike.filtering.text import fold
+from lookalike.metrics import Integers
+from lookalike.models.heads import Heads
+from lookalike.training.closed_form import HeadPair, LinearSolution, lda_for_classes, lda_for_pairs
+from lookalike.training.data import TrainingData
+from lookalike.training.features import Features
+from lookalike.training.recipes import Recipe
+from lookalike.training.samplers import CaptionSampler, PKSampler, Sampler
+from lookalike.training.scores import Scores, score_task
 
-METRICS = ("recall@1", "recall@5", "recall@10", "map@r")
 MAX_DISTRACTORS = 10_000
 
 
-class Features(NamedTuple):
-    """A backbone's vectors."""
+class Objective(Protocol):
+    """A retrieval task to get better at: how it is measured, and how heads are fitted to it."""
 
-    pictures: Vectors  # by the dataset's rows
-    texts: Vectors  # by `Captions.texts`
-
-
-@dataclass(frozen=True)
-class Scores:
-    values: dict[str, Floats]  # metric: its value for each query
-
-    @property
-    def means(self) -> dict[str, float]:
-        return {name: float(values.mean()) for name, values in self.values.items()}
-
-    @property
-    def intervals(self) -> dict[str, tuple[float, float]]:
-        bounds = metrics.intervals(np.stack(list(self.values.values()), axis=1)).tolist()
-        return {name: (low, high) for name, (low, high) in zip(self.values, bounds, strict=True)}
-
-    def gain(self, other: "Scores", name: str) -> tuple[float, float]:
-        """Over another's figure on the same queries, and the standard error of that."""
-        gaps = self.values[name] - other.values[name]
-        return float(gaps.mean()), float(gaps.std() / np.sqrt(max(1, len(gaps) - 1)))
-
-    def keeps_recall(self, other: "Scores") -> bool:
-        gain, error = self.gain(other, "recall@1")
-        return gain >= -2 * error
-
-
-def judge(task: Task, queries: Vectors, gallery: Vectors) -> Scores:
-    """`queries` and `gallery` are the vectors of the task's own, in its order."""
-    if not all(np.isfinite(side).all() and side.any(axis=1).all() for side in (queries, gallery)):
-        queries, gallery = (
-            np.ones_like(queries),
-            np.ones_like(gallery),
-        )  # NaN would lose to nothing, and must score as chance
-    compact = replace(task, queries=np.arange(len(queries)), gallery=np.arange(len(gallery)))
-    blocks = [scored.ranks for scored in score(compact, Geometry(queries, gallery), lambda _: None)]
-    if not blocks:
-        raise SourceError(
-            f"too little is held out to tell whether tuning helps: no query has a match ({task.description}). "
-            "Classes need more pictures that are not copies of each other"
-        )
-    return Scores({name: np.concatenate([metrics.metric(name)(ranks) for ranks in blocks]) for name in METRICS})
-
-
-class Goal(Protocol):
     name: str  # of its task
 
-    def task(self, split: str, is_brief: bool = False) -> Task:
-        """A brief one needs the vectors of the split's own pictures alone, where the data allows that."""
+    def task(self, split: str, *, with_distractors: bool = True) -> Task:
+        """Return the task on the split `val` or `test`.
 
-    def scores(self, task: Task, features: Features, heads: Heads) -> Scores: ...
+        Without distractors it needs the vectors of the split's own pictures alone, where the data allows that.
+        """
 
-    def formulas(self, features: Features, rows: Mask, dimensions: int | None) -> Iterator[closed_form.Formula]:
-        """The closed-form heads, simplest first."""
+    def score(self, task: Task, features: Features, heads: Heads) -> Scores:
+        """Return the metrics of these heads on the task."""
 
-    def with_heads(self, heads: Heads, pictures: Head, texts: Head) -> Heads: ...
+    def linear_solutions(self, features: Features, rows: Mask, dimensions: int | None) -> Iterator[LinearSolution]:
+        """Yield the closed-form heads for these rows, simplest first."""
 
-    def sampler(self, rows: Mask, classes: int, pictures: int) -> samplers.Sampler: ...
+    def replace_heads(self, heads: Heads, fitted: HeadPair) -> Heads:
+        """Return a model's heads, with those that serve this objective replaced."""
+
+    def sampler(self, rows: Mask, recipe: Recipe) -> Sampler:
+        """Return the sampler of training batches from these rows."""
 
 
-class Labels:
+class ImageToImage:
+    """The `Objective` that pictures find the pictures of their class."""
+
     name = "image-to-image"
 
-    def __init__(self, material: Material) -> None:
-        self._material = material
-        self._is_query, self._is_gallery = protocols.roles(material.data)
+    def __init__(self, data: TrainingData) -> None:
+        self._data = data
+        self._is_query, self._is_gallery = read_roles(data.dataset)
+        self._is_gallery_only = self._is_gallery & ~self._is_query
 
-    def task(self, split: str, is_brief: bool = False) -> Task:
-        material, parts = self._material, self._material.split
-        held: Mask = getattr(parts, split)
-        queries, gallery = self._is_query & held, self._is_gallery & held
-        is_own = gallery.any() and not (parts.made_test if split == "test" else parts.made_val)
-        if not is_own:  # the rest of the catalogue is searched too, as it will be in use
-            others = np.flatnonzero(self._is_gallery & (parts.train | parts.val) & ~held)
-            is_needed = np.isin(material.classes[others], material.classes[queries])
-            gallery[others[is_needed | (np.cumsum(~is_needed) <= MAX_DISTRACTORS)]] = True
+    def task(self, split: str, *, with_distractors: bool = True) -> Task:
+        data = self._data
+        held_out = data.split.masks[split]
+        was_made = data.split.made_test if split == "test" else data.split.made_val
+        queries = self._is_query & held_out
+        gallery = self._is_gallery & held_out
+        if was_made or not gallery.any():  # the rest of the gallery is searched too, as it will be in use
+            gallery[self._gallery_of_other_splits(held_out, queries)] = True
+
         has_roles = bool(queries.any() and gallery.any())
         if not has_roles:
-            queries, gallery = held, held.copy()
+            queries = held_out
+            gallery = held_out.copy()
             # Among a few held-out classes alone, a narrow head looks better than it is in a whole catalogue.
-            if split == "val" and parts.made_val and parts.by_class and not is_brief:
-                gallery[np.flatnonzero(parts.train)[:MAX_DISTRACTORS]] = True
-        chosen = Selection(split, queries, gallery, has_roles, parts.train)
-        everything = np.ones(len(held), bool)
-        return protocols.picture_task(material.data, chosen, everything, material.label, material.content, False, [])
+            if with_distractors and split == "val" and was_made and data.split.is_class_disjoint:
+                gallery[np.flatnonzero(data.split.train)[:MAX_DISTRACTORS]] = True
+        selection = Selection(split, queries, gallery, has_roles=has_roles, is_train=data.split.train)
+        return protocols.image_to_image_task(data.dataset, selection, data.label_column, content=data.content_ids())
 
-    def scores(self, task: Task, features: Features, heads: Heads) -> Scores:
+    def score(self, task: Task, features: Features, heads: Heads) -> Scores:
         queries = heads.pictures(features.pictures[task.queries])
-        is_same = np.array_equal(task.queries, task.gallery)
-        return judge(task, queries, queries if is_same else heads.pictures(features.pictures[task.gallery]))
+        if np.array_equal(task.queries, task.gallery):
+            return score_task(task, queries, queries)
+        return score_task(task, queries, heads.pictures(features.pictures[task.gallery]))
 
-    def formulas(self, features: Features, rows: Mask, dimensions: int | None) -> Iterator[closed_form.Formula]:
-        is_catalogue = (self._is_gallery & ~self._is_query)[rows]
-        return closed_form.for_classes(features.pictures[rows], self._material.classes[rows], is_catalogue, dimensions)
+    def linear_solutions(self, features: Features, rows: Mask, dimensions: int | None) -> Iterator[LinearSolution]:
+        classes = self._data.classes[rows]
+        return lda_for_classes(features.pictures[rows], classes, self._is_gallery_only[rows], dimensions)
 
-    def with_heads(self, heads: Heads, pictures: Head, texts: Head) -> Heads:
-        return replace(heads, pictures=pictures)
+    def replace_heads(self, heads: Heads, fitted: HeadPair) -> Heads:
+        return replace(heads, pictures=fitted.pictures)
 
-    def sampler(self, rows: Mask, classes: int, pictures: int) -> samplers.Sampler:
-        material = self._material
-        is_catalogue = self._is_gallery & ~self._is_query
-        return samplers.ClassSampler(material.data, material.classes, rows, is_catalogue, classes, pictures)
-
-
-class Captions:
-    name = "text-to-image"
-
-    def __init__(self, material: Material) -> None:
-        self._material = material
-        pairs = [(row, text) for row in material.rows.tolist() for text in material.data.captions[row]]
-        self.pictures = np.array([row for row, _ in pairs], np.int64)  # these two list every pair
-        self.captions = codes(fold(text) for _, text in pairs)
-        self.texts = [pairs[first][1] for first in np.unique(self.captions, return_index=True)[1]]
-        self._numbers = {fold(text): number for number, text in enumerate(self.texts)}
-        self._is_alone = material.kinds == ["captions"]
-
-    def task(self, split: str, is_brief: bool = False) -> Task:
-        material = self._material
-        texts, tasks = protocols.caption_tasks(material.data, np.flatnonzero(getattr(material.split, split)))
-        if not tasks:
-            raise SourceError(f"{material.data.name}: the split {split} has fewer than two different captions")
-        numbers = np.array([self._numbers[fold(text)] for text in texts])
-        return replace(tasks[0], queries=numbers[tasks[0].queries])
-
-    def scores(self, task: Task, features: Features, heads: Heads) -> Scores:
-        return judge(task, heads.texts(features.texts[task.queries]), heads.described(features.pictures[task.gallery]))
-
-    def formulas(self, features: Features, rows: Mask, dimensions: int | None) -> Iterator[closed_form.Formula]:
-        used = rows[self.pictures]
-        return closed_form.for_pairs(
-            features.pictures[self.pictures[used]], features.texts[self.captions[used]], dimensions
+    def sampler(self, rows: Mask, recipe: Recipe) -> Sampler:
+        return PKSampler(
+            self._data.dataset,
+            self._data.classes,
+            rows,
+            is_gallery_only=self._is_gallery_only,
+            classes_per_batch=recipe.classes_per_batch,
+            pictures_per_class=recipe.pictures_per_class,
         )
 
-    def with_heads(self, heads: Heads, pictures: Head, texts: Head) -> Heads:
-        """With nothing else to go by, pictures find each other in the same space."""
-        shares = self._is_alone and not heads.are_split
-        return Heads(pictures if shares else heads.pictures, pictures, texts)
+    def _gallery_of_other_splits(self, held_out: Mask, queries: Mask) -> Integers:
+        """Return its rows that match a query, and a bounded number of the rest. The test split lends none."""
+        data = self._data
+        rows = np.flatnonzero(self._is_gallery & (data.split.train | data.split.val) & ~held_out)
+        is_match = np.isin(data.classes[rows], data.classes[queries])
+        distractors = rows[~is_match][:MAX_DISTRACTORS]
+        return np.concatenate([rows[is_match], distractors])
 
-    def sampler(self, rows: Mask, classes: int, pictures: int) -> samplers.Sampler:
-        used: NDArray[np.bool_] = rows[self.pictures]
-        return samplers.PairSampler(self.pictures[used], self.captions[used], classes)
+
+class TextToImage:
+    """The `Objective` that captions find their pictures. A caption's number is its place in `texts`."""
+
+    name = "text-to-image"
+
+    def __init__(self, data: TrainingData) -> None:
+        self._data = data
+        pairs = [(row, caption) for row in data.used_rows.tolist() for caption in data.dataset.captions[row]]
+        captions = [caption for _, caption in pairs]
+        self._pair_pictures = np.array([row for row, _ in pairs], np.int64)
+        self._pair_captions = encode_labels(map(fold, captions))
+        _, first_pairs = np.unique(self._pair_captions, return_index=True)
+        self.texts: list[str] = [captions[pair] for pair in first_pairs]
+        self._caption_numbers = {fold(text): number for number, text in enumerate(self.texts)}
+
+    def task(self, split: str, *, with_distractors: bool = True) -> Task:
+        dataset = self._data.dataset
+        captions, tasks = protocols.caption_tasks(dataset, np.flatnonzero(self._data.split.masks[split]))
+        if not tasks:
+            raise SourceError(f"{dataset.name}: the split {split} has fewer than two different captions")
+        (task,) = (task for task in tasks if task.name == self.name)
+        numbers = np.array([self._caption_numbers[fold(caption)] for caption in captions])
+        return replace(task, queries=numbers[task.queries])
+
+    def score(self, task: Task, features: Features, heads: Heads) -> Scores:
+        queries = heads.texts(features.texts[task.queries])
+        gallery = heads.described(features.pictures[task.gallery])
+        return score_task(task, queries, gallery)
+
+    def linear_solutions(self, features: Features, rows: Mask, dimensions: int | None) -> Iterator[LinearSolution]:
+        pictures, captions = self._pairs_of(rows)
+        return lda_for_pairs(features.pictures[pictures], features.texts[captions], dimensions)
+
+    def replace_heads(self, heads: Heads, fitted: HeadPair) -> Heads:
+        # With nothing else to go by, pictures find each other in the same space.
+        shares_one_space = self._data.supervision == ["captions"] and not heads.are_split
+        picture_head = fitted.pictures if shares_one_space else heads.pictures
+        return Heads(pictures=picture_head, described=fitted.pictures, texts=fitted.texts)
+
+    def sampler(self, rows: Mask, recipe: Recipe) -> Sampler:
+        pictures, captions = self._pairs_of(rows)
+        return CaptionSampler(pictures, captions, batch_size=recipe.classes_per_batch)
+
+    def texts_of(self, rows: Mask) -> list[str]:
+        """Return the distinct captions of these rows."""
+        _, captions = self._pairs_of(rows)
+        return [self.texts[number] for number in np.unique(captions)]
+
+    def _pairs_of(self, rows: Mask) -> tuple[Integers, Integers]:
+        """Return the row and the caption's number of each of their pairs."""
+        is_included = rows[self._pair_pictures]
+        return self._pair_pictures[is_included], self._pair_captions[is_included]
 
 
-def goals_of(material: Material) -> list[Goal]:
-    return [Captions(material) if kind == "captions" else Labels(material) for kind in material.kinds]
+def make_objectives(data: TrainingData) -> list[Objective]:
+    """Return an objective for each kind of supervision."""
+    return [TextToImage(data) if kind == "captions" else ImageToImage(data) for kind in data.supervision]

@@ -1,101 +1,120 @@
-"""What a run will try, and what it will take, before anything is embedded."""
+"""What an experiment will try, why, and how long it will take, worked out before anything is embedded."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from lookalike.datasets.pairs import RIVALS
+from lookalike.datasets.pairs import NEGATIVES_COLUMN
 from lookalike.errors import UsageError
-from lookalike.evaluation.vectors import VectorCache
+from lookalike.evaluation.dataset_embedder import DatasetEmbedder
 from lookalike.models.backbone import Backbone
-from lookalike.parallel import cores
-from lookalike.training import recipes
-from lookalike.training.augmentation import VIEWS
-from lookalike.training.data import Material
-from lookalike.training.objectives import Goal, Labels
-from lookalike.training.recipes import Recipe, duration
-from lookalike.training.results import Plan
-from lookalike.training.settings import DEEP, Settings
-
-_SAMPLE = 50  # pictures looked up in the cache, to tell how much embedding is left
+from lookalike.training.data import VIEWS_PER_PICTURE, TrainingData
+from lookalike.training.hyperparameters import Hyperparameters
+from lookalike.training.objectives import ImageToImage, Objective, make_objectives
+from lookalike.training.recipes import TORCH_ADVICE, Recipe, choose_recipe, has_torch
+from lookalike.training.results import Plan, format_duration
+from lookalike.training.time_estimates import CLOSED_FORM_SECONDS, TimeEstimator
 
 
-def recipes_for(
-    material: Material, goals: list[Goal], settings: Settings, backbone: Backbone | None
-) -> list[Recipe | None]:
-    """For each goal, what is trained by gradients, if anything. Settings are for the first goal."""
-    width = backbone.dimensions if backbone else np.shape(material.data.vectors)[1]  # type: ignore[arg-type]
-    if settings.depth != "towers" and (settings.dimensions or 0) > width:
-        raise UsageError(f"--dimensions is at most the model's {width}")
-    if settings.depth == "linear" or (settings.depth == "auto" and not (settings.for_gradients or recipes.has_torch())):
-        return [None] * len(goals)
-    first = _pick(material, goals[0], settings, "head" if settings.depth == "auto" else settings.depth, backbone)
-    return [first, *(plain_head(material, goal, settings) for goal in goals[1:])]
+class Stage(NamedTuple):
+    """An objective, and what is trained for it by gradients, if anything."""
+
+    objective: Objective
+    recipe: Recipe | None
 
 
-def plain_head(material: Material, goal: Goal, settings: Settings) -> Recipe:
-    return _pick(material, goal, Settings(seed=settings.seed), "head", None)
+def plan_stages(data: TrainingData, hyperparameters: Hyperparameters, backbone: Backbone | None) -> list[Stage]:
+    """Return a stage for each objective. The hyperparameters of training apply to the first."""
+    _check_dimensions(data, hyperparameters, backbone)
+    objectives = make_objectives(data)
+    if not _uses_gradients(hyperparameters):
+        return [Stage(objective, None) for objective in objectives]
+    first, *others = objectives
+    return [
+        Stage(first, _recipe_for(data, first, hyperparameters, backbone)),
+        *(Stage(objective, default_head_recipe(data, objective, hyperparameters.seed)) for objective in others),
+    ]
 
 
-def _pick(material: Material, goal: Goal, settings: Settings, depth: str, backbone: Backbone | None) -> Recipe:
-    train = material.split.train
-    classes = material.classes[train] if isinstance(goal, Labels) else None
-    return recipes.pick(settings, depth, classes, int(train.sum()), backbone)
+def default_head_recipe(data: TrainingData, objective: Objective, seed: int) -> Recipe:
+    """Return the recipe for a head that the user's hyperparameters are not meant for."""
+    return _recipe_for(data, objective, Hyperparameters(seed=seed), backbone=None)
 
 
-def make_plan(
-    material: Material, goals: list[Goal], chosen: list[Recipe | None], settings: Settings, cache: VectorCache | None
-) -> Plan:
-    split, backbone = material.split, cache.model if cache else None
-
-    def training_seconds(goal: Goal, recipe: Recipe) -> float:
-        sampler = goal.sampler(split.train, recipe.classes_per_batch, recipe.pictures_per_class)
-        seconds = recipes.expected_seconds(
-            recipe, recipe.steps_for(sampler), sampler.batch_size, split.val.sum(), backbone
-        )
-        return seconds + recipe.is_deep * len(material.rows) / rate * 1.4
-
-    rate, seconds = 1.0, 3.0 * len(goals)
-    if cache and backbone:
-        flops = 12 * recipes.block_flops(backbone) if backbone.is_transformer else 16e9
-        rate = cache.rate or 3 * recipes.FLOPS_A_CORE * cores() / flops
-        sample = np.random.default_rng(0).permutation(material.originals[material.rows])[:_SAMPLE]
-        is_new = 1 - cache.share_known(material.data, sample) if "views" not in material.kinds else 1
-        seconds += is_new * len(material.rows) / rate * (1 + 0.3 * ("captions" in material.kinds))
-    seconds += sum(training_seconds(goal, recipe) for goal, recipe in zip(goals, chosen, strict=True) if recipe)
-
-    advice = []
-    if not recipes.has_torch() and settings.depth == "auto":
-        advice.append(f"A trained head, and --depth blocks, which gains more, need: {recipes.TORCH_ADVICE}.")
-    elif settings.depth not in (*DEEP, "towers") and backbone and backbone.is_transformer and recipes.has_torch():
-        deep = _pick(material, goals[0], Settings(depth="blocks"), "blocks", backbone)
-        advice.append(
-            f"--depth blocks may gain more, in about {duration(training_seconds(goals[0], deep))} on this CPU. "
-            "--depth lora and --depth full want a GPU."
-        )
-    tried = ["a linear head in closed form"] * (settings.depth != "towers")
+def describe_plan(data: TrainingData, stages: list[Stage], depth: str, embedder: DatasetEmbedder | None) -> Plan:
+    """Return the stages in words, with their expected time."""
+    estimator = TimeEstimator(data, embedder)
+    seconds = CLOSED_FORM_SECONDS * len(stages) + estimator.embedding()
+    tried = [] if depth == "towers" else ["a linear head in closed form"]
+    for objective, recipe in stages:
+        if recipe:
+            seconds += estimator.training(objective, recipe)
+            tried.append(str(recipe))
+    first = stages[0]
     return Plan(
-        supervision=" and ".join(_supervision(material, kind) for kind in material.kinds),
-        splits={name: int(getattr(split, name).sum()) for name in ("train", "val", "test")},
-        validation=_validation(material),
-        recipes=tried + [str(recipe) for recipe in chosen if recipe],
-        reason=chosen[0].reason if chosen[0] else "a formula needs no loss, and takes seconds",
+        supervision=" and ".join(_describe_supervision(data, kind) for kind in data.supervision),
+        splits={name: int(mask.sum()) for name, mask in data.split.masks.items()},
+        validation=_describe_validation(data),
+        recipes=tried,
+        reason=first.recipe.reason if first.recipe else "a formula needs no loss, and takes seconds",
         expected_seconds=seconds,
-        advice=advice,
-        is_from_views="views" in material.kinds,
+        advice=_advise_deeper(first.objective, depth, estimator),
+        is_from_views=data.has_views,
     )
 
 
-def _supervision(material: Material, kind: str) -> str:
-    if kind == "labels":
-        classes = f"{len(np.unique(material.classes[material.rows])):,} classes"
-        return f"labels ({classes})" if material.data.column(RIVALS) is None else f"comparisons (which make {classes})"
-    return f"{VIEWS} augmented views of each picture" if kind == "views" else kind
+def _check_dimensions(data: TrainingData, hyperparameters: Hyperparameters, backbone: Backbone | None) -> None:
+    if hyperparameters.dimensions is None or hyperparameters.depth == "towers":
+        return
+    width = backbone.dimensions if backbone else np.asarray(data.dataset.vectors).shape[1]
+    if hyperparameters.dimensions > width:
+        raise UsageError(f"--dimensions is at most the model's {width}")
 
 
-def _validation(material: Material) -> str:
-    if "views" in material.kinds:
+def _uses_gradients(hyperparameters: Hyperparameters) -> bool:
+    if hyperparameters.depth == "auto":
+        return bool(hyperparameters.gradient_flags) or has_torch()
+    return hyperparameters.depth != "linear"
+
+
+def _recipe_for(
+    data: TrainingData, objective: Objective, hyperparameters: Hyperparameters, backbone: Backbone | None
+) -> Recipe:
+    train = data.split.train
+    classes = data.classes[train] if isinstance(objective, ImageToImage) else None
+    return choose_recipe(hyperparameters, classes=classes, train_size=int(train.sum()), backbone=backbone)
+
+
+def _advise_deeper(objective: Objective, depth: str, estimator: TimeEstimator) -> list[str]:
+    """Say what a deeper run would need."""
+    if not has_torch():
+        if depth == "auto":
+            return [f"A trained head, and --depth blocks, which gains more, need: {TORCH_ADVICE}."]
+        return []
+    backbone = estimator.embedder.model.backbone if estimator.embedder else None
+    if depth not in ("auto", "linear", "head") or not (backbone and backbone.is_transformer):
+        return []
+    recipe = _recipe_for(estimator.data, objective, Hyperparameters(depth="blocks"), backbone)
+    duration = format_duration(estimator.training(objective, recipe))
+    return [f"--depth blocks may gain more, in about {duration} on this CPU. --depth lora and --depth full want a GPU."]
+
+
+def _describe_supervision(data: TrainingData, kind: str) -> str:
+    if kind == "captions":
+        return "captions"
+    if kind == "views":
+        return f"{VIEWS_PER_PICTURE} augmented views of each picture"
+    classes = f"{len(np.unique(data.classes[data.used_rows])):,} classes"
+    if data.dataset.column(NEGATIVES_COLUMN) is not None:
+        return f"comparisons (which make {classes})"
+    return f"labels ({classes})"
+
+
+def _describe_validation(data: TrainingData) -> str:
+    if data.has_views:
         return "only augmented views of held-out pictures, which real photos may not resemble"
-    if not material.split.made_val:
+    if not data.split.made_val:
         return "the table's own split"
-    if "labels" not in material.kinds:
+    if "labels" not in data.supervision:
         return "held-out pictures with their captions"
-    return "held-out classes" if material.split.by_class else "held-out pictures of the same classes"
+    return "held-out classes" if data.split.is_class_disjoint else "held-out pictures of the same classes"

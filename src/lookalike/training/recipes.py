@@ -1,157 +1,214 @@
-"""The picker: loss, miner, batch and schedule from the data, with the reason and the expected time."""
+"""Training recipes: the loss, miner, batch and schedule, chosen from the data wherever the user has not set them."""
 
 import importlib.util
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lookalike.errors import LookalikeError, UsageError
 from lookalike.metrics import Integers
 from lookalike.models.backbone import Backbone
-from lookalike.parallel import cores
+from lookalike.training.hyperparameters import DEEP_DEPTHS, Hyperparameters
+from lookalike.training.losses import parse_loss
 from lookalike.training.samplers import Sampler
-from lookalike.training.settings import DEEP, Settings, flag, loss_terms
 
 TORCH_ADVICE = "pip install torch pytorch-metric-learning (the extra `torch`)"
-FLOPS_A_CORE = 45e9  # what training reaches with AVX2; only the expected time depends on it
 MAX_PROXIES = 2000
-_DEEP_PICTURES = 25_000  # that a default deep run sees at most, counting repeats
+_MIN_PICTURES_PER_PROXY = 6
+_DEFAULT_EPOCHS = 4
+_MAX_DEEP_PICTURES = 25_000  # that a default deep run sees, counting repeats
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """Every hyperparameter of one run of training by gradients."""
+
     depth: str
     loss: Any
-    reason: str
+    reason: str  # for that loss
     miner: str
-    margin: float | None  # None for the loss's own
+    margin: float | None  # None for the loss's default
     squared: bool
     temperature: float
     classes_per_batch: int
     pictures_per_class: int
     learning_rate: float
-    head_rate: float  # for heads and proxies
+    head_learning_rate: float  # for heads and proxies
     epochs: float | None
-    steps: int | None
+    steps: int | None  # in the place of epochs
     validations: int
     patience: int | None  # validations without a gain after which it stops
     blocks: int
-    rank: int  # 0 trains every weight
-    token_share: float
+    rank: int  # of LoRA; 0 trains every weight
+    patch_keep_rate: float  # the share of a picture's tokens that a training step sees
     augmentation: str
     seed: int
 
     @property
     def is_deep(self) -> bool:
-        return self.depth in DEEP
+        """Whether it changes the backbone's weights."""
+        return self.depth in DEEP_DEPTHS
 
-    def steps_for(self, sampler: Sampler) -> int:
+    def total_steps(self, sampler: Sampler) -> int:
+        """Return the length of the schedule."""
         return self.steps or math.ceil((self.epochs or 1) * sampler.size / sampler.batch_size)
 
+    def first_trained_block(self, backbone: Backbone) -> int:
+        """Return the number of the picture tower's first block that is not frozen."""
+        return block_count(backbone) - self.blocks
+
     def __str__(self) -> str:
-        what = {
+        trained = {
             "head": "a trained head",
             "blocks": f"the last {self.blocks} blocks",
             "lora": f"LoRA of rank {self.rank} on the last {self.blocks} blocks",
             "full": f"all {self.blocks} blocks",
             "towers": "a GRU over the captions' own words, and a head for the pictures",
         }[self.depth]
-        terms = loss_terms(self.loss)
-        names = [
-            ("" if weight == 1 else f"{weight:g}*") + (loss if isinstance(loss, str) else type(loss).__name__)
-            for loss, weight in terms
-        ]
-        mining = f" ({self.miner} mining)" if any(loss == "triplet" for loss, _ in terms) else ""
-        return (
-            f"{what}, by {'+'.join(names)}{mining} on batches of {self.classes_per_batch} × {self.pictures_per_class}"
-        )
+        terms = parse_loss(self.loss)
+        loss = "+".join(map(str, terms))
+        if any(term.uses_miner for term in terms):
+            loss += f" ({self.miner} mining)"
+        return f"{trained}, by {loss} on batches of {self.classes_per_batch} × {self.pictures_per_class}"
+
+
+@dataclass(frozen=True)
+class _Defaults:
+    """What a depth trains with unless the user says otherwise."""
+
+    learning_rate: float
+    batch_size: int = 32
+    margin: float | None = None
+    blocks: int | None = None  # None for all
+    rank: int = 0
+    patch_keep_rate: float = 1
+    augmentation: str = "none"
+
+
+_DEFAULTS = {
+    "head": _Defaults(learning_rate=1e-3, batch_size=128),
+    "towers": _Defaults(learning_rate=2e-3, batch_size=128, margin=0.4),
+    "blocks": _Defaults(learning_rate=1.5e-2, blocks=4, patch_keep_rate=0.25),
+    "lora": _Defaults(learning_rate=4e-2, rank=8, augmentation="light"),
+    "full": _Defaults(learning_rate=5e-3, augmentation="light"),
+}
+_CAPTION_HEAD_BATCH_SIZE = 256
+
+
+class _LossChoice(NamedTuple):
+    loss: str
+    pictures_per_class: int
+    reason: str
 
 
 def has_torch() -> bool:
-    return all(map(importlib.util.find_spec, ("torch", "pytorch_metric_learning")))
+    """Return whether training by gradients is installed, without importing it."""
+    return all(importlib.util.find_spec(package) for package in ("torch", "pytorch_metric_learning"))
 
 
-def pick(settings: Settings, depth: str, classes: Integers | None, size: int, backbone: Backbone | None) -> Recipe:
-    """`classes` are those of the `size` training pictures, or None for captions."""
-    if not has_torch():
-        wanted = f"--depth {depth}" if settings.depth != "auto" else flag(settings.for_gradients[0])
-        raise LookalikeError(f"{wanted} trains by gradients, which needs: {TORCH_ADVICE}")
-    is_deep = depth in DEEP
-    if is_deep and (backbone is None or not backbone.is_transformer):
-        raise UsageError(f"--depth {depth} needs pictures, and a model of the kind SigLIP, CLIP or DINOv2")
-    layers = backbone.architecture.vision["num_hidden_layers"] if backbone and is_deep else 0
-    loss, k, reason = _loss(classes, depth)
-    k = settings.pictures_per_class or k
-    batch = {"head": 256 if classes is None else 128, "towers": 128}.get(depth, 32)
-    p = settings.classes_per_batch or max(2, batch // k)
+def block_count(backbone: Backbone) -> int:
+    """Return how many transformer blocks the picture tower has."""
+    return int(backbone.architecture.vision["num_hidden_layers"])
+
+
+def choose_recipe(
+    given: Hyperparameters, *, classes: Integers | None, train_size: int, backbone: Backbone | None = None
+) -> Recipe:
+    """Complete the given hyperparameters. `classes` are those of the training pictures, or None for captions."""
+    _check_trainable(given, backbone)
+    depth = "head" if given.depth == "auto" else given.depth
+    defaults = _DEFAULTS[depth]
+    is_deep = depth in DEEP_DEPTHS
+    is_caption_head = depth == "head" and classes is None
+
+    automatic = _choose_loss(classes, depth)
+    batch_size = _CAPTION_HEAD_BATCH_SIZE if is_caption_head else defaults.batch_size
+    pictures_per_class = given.pictures_per_class or automatic.pictures_per_class
+    classes_per_batch = given.classes_per_batch or max(2, batch_size // pictures_per_class)
     if classes is not None:
-        p = min(p, max(2, int(np.count_nonzero(np.unique(classes, return_counts=True)[1] > 1))))
-    rate = {"head": 1e-3, "towers": 2e-3, "blocks": 1.5e-2, "lora": 4e-2, "full": 5e-3}[depth]
-    rate = settings.learning_rate or rate
-    fewest = 100 if classes is None else 300  # a batch of captions is larger, and each is learnt by heart sooner
-    steps = {
-        "head": min(3000, max(fewest, 10 * size // batch)),
-        "towers": min(10_000, max(300, 40 * size // batch)),
-    }.get(depth)
+        classes_with_positives = int(np.count_nonzero(_class_sizes(classes) > 1))
+        classes_per_batch = min(classes_per_batch, max(2, classes_with_positives))
+
+    learning_rate = given.learning_rate or defaults.learning_rate
+    head_learning_rate = learning_rate
+    if is_deep:
+        head_learning_rate = 2e-4 if given.head is None else 1e-3
+
+    has_given_length = bool(given.steps or given.epochs)
+    default_steps = _default_steps(depth, train_size, batch_size, is_caption_head)
+    available_blocks = block_count(backbone) if backbone and is_deep else 0
     return Recipe(
         depth=depth,
-        loss=loss if settings.loss == "auto" else settings.loss,
-        reason=reason if settings.loss == "auto" else "you chose the loss",
-        miner=settings.miner or "semihard",
-        margin=settings.margin or (0.4 if depth == "towers" else None),
-        squared=settings.squared,
-        temperature=settings.temperature or 0.1,
-        classes_per_batch=p,
-        pictures_per_class=k,
-        learning_rate=rate,
-        head_rate=2e-4 if is_deep and settings.head is None else 1e-3 if is_deep else rate,
-        epochs=settings.epochs or min(4, _DEEP_PICTURES / size),
-        steps=settings.steps or (None if settings.epochs else steps),
+        loss=automatic.loss if given.loss == "auto" else given.loss,
+        reason=automatic.reason if given.loss == "auto" else "you chose the loss",
+        miner=given.miner or "semihard",
+        margin=given.margin or defaults.margin,
+        squared=given.squared,
+        temperature=given.temperature or 0.1,
+        classes_per_batch=classes_per_batch,
+        pictures_per_class=pictures_per_class,
+        learning_rate=learning_rate,
+        head_learning_rate=head_learning_rate,
+        epochs=given.epochs or min(_DEFAULT_EPOCHS, _MAX_DEEP_PICTURES / train_size),
+        steps=given.steps if has_given_length else default_steps,
         validations=4 if is_deep else 20,
-        patience=6 if depth == "head" and not (settings.steps or settings.epochs) else None,
-        blocks=min(layers, settings.blocks or (4 if depth == "blocks" else layers)),
-        rank=(settings.rank or 8) if depth == "lora" else 0,
-        token_share=0.25 if depth == "blocks" else 1,
-        augmentation=settings.augmentation or ("light" if depth in ("lora", "full") else "none"),
-        seed=settings.seed,
+        patience=6 if depth == "head" and not has_given_length else None,
+        blocks=min(available_blocks, given.blocks or defaults.blocks or available_blocks),
+        rank=given.rank or defaults.rank,
+        patch_keep_rate=defaults.patch_keep_rate,
+        augmentation=given.augmentation or defaults.augmentation,
+        seed=given.seed,
     )
 
 
-def _loss(classes: Integers | None, depth: str) -> tuple[str, int, str]:
-    """The loss, the pictures of a class in a batch, and why."""
+def _check_trainable(given: Hyperparameters, backbone: Backbone | None) -> None:
+    if not has_torch():
+        option = given.gradient_flags[0] if given.depth == "auto" else f"--depth {given.depth}"
+        raise LookalikeError(f"{option} trains by gradients, which needs: {TORCH_ADVICE}")
+    if given.depth not in DEEP_DEPTHS:
+        return
+    requirement = f"--depth {given.depth} needs pictures, and a model of the kind SigLIP, CLIP or DINOv2"
+    if backbone is None:
+        raise UsageError(f"{requirement}. To read a table's pictures instead of its vectors, give --path-column")
+    if not backbone.is_transformer:
+        raise UsageError(requirement)
+
+
+def _default_steps(depth: str, train_size: int, batch_size: int, is_caption_head: bool) -> int | None:
+    """Return None for a deep run, which goes by epochs."""
+    if depth == "head":
+        # A batch of captions is larger, and each caption is memorised sooner.
+        min_steps = 100 if is_caption_head else 300
+        return min(3000, max(min_steps, 10 * train_size // batch_size))
     if depth == "towers":
-        return "triplet", 1, "each picture is an anchor, its own text the positive and another's the negative"
+        return min(10_000, max(300, 40 * train_size // batch_size))
+    return None
+
+
+def _choose_loss(classes: Integers | None, depth: str) -> _LossChoice:
+    if depth == "towers":
+        reason = "each picture is an anchor, its own text the positive and another's the negative"
+        return _LossChoice("triplet", 1, reason)
     if classes is None:
-        return "infonce", 1, "each picture has its own caption, so all the others in a batch are its negatives"
-    sizes = np.unique(classes, return_counts=True)[1]
-    usual = int(np.median(sizes[sizes > 1])) if (sizes > 1).any() else 1
-    described = f"{len(sizes):,} classes have about {usual:,} pictures each"
-    if usual >= 6 and len(sizes) <= MAX_PROXIES:
-        k = 4 if len(sizes) >= 32 else 8
-        return "proxynca", k, f"{described}: enough to place a proxy, which sets a picture against every class at once"
-    why = "too many classes for a proxy each" if usual >= 6 else "too few to place a proxy"
-    return "infonce", min(4, max(2, usual)), f"{described}: {why}, so pictures are set against each other"
+        reason = "each picture has its own caption, so all the others in a batch are its negatives"
+        return _LossChoice("infonce", 1, reason)
+
+    sizes = _class_sizes(classes)
+    sizes_with_positives = sizes[sizes > 1]
+    median_size = int(np.median(sizes_with_positives)) if len(sizes_with_positives) else 1
+    summary = f"{len(sizes):,} classes have about {median_size:,} pictures each"
+    if median_size < _MIN_PICTURES_PER_PROXY:
+        obstacle = "too few to place a proxy"
+    elif len(sizes) > MAX_PROXIES:
+        obstacle = "too many classes for a proxy each"
+    else:
+        reason = f"{summary}: enough to place a proxy, which sets a picture against every class at once"
+        return _LossChoice("proxynca", 4 if len(sizes) >= 32 else 8, reason)
+    reason = f"{summary}: {obstacle}, so pictures are set against each other"
+    return _LossChoice("infonce", min(4, max(2, median_size)), reason)
 
 
-def expected_seconds(recipe: Recipe, steps: int, batch: int, validated: int, backbone: Backbone | None) -> float:
-    """On this machine's CPU, from the arithmetic that it takes. Embedding is not included."""
-    if not recipe.is_deep or backbone is None:
-        return 5 + steps * (0.06 if recipe.depth == "towers" else 0.02)
-    trained = recipe.blocks * block_flops(backbone)
-    below = backbone.architecture.vision["num_hidden_layers"] * block_flops(backbone) - trained
-    a_picture = (2 if recipe.rank else 3) * recipe.token_share * trained + (recipe.augmentation != "none") * below / 2
-    return float((steps * batch * a_picture + recipe.validations * validated * trained) / (FLOPS_A_CORE * cores()))
-
-
-def block_flops(backbone: Backbone) -> float:
-    settings, preprocessor = backbone.architecture.vision, backbone.preprocessor
-    tokens, width = preprocessor.height * preprocessor.width / settings["patch_size"] ** 2, settings["hidden_size"]
-    return float(24 * tokens * width**2 + 4 * tokens**2 * width)
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(1, round(seconds))} s"
-    return f"{seconds / 60:.0f} minutes" if seconds < 5400 else f"{seconds / 3600:,.1f} hours"
+def _class_sizes(classes: Integers) -> Integers:
+    return np.unique(classes, return_counts=True)[1]

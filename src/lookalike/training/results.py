@@ -1,45 +1,95 @@
-"""What `tune` returns, and its form as text."""
+"""What `tune` returns, and its forms as text, JSON and a page. The fields' names are the keys of `--json`."""
 
 import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from lookalike.errors import UsageError
 from lookalike.models.heads import Head
-from lookalike.reports.sheets import framed, printable, text_table
+from lookalike.reports.charts import Chart, line_chart
+from lookalike.reports.html import HtmlReport, render
+from lookalike.reports.terminal import bullets, join_paragraphs, text_table
 
-if TYPE_CHECKING:
-    from lookalike.evaluation.charts import Scatter
+_VALIDATION_METRICS = ("recall@1", "map@r")
+_MAX_LOSS_POINTS = 60
+_MIN_STEPS_PER_LOSS_POINT = 3
+
+
+class ValidationPoint(NamedTuple):
+    """The metrics on validation after one step of training."""
+
+    step: int
+    recall_at_1: float
+    map_at_r: float
 
 
 @dataclass
-class Curve:
+class LearningCurve:
+    """The course of one run of training."""
+
     losses: list[float] = field(default_factory=list)  # by step; NaN where the batch could teach nothing
-    points: list[tuple[int, float, float]] = field(default_factory=list)  # step, validation's recall@1 and MAP@R
+    points: list[ValidationPoint] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
 
     @property
     def best_step(self) -> int:
-        return max(self.points, key=lambda point: point[2])[0] if self.points else 0
+        """The first step with the highest MAP@R, or 0 before any validation."""
+        if not self.points:
+            return 0
+        return max(self.points, key=lambda point: point.map_at_r).step
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the curve for JSON, which has no NaN."""
+        losses = [None if math.isnan(loss) else loss for loss in self.losses]
+        return {"losses": losses, "points": self.points, "faults": self.faults}
+
+    def charts(self) -> list[Chart]:
+        """Return plots of the training loss, if there is any, and of the validation metrics."""
+        charts = []
+        smoothed = self._smoothed_losses()
+        if smoothed:
+            charts.append(line_chart("Training loss", "step", {"loss": smoothed}))
+        metrics = {
+            "recall@1": [(point.step, point.recall_at_1) for point in self.points],
+            "map@r": [(point.step, point.map_at_r) for point in self.points],
+        }
+        charts.append(line_chart("Validation", "step", metrics))
+        return charts
+
+    def _smoothed_losses(self) -> list[tuple[float, float]]:
+        """Return the mean step and the mean loss of windows of steps."""
+        losses = np.array(self.losses)
+        positions = np.flatnonzero(~np.isnan(losses))
+        if not len(positions):
+            return []
+        window_count = min(_MAX_LOSS_POINTS, math.ceil(len(positions) / _MIN_STEPS_PER_LOSS_POINT))
+        windows = np.array_split(positions, window_count)
+        return [(float(window.mean()) + 1, float(losses[window].mean())) for window in windows]
 
 
 @dataclass(frozen=True)
 class Trial:
+    """One recipe's metrics on validation."""
+
     task: str
     recipe: str
     validation: dict[str, float]
     chosen: bool
-    curve: Curve | None
+    curve: LearningCurve | None
 
     def as_dict(self) -> dict[str, Any]:
-        losses = [None if math.isnan(loss) else loss for loss in self.curve.losses] if self.curve else []
-        return vars(self) | {"curve": self.curve and vars(self.curve) | {"losses": losses}}
+        """Return the trial as `--json` prints it."""
+        return vars(self) | {"curve": self.curve.as_dict() if self.curve else None}
 
 
 @dataclass(frozen=True)
-class Test:
+class TestResult:
+    """One task's metrics on the test split, before and after tuning."""
+
     task: str
     description: str
     queries: int
@@ -49,8 +99,24 @@ class Test:
     after_intervals: dict[str, tuple[float, float]]
 
 
+class Table(NamedTuple):
+    """A table of metrics, for the terminal, the model card and the page."""
+
+    title: str
+    description: str
+    header: list[str]
+    rows: list[list[str]]
+
+    @property
+    def heading(self) -> str:
+        """The title and the description on one line."""
+        return f"{self.title}: {self.description}"
+
+
 @dataclass(frozen=True, repr=False)
 class Plan:
+    """What `tune` will try, why, and how long it will take."""
+
     supervision: str
     splits: dict[str, int]
     validation: str
@@ -61,27 +127,24 @@ class Plan:
     is_from_views: bool  # for want of labels and captions
 
     def as_dict(self) -> dict[str, Any]:
+        """Return the plan as `--json` prints it."""
         return {"recipe": self.recipes[-1], **vars(self)}
 
-    def rows(self) -> list[tuple[str, str]]:
-        from lookalike.training.recipes import duration
-
-        return [
+    def __repr__(self) -> str:
+        rows = [
             ("Supervision", self.supervision),
             ("Pictures", ", ".join(f"{size:,} {name}" for name, size in self.splits.items())),
             ("Validation", self.validation),
             *(("Tries", recipe) for recipe in self.recipes),
             ("Because", self.reason),
-            ("Time", f"about {duration(self.expected_seconds)} on this machine's CPU"),
+            ("Time", f"about {format_duration(self.expected_seconds)} on this machine's CPU"),
         ]
-
-    def __repr__(self) -> str:
-        return "\n".join([*text_table(self.rows()), "", *map(printable, self.advice)]).rstrip()
+        return join_paragraphs([text_table(rows), self.advice])
 
 
 @dataclass(frozen=True, repr=False)
-class Tuned:
-    """Once saved, it can be given wherever a model is named."""
+class Tuned(HtmlReport):
+    """The result of `tune`. Once saved, it can be given wherever a model is named."""
 
     dataset: str
     backbone: str
@@ -91,72 +154,68 @@ class Tuned:
     dimensions: int
     plan: Plan
     trials: list[Trial]
-    tests: list[Test]
+    tests: list[TestResult]
     notes: list[str]
     seconds: dict[str, float]  # embedding, training and testing
     head: Head  # from the backbone's picture vectors to the tuned ones
-    scatters: "list[Scatter]" = field(compare=False)
+    scatter_plots: list[Chart] = field(compare=False)  # of the test split, before and after
 
     @property
     def before(self) -> dict[str, float]:
-        """On the test split, for the first task."""
+        """The first task's metrics on the test split, before tuning."""
         return self.tests[0].before
 
     @property
     def after(self) -> dict[str, float]:
+        """The first task's metrics on the test split, after tuning."""
         return self.tests[0].after
 
     @property
     def title(self) -> str:
+        """The backbone and the dataset, as a heading."""
         return f"{os.path.basename(self.backbone)} tuned on {os.path.basename(self.dataset)}"
 
     @property
     def verdict(self) -> str:
+        """Which recipe was kept, as a sentence."""
+        baseline = self.trials[0]
         if self.improved:
             return f"Kept {self.recipe}."
-        if self.trials[0].chosen:
+        if baseline.chosen:
             return (
                 "No recipe clearly beat the frozen model on validation, so that is kept. --keep-trained overrides this."
             )
-        return f"Kept {self.recipe}, though it did not clearly beat {self.trials[0].recipe} on validation."
+        return f"Kept {self.recipe}, though it did not clearly beat {baseline.recipe} on validation."
 
     def as_dict(self) -> dict[str, Any]:
-        plain = (
-            "improved",
-            "recipe",
-            "before",
-            "after",
-            "dataset",
-            "backbone",
-            "out",
-            "dimensions",
-            "notes",
-            "seconds",
-        )
-        return {name: getattr(self, name) for name in plain} | {
-            "tests": list(map(vars, self.tests)),
+        """Return the result as `--json` prints it."""
+        return {
+            "improved": self.improved,
+            "recipe": self.recipe,
+            "before": self.before,
+            "after": self.after,
+            "dataset": self.dataset,
+            "backbone": self.backbone,
+            "out": self.out,
+            "dimensions": self.dimensions,
+            "notes": self.notes,
+            "seconds": self.seconds,
+            "tests": [vars(test) for test in self.tests],
             "trials": [trial.as_dict() for trial in self.trials],
             "plan": self.plan.as_dict(),
         }
 
-    def tables(self) -> Iterator[tuple[str, list[list[str]]]]:
-        """Headings with their tables."""
+    def tables(self) -> Iterator[Table]:
+        """Yield each task's table for validation, and then that for the test split."""
         for test in self.tests:
-            trials = [
-                [
-                    trial.recipe + " (kept)" * trial.chosen,
-                    *(f"{trial.validation[n]:.3f}" for n in ("recall@1", "map@r")),
-                ]
-                for trial in self.trials
-                if trial.task == test.task
-            ]
-            yield f"Validation, {test.task}: {self.plan.validation}", [["", "recall@1", "map@r"], *trials]
-            sides = (test.before, test.before_intervals), (test.after, test.after_intervals)
-            figures = [
-                [name, *("{:.3f} ({:.3f} to {:.3f})".format(means[name], *bounds[name]) for means, bounds in sides)]
-                for name in test.before
-            ]
-            yield f"Test, {test.task}: {test.description}", [["", "before", "after"], *figures]
+            trials = [_trial_row(trial) for trial in self.trials if trial.task == test.task]
+            yield Table(f"Validation, {test.task}", self.plan.validation, ["", *_VALIDATION_METRICS], trials)
+            metrics = [_metric_row(test, metric) for metric in test.before]
+            yield Table(f"Test, {test.task}", test.description, ["", "before", "after"], metrics)
+
+    def html(self) -> str:
+        """Return a self-contained page."""
+        return render("tuning.html", title=self.title, tuned=self)
 
     def __fspath__(self) -> str:
         if not self.out:
@@ -164,17 +223,31 @@ class Tuned:
         return self.out
 
     def __repr__(self) -> str:
-        lines = [self.title]
-        for heading, rows in self.tables():
-            lines += ["", heading, *text_table(rows)]
-        lines += ["", self.verdict, *(f"- {note}" for note in [*self.notes, *self.plan.advice])]
-        return "\n".join(map(printable, lines))
+        tables = [[table.heading, *text_table([table.header, *table.rows])] for table in self.tables()]
+        conclusion = [self.verdict, *bullets(self.notes), *bullets(self.plan.advice)]
+        return join_paragraphs([[self.title], *tables, conclusion])
 
-    def html(self) -> str:
-        """A self-contained page."""
-        from lookalike.training.model_card import report_page
 
-        return report_page(self)
+def format_duration(seconds: float) -> str:
+    """Return a rough duration, such as `40 s`, `12 minutes` or `2.5 hours`."""
+    if seconds < 90:
+        return f"{max(1, round(seconds))} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} minutes"
+    return f"{seconds / 3600:,.1f} hours"
 
-    def _repr_html_(self) -> str:
-        return framed(self.html())
+
+def _trial_row(trial: Trial) -> list[str]:
+    name = f"{trial.recipe} (kept)" if trial.chosen else trial.recipe
+    return [name, *(f"{trial.validation[metric]:.3f}" for metric in _VALIDATION_METRICS)]
+
+
+def _metric_row(test: TestResult, metric: str) -> list[str]:
+    before = _with_interval(test.before[metric], test.before_intervals[metric])
+    after = _with_interval(test.after[metric], test.after_intervals[metric])
+    return [metric, before, after]
+
+
+def _with_interval(mean: float, interval: tuple[float, float]) -> str:
+    low, high = interval
+    return f"{mean:.3f} ({low:.3f} to {high:.3f})"

@@ -1,94 +1,150 @@
-"""Batches of P classes with K pictures each, or of pictures with their captions. A batch depends on its seed alone."""
+"""Samplers of P classes with K pictures each, or of pictures with captions. A batch depends on its seed alone."""
 
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from lookalike.datasets.dataset import Dataset
-from lookalike.datasets.pairs import RIVALS
+from lookalike.datasets.pairs import NEGATIVES_COLUMN
+from lookalike.evaluation.splits import Mask
 from lookalike.metrics import Integers
+
+_GALLERY_SEARCH_FACTOR = 16  # a class's gallery picture is looked for among this many times K of its pictures
 
 
 class Batch(NamedTuple):
+    """What one training step sees."""
+
     pictures: Integers  # rows of the dataset
     labels: Integers  # equal for what matches
-    texts: Integers | None = None  # each picture's caption
+    texts: Integers | None = None  # the number of each picture's caption
 
 
 class Sampler(Protocol):
+    """Draws batches from the training pictures."""
+
     size: int  # how many pictures there are to draw from
     batch_size: int
     classes: Integers | None  # for each of the dataset's rows, from 0 up, where labels last from batch to batch
 
-    def __call__(self, rng: np.random.Generator) -> Batch: ...
+    def __call__(self, rng: np.random.Generator) -> Batch:
+        """Draw one batch."""
 
 
-def _groups(rows: Integers, keys: Integers) -> list[Integers]:
-    order = np.argsort(keys, kind="stable")
-    return np.split(rows[order], np.flatnonzero(np.diff(keys[order])) + 1)
+class PKSampler:
+    """Draws P classes with K pictures each (Hermans, 2017). No picture comes twice in a batch.
 
-
-class ClassSampler:
-    """No picture comes twice in a batch. Each class brings a catalogue picture and a rival, if it has one."""
+    A class brings one of its gallery pictures, and a picture one of its known negatives, where there are any.
+    """
 
     def __init__(
         self,
-        data: Dataset,
+        dataset: Dataset,
         classes: Integers,
-        among: NDArray[np.bool_],
-        is_catalogue: NDArray[np.bool_],
-        p: int,
-        k: int,
+        train: Mask,
+        *,
+        is_gallery_only: Mask,
+        classes_per_batch: int,
+        pictures_per_class: int,
     ) -> None:
-        rows = np.flatnonzero(among)
-        self._members = _groups(rows, classes[rows])
+        rows = np.flatnonzero(train)
         self._labels = np.full(len(classes), -1)
         self._labels[rows] = np.unique(classes[rows], return_inverse=True)[1]
-        self._anchors = np.flatnonzero([len(members) > 1 for members in self._members])
-        self._is_catalogue, self._k, self._p = is_catalogue, k, min(p, len(self._anchors))
-        self._pictures = np.where(data.locations == "", data.ids, data.locations + data.boxes)
-        self._rivals, self._roles = data.column(RIVALS), data.column("role")
-        self._numbers = dict(zip(data.required("label")[rows], self._labels[rows], strict=True))
+        self._label_of_name = dict(zip(dataset.required("label")[rows], self._labels[rows], strict=True))
+        self._rows_of_label = _group_by(rows, self._labels[rows])
+        self._labels_with_positives = np.flatnonzero([len(members) > 1 for members in self._rows_of_label])
+
+        self._classes_per_batch = min(classes_per_batch, len(self._labels_with_positives))
+        self._pictures_per_class = pictures_per_class
+        self._is_gallery_only = is_gallery_only
+        self._known_negatives = dataset.column(NEGATIVES_COLUMN)
+        self._roles = dataset.column("role")
+        self._picture_names = np.where(dataset.locations == "", dataset.ids, dataset.locations + dataset.boxes)
+
         self.size = len(rows)
         self.classes: Integers | None = self._labels
-        self.batch_size = round(self._p * np.mean([min(k, len(self._members[n])) for n in self._anchors] or [0])) or 1
+        self.batch_size = self._mean_batch_size()
 
     def __call__(self, rng: np.random.Generator) -> Batch:
-        chosen: list[int] = []
-        for label in rng.choice(self._anchors, self._p, replace=False):
-            members = self._members[label]
-            members = rng.choice(members, min(len(members), 16 * self._k), replace=False)
-            first = int(self._is_catalogue[members].argmax())
-            members[[0, first]] = members[[first, 0]]
-            chosen += members[: self._k].tolist()
-        named = [] if self._rivals is None else [self._rivals[row].split() for row in chosen]
-        for rival in (names[rng.integers(len(names))] for names in named if names):
-            chosen += [int(rng.choice(self._members[self._numbers[rival]]))] if rival in self._numbers else []
-        firsts: dict[object, int] = {}
-        for row in chosen:  # a view, which is a query, has its picture's location and is another picture
-            firsts.setdefault(
-                row if self._roles is not None and self._roles[row] == "query" else self._pictures[row], row
-            )
-        rows = np.array(list(firsts.values()), np.int64)
-        return Batch(rows, self._labels[rows])
+        """Draw one batch."""
+        rows: list[int] = []
+        for label in rng.choice(self._labels_with_positives, self._classes_per_batch, replace=False):
+            rows += self._sample_class(label, rng)
+        rows += self._sample_known_negatives(rows, rng)
+        distinct = self._without_repeats(rows)
+        return Batch(distinct, self._labels[distinct])
+
+    def _mean_batch_size(self) -> int:
+        sizes = [
+            min(self._pictures_per_class, len(self._rows_of_label[label])) for label in self._labels_with_positives
+        ]
+        if not sizes:
+            return 1
+        return round(self._classes_per_batch * float(np.mean(sizes)))
+
+    def _sample_class(self, label: int, rng: np.random.Generator) -> list[int]:
+        members = self._rows_of_label[label]
+        size = min(len(members), _GALLERY_SEARCH_FACTOR * self._pictures_per_class)
+        rows: list[int] = rng.choice(members, size, replace=False).tolist()
+        first_in_gallery = int(self._is_gallery_only[rows].argmax())
+        rows[0], rows[first_in_gallery] = rows[first_in_gallery], rows[0]
+        return rows[: self._pictures_per_class]
+
+    def _sample_known_negatives(self, anchors: list[int], rng: np.random.Generator) -> list[int]:
+        if self._known_negatives is None:
+            return []
+        negatives = []
+        for anchor in anchors:
+            class_names = self._known_negatives[anchor].split()
+            if not class_names:
+                continue
+            label = self._label_of_name.get(class_names[rng.integers(len(class_names))])
+            if label is not None:
+                negatives.append(int(rng.choice(self._rows_of_label[label])))
+        return negatives
+
+    def _without_repeats(self, rows: list[int]) -> Integers:
+        first_rows: dict[object, int] = {}
+        for row in rows:
+            # An augmented view, which is a query, has its original's location and is another picture.
+            is_query = self._roles is not None and self._roles[row] == "query"
+            picture = row if is_query else self._picture_names[row]
+            first_rows.setdefault(picture, row)
+        return np.array(list(first_rows.values()), np.int64)
 
 
-class PairSampler:
-    """Pictures that share any caption get one label, so equal captions are never each other's negatives."""
+class CaptionSampler:
+    """Draws pictures with one caption each.
+
+    Pictures that share any caption get one label, so equal captions are never each other's negatives.
+    """
 
     classes: Integers | None = None
 
-    def __init__(self, pictures: Integers, captions: Integers, p: int) -> None:
-        self._rows, places = np.unique(pictures, return_inverse=True)
-        self._described = csr_array((np.ones(len(places), np.int32), (places, captions)))
-        self.size, self.batch_size = len(self._rows), min(p, len(self._rows))
+    def __init__(self, pictures: Integers, captions: Integers, batch_size: int) -> None:
+        """`pictures` and `captions` list every pair, as a row of the dataset and a caption's number."""
+        self._rows, positions = np.unique(pictures, return_inverse=True)
+        self._has_caption = csr_array(
+            (np.ones(len(positions), np.int32), (positions, captions))
+        )  # (pictures, captions)
+        self.size = len(self._rows)
+        self.batch_size = min(batch_size, self.size)
 
     def __call__(self, rng: np.random.Generator) -> Batch:
-        places = rng.choice(self.size, self.batch_size, replace=False)
-        own = self._described[places]
-        texts = own.indices[own.indptr[:-1] + rng.integers(np.diff(own.indptr))].astype(np.int64)
-        labels = connected_components(own[:, texts], directed=False)[1]
-        return Batch(self._rows[places], labels.astype(np.int64), texts)
+        """Draw one batch."""
+        positions = rng.choice(self.size, self.batch_size, replace=False)
+        has_caption = self._has_caption[positions]
+        first_entries = has_caption.indptr[:-1]
+        caption_counts = np.diff(has_caption.indptr)
+        texts = has_caption.indices[first_entries + rng.integers(caption_counts)].astype(np.int64)
+        _, labels = connected_components(has_caption[:, texts], directed=False)
+        return Batch(self._rows[positions], labels.astype(np.int64), texts)
+
+
+def _group_by(rows: Integers, keys: Integers) -> list[Integers]:
+    """Return the rows of each key, in the order of the keys."""
+    order = np.argsort(keys, kind="stable")
+    group_starts = np.flatnonzero(np.diff(keys[order])) + 1
+    return np.split(rows[order], group_starts)

@@ -1,102 +1,154 @@
-"""Which rows train, which validate and which test."""
+"""The train, validation and test splits: the dataset's own, or held out from train where it has none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lookalike.datasets.dataset import SPLITS, Dataset, texts
+from lookalike.datasets.columns import Texts, object_array
+from lookalike.datasets.dataset import Dataset
+from lookalike.datasets.splits import SPLITS
 from lookalike.errors import SourceError
-from lookalike.evaluation.protocols import Mask, roles, some
-from lookalike.filtering.conditions import fold
+from lookalike.evaluation.splits import Mask, read_roles
+from lookalike.filtering.text import fold
 from lookalike.metrics import Integers
 from lookalike.progress import count
+from lookalike.reports.text import list_some
 
-VALIDATION_SHARE, TEST_SHARE = 0.25, 0.2
-MAX_VALIDATION, MAX_TEST = 3000, 20_000  # rows: more would only take longer
-ENOUGH_CLASSES = 20  # with fewer, the classes are all that there is to tell apart, so pictures are held out
+VALIDATION_SHARE = 0.25
+TEST_SHARE = 0.2
+MAX_VALIDATION_ROWS = 3000  # more would only take longer
+MAX_TEST_ROWS = 20_000
+MIN_CLASSES_TO_HOLD_OUT = 20  # with fewer, the classes are all that there is to tell apart, so pictures are held out
 
 
 @dataclass(frozen=True)
 class Split:
+    """A mask over the dataset's rows for each split. A row in none of them is not used."""
+
     train: Mask
     val: Mask
     test: Mask
-    made_val: bool
+    made_val: bool  # whether it was held out from train, for want of the dataset's own
     made_test: bool
-    by_class: bool  # whether validation holds out whole classes
+    is_class_disjoint: bool  # whether most of validation is of classes that train lacks
+
+    @property
+    def masks(self) -> dict[str, Mask]:
+        """Each split's rows, by its name."""
+        return {"train": self.train, "val": self.val, "test": self.test}
 
     def without(self, rows: Mask) -> "Split":
-        return Split(self.train & ~rows, self.val & ~rows, self.test, self.made_val, self.made_test, self.by_class)
+        """Return the split with these rows left out."""
+        return replace(self, train=self.train & ~rows, val=self.val & ~rows, test=self.test & ~rows)
 
-    def names(self) -> np.ndarray:
-        return np.select([self.train, self.val, self.test], ["train", "val", "test"], "").astype(object)
+    def names(self) -> Texts:
+        """Return each row's split, or the empty text."""
+        return np.select(list(self.masks.values()), list(self.masks), "").astype(object)
 
 
-def make_split(data: Dataset, classes: Integers, by_label: bool, seed: int, notes: list[str]) -> Split:
-    """`classes` has equal numbers for rows that match, and -1 for those that say nothing."""
-    column = data.column("split")
-    given = texts(
-        (SPLITS.get(fold(name), fold(name)) for name in ([""] * len(data) if column is None else column)), len(data)
-    )
-    usable = classes >= 0
-    is_query, is_gallery = roles(data)
-    is_catalogue = is_gallery & ~is_query if is_query.any() else np.zeros(len(data), bool)
-    train, val, test = ((given == name) & usable for name in ("train", "val", "test"))
-    train |= usable & (given == "") & (is_catalogue | (not train.any()))
-    if (aside := usable & ~(train | val | test)).any():
-        names = some(name or "(empty)" for name in given[aside])
-        notes.append(f"Left out {count(aside.sum(), 'picture')} with an unknown split: {names}.")
-    if not train.any():
-        raise SourceError(f"{data.name} has no usable rows to train on. To make a split anew, give --split-column ''")
+def make_split(dataset: Dataset, classes: Integers, *, has_labels: bool, seed: int, notes: list[str]) -> Split:
+    """Take the dataset's own splits, and hold out from train those that it lacks.
 
-    judged = test if test.any() else val
-    if not by_label:
-        by_class = True
-    elif judged.any():
-        by_class = bool(np.isin(classes[judged], classes[train]).mean() < 0.5)
-    else:
-        by_class = len(np.unique(classes[train])) >= ENOUGH_CLASSES
+    `classes` has equal numbers for rows that match, and -1 for those without supervision.
+    """
+    is_query, is_gallery = read_roles(dataset)
+    is_gallery_only = is_gallery & ~is_query if is_query.any() else np.zeros(len(dataset), bool)
+    train, val, test = _given_splits(dataset, classes >= 0, is_gallery_only, notes)
+    prefers_classes = not has_labels or _should_hold_out_classes(classes, train, test if test.any() else val)
     rng = np.random.default_rng(seed)
 
-    def take(share: float, most: int) -> Mask:
-        share = min(share, most / train.sum())
-        whole = _classes(classes, train, share, rng, need_pairs=by_label)
-        part = (
-            _pictures(classes, train & ~is_catalogue, share, rng, 1 if is_catalogue.any() else 2) if by_label else None
+    def hold_out(candidates: Mask, share: float, max_rows: int) -> Mask:
+        share = min(share, max_rows / candidates.sum())
+        by_class = _hold_out_classes(classes, candidates, share, rng, min_size=2 if has_labels else 1)
+        by_picture = None
+        if has_labels:
+            min_pictures = 1 if is_gallery_only.any() else 2
+            by_picture = _hold_out_pictures(classes, candidates & ~is_gallery_only, share, rng, min_pictures)
+        for held_out in (by_class, by_picture) if prefers_classes else (by_picture, by_class):
+            if held_out is not None:
+                return held_out
+        need = "two classes of six pictures, or six classes of two" if has_labels else "6 captions"
+        raise SourceError(
+            f"{dataset.name} has too little to tune on: nothing can be held out to tell whether tuning helps. "
+            f"It needs {need}"
         )
-        held = next((one for one in ((whole, part) if by_class else (part, whole)) if one is not None), None)
-        if held is None:
-            raise SourceError(
-                f"{data.name} has too little to tune on: nothing can be held out to tell whether tuning helps. "
-                + ("It needs two classes of six pictures, or six classes of two" if by_label else "It needs 6 captions")
-            )
-        train[held] = False
-        return held
 
-    made_test, made_val = not test.any(), not val.any()
-    test = take(TEST_SHARE, MAX_TEST) if made_test else test
-    val = take(VALIDATION_SHARE, MAX_VALIDATION) if made_val else val
-    return Split(train, val, test, made_val, made_test, not np.isin(classes[val], classes[train]).mean() >= 0.5)
+    made_test = not test.any()
+    if made_test:
+        test = hold_out(train, TEST_SHARE, MAX_TEST_ROWS)
+        train = train & ~test
+    made_val = not val.any()
+    if made_val:
+        val = hold_out(train, VALIDATION_SHARE, MAX_VALIDATION_ROWS)
+        train = train & ~val
+    is_class_disjoint = _is_class_disjoint(classes, train, val)
+    return Split(train, val, test, made_val=made_val, made_test=made_test, is_class_disjoint=is_class_disjoint)
 
 
-def _classes(classes: Integers, among: Mask, share: float, rng: np.random.Generator, need_pairs: bool) -> Mask | None:
-    """A share of the classes with a match, and the same share of the others, which are distractors."""
-    distinct, sizes = np.unique(classes[among], return_counts=True)
-    telling, lone = (rng.permutation(distinct[(sizes > need_pairs) == wanted]) for wanted in (True, False))
-    if len(telling) < 4:
+def _given_splits(dataset: Dataset, usable: Mask, is_gallery_only: Mask, notes: list[str]) -> tuple[Mask, Mask, Mask]:
+    """Return train, validation and test as the column `split` has them.
+
+    Rows without a split are trained on if they are the gallery, or if nothing else is.
+    """
+    column = dataset.column("split")
+    spellings = [""] * len(dataset) if column is None else column
+    names = object_array((SPLITS.get(fold(name), fold(name)) for name in spellings), len(dataset))
+    train, val, test = (usable & (names == name) for name in ("train", "val", "test"))
+    unassigned = usable & (names == "")
+    if train.any():
+        train |= unassigned & is_gallery_only
+    else:
+        train = unassigned
+
+    left_out = usable & ~(train | val | test)
+    if left_out.any():
+        unknown = list_some(name or "(empty)" for name in names[left_out])
+        notes.append(f"Left out {count(left_out.sum(), 'picture')} with an unknown split: {unknown}.")
+    if not train.any():
+        raise SourceError(
+            f"{dataset.name} has no usable rows to train on. To make a split anew, give --split-column ''"
+        )
+    return train, val, test
+
+
+def _should_hold_out_classes(classes: Integers, train: Mask, held_out: Mask) -> bool:
+    """A split that is made follows the one that the dataset has."""
+    if held_out.any():
+        return _is_class_disjoint(classes, train, held_out)
+    return len(np.unique(classes[train])) >= MIN_CLASSES_TO_HOLD_OUT
+
+
+def _is_class_disjoint(classes: Integers, train: Mask, held_out: Mask) -> bool:
+    return bool(np.isin(classes[held_out], classes[train]).mean() < 0.5)
+
+
+def _hold_out_classes(
+    classes: Integers, candidates: Mask, share: float, rng: np.random.Generator, min_size: int
+) -> Mask | None:
+    """Pick a share of the classes of `min_size` or more, and the same share of the rest, which are distractors."""
+    distinct, sizes = np.unique(classes[candidates], return_counts=True)
+    with_match = rng.permutation(distinct[sizes >= min_size])
+    distractors = rng.permutation(distinct[sizes < min_size])
+    if len(with_match) < 4:
         return None
-    chosen = np.concatenate([telling[: max(2, round(share * len(telling)))], lone[: round(share * len(lone))]])
-    return among & np.isin(classes, chosen)
+    held_with_match = with_match[: max(2, round(share * len(with_match)))]
+    held_distractors = distractors[: round(share * len(distractors))]
+    return candidates & np.isin(classes, np.concatenate([held_with_match, held_distractors]))
 
 
-def _pictures(classes: Integers, among: Mask, share: float, rng: np.random.Generator, least: int) -> Mask | None:
-    """A share of each class, but at least `least` pictures, where as many are left."""
-    rows = rng.permutation(np.flatnonzero(among))
-    rows = rows[np.argsort(classes[rows], kind="stable")]
-    _, starts, sizes = np.unique(classes[rows], return_index=True, return_counts=True)
-    taken = np.where(sizes >= 2 * least, np.maximum(least, np.round(share * sizes)), 0)
-    if np.count_nonzero(taken) < 2:
+def _hold_out_pictures(
+    classes: Integers, candidates: Mask, share: float, rng: np.random.Generator, min_pictures: int
+) -> Mask | None:
+    """Pick a share of each class, and at least `min_pictures`, of the classes in which as many would be left."""
+    shuffled = rng.permutation(np.flatnonzero(candidates))
+    rows = shuffled[np.argsort(classes[shuffled], kind="stable")]
+    _, class_starts, class_sizes = np.unique(classes[rows], return_index=True, return_counts=True)
+    quotas = np.maximum(min_pictures, np.round(share * class_sizes))
+    quotas[class_sizes < 2 * min_pictures] = 0
+    if np.count_nonzero(quotas) < 2:
         return None
-    held = np.zeros(len(classes), bool)
-    held[rows[np.arange(len(rows)) - np.repeat(starts, sizes) < np.repeat(taken, sizes)]] = True
-    return held
+    position_in_class = np.arange(len(rows)) - np.repeat(class_starts, class_sizes)
+    is_within_quota = position_in_class < np.repeat(quotas, class_sizes)
+    held_out = np.zeros(len(classes), bool)
+    held_out[rows[is_within_quota]] = True
+    return held_out

@@ -1,42 +1,42 @@
-"""`tune`: read, split, embed, let recipes compete on validation, test the winner once, and save it."""
+"""`tune`: read and split the data, embed it, select a model on validation, test that once, and save it."""
 
-import dataclasses
 import os
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Unpack, overload
+from typing import Any, Literal, Unpack, cast, overload
 
-import numpy as np
-
+from lookalike.datasets.dataset import Dataset
 from lookalike.errors import SourceError, UsageError
-from lookalike.evaluation import charts
-from lookalike.evaluation.arguments import AnyModel, Wanted, check_keywords
-from lookalike.evaluation.cached_vectors import BorrowingCache
-from lookalike.evaluation.examples import Exhibits
-from lookalike.evaluation.protocols import some, with_own_columns
-from lookalike.evaluation.runs import READY
+from lookalike.evaluation.arguments import ModelRequest, check_keywords
+from lookalike.evaluation.dataset_embedder import DatasetEmbedder
+from lookalike.evaluation.loading import LoadedDataset
+from lookalike.evaluation.results import READY_VECTORS
+from lookalike.evaluation.splits import rename_columns
 from lookalike.models.adapters import Tuning
+from lookalike.models.arguments import AnyModel
 from lookalike.models.choices import InputSize, ModelChoice
-from lookalike.models.devices import using_device
+from lookalike.models.devices import resolve_device
 from lookalike.models.model import Model
-from lookalike.progress import count
 from lookalike.sources.tables.options import TableArguments
-from lookalike.training import model_card
-from lookalike.training.data import Material
-from lookalike.training.experiment import Workshop
-from lookalike.training.model_selection import Contest
-from lookalike.training.objectives import Features, Goal, Labels, goals_of
-from lookalike.training.plans import make_plan, recipes_for
-from lookalike.training.results import Plan, Test, Tuned
-from lookalike.training.settings import DEEP, Knobs, Settings
+from lookalike.training.before_after import EmbeddingSpace, plot_test_split, score_test_split
+from lookalike.training.data import TrainingData
+from lookalike.training.experiment import Experiment
+from lookalike.training.hyperparameters import DEEP_DEPTHS, HyperparameterArguments, Hyperparameters
+from lookalike.training.model_selection import ModelSelection
+from lookalike.training.plans import describe_plan, plan_stages
+from lookalike.training.results import Plan, Tuned
+from lookalike.training.run_folder import run_folder
+from lookalike.training.saving import SPLIT_FILE, check_output_folder, save_model, saves_split
 
-_DRAWN_CLASSES, _DRAWN_POINTS = 12, 600
+Folder = str | os.PathLike[str] | None
 
 
-class Arguments(Knobs, TableArguments, total=False):
+class TuneArguments(HyperparameterArguments, TableArguments, total=False):
+    """The keywords of `tune`, where None stands for the default."""
+
     labels: Sequence[Any] | None
     speed: str | None
     input_size: InputSize | None
@@ -46,9 +46,6 @@ class Arguments(Knobs, TableArguments, total=False):
     role_column: str | None
 
 
-Folder = str | os.PathLike[str] | None
-
-
 @overload
 def tune(
     dataset: Any,
@@ -56,7 +53,7 @@ def tune(
     model: AnyModel | None = None,
     *,
     plan: Literal[False] = False,
-    **arguments: Unpack[Arguments],
+    **arguments: Unpack[TuneArguments],
 ) -> Tuned: ...
 @overload
 def tune(
@@ -65,7 +62,7 @@ def tune(
     model: AnyModel | None = None,
     *,
     plan: Literal[True],
-    **arguments: Unpack[Arguments],
+    **arguments: Unpack[TuneArguments],
 ) -> Plan: ...
 def tune(
     dataset: Any,
@@ -73,152 +70,162 @@ def tune(
     model: AnyModel | None = None,
     *,
     plan: bool = False,
-    **arguments: Unpack[Arguments],
+    **arguments: Unpack[TuneArguments],
 ) -> Tuned | Plan:
     """Teach a model what "similar" means in a dataset, and save it in the folder `out`.
 
     The dataset is anything that `evaluate` takes. With `plan`, say what would be tried, and train nothing.
     """
-    check_keywords(arguments, tune, Arguments)
-    given: dict[str, Any] = {name: value for name, value in arguments.items() if value is not None}
-    with using_device(given.pop("device", None)):
-        return _tune(dataset, out, model, plan, given)
-
-
-def _tune(dataset: Any, out: Folder, model: AnyModel | None, plan: bool, given: dict[str, Any]) -> Tuned | Plan:
-    settings = Settings(**{one.name: given.pop(one.name) for one in dataclasses.fields(Settings) if one.name in given})
+    check_keywords(arguments, tune, TuneArguments)
+    device = resolve_device(arguments.get("device"))
+    hyperparameters = Hyperparameters(**_given(arguments, HyperparameterArguments))
+    label_column = arguments.get("label_column")
+    if not isinstance(label_column, str | None):
+        raise UsageError(f"tune learns from one label column, so give its name, not {label_column!r}")
     folder = Path(os.path.abspath(os.path.expanduser(out))) if out else None
     if folder and not plan:
-        model_card.check_destination(folder)
-    name = model or ("resnet50" if settings.depth == "towers" else None)
-    wanted = Wanted.of(name, *(given.pop(one, None) for one in ("speed", "input_size", "resize")))
-    labels, own_columns = given.pop("labels", None), [given.pop(one, None) for one in ("split_column", "role_column")]
-    exhibits = Exhibits(dataset, given, labels)  # type: ignore[arg-type]
-    data = exhibits.data = with_own_columns(exhibits.data, *own_columns)
-    base = wanted.load(dataset) if data.vectors is None or model else None
-    _check_vectors(data.vectors, base, folder)
-    if base and base.tuning and base.tuning.words and settings.depth in DEEP:
-        raise UsageError(
-            f"--depth {settings.depth} would part the two towers of {base.choice}. Start from its backbone"
-        )
+        check_output_folder(folder)
 
-    notes = [f"Left out {count(len(data.skipped), 'row')}: {some(data.skipped)}."] if data.skipped else []
-    material = Material(exhibits, base, settings, given.get("label_column"), notes)
-    goals = goals_of(material)
-    backbone = base.backbone if base and data.vectors is None else None
-    chosen = recipes_for(material, goals, settings, backbone)
+    loaded, base_model = _load(dataset, model, hyperparameters.depth, arguments)
+    if loaded.data.vectors is not None:
+        _check_ready_vectors(loaded.data, base_model, will_save=folder is not None)
+    takes_text = base_model is not None and base_model.backbone.takes_text
+    data = TrainingData(loaded, hyperparameters, label_column=label_column, takes_text=takes_text)
+
     with ExitStack() as stack:
-        cache = stack.enter_context(closing(BorrowingCache(backbone, dataset))) if backbone else None
-        planned = make_plan(material, goals, chosen, settings, cache)
+        embedder = None
+        if base_model and loaded.data.vectors is None:
+            embedder = stack.enter_context(DatasetEmbedder(loaded, base_model))
+        backbone = embedder.model.backbone if embedder else None
+        stages = plan_stages(data, hyperparameters, backbone)
+        planned = describe_plan(data, stages, hyperparameters.depth, embedder)
         if plan:
             return planned
-        workshop = stack.enter_context(Workshop(material, goals, chosen, settings, cache, _start(base), notes))
-        return _run(workshop, planned, str(base.choice) if base else READY, folder)
+
+        recipe = stages[0].recipe
+        resume_folder = None
+        if backbone and recipe and recipe.patience is None:  # a run that stops early is over in seconds
+            resume_folder = stack.enter_context(run_folder(data, recipe, hyperparameters, backbone))
+        experiment = Experiment(
+            data,
+            stages,
+            hyperparameters,
+            start=_as_tuning(base_model),
+            embedder=embedder,
+            device=device,
+            folder=resume_folder,
+        )
+        return _run(experiment, planned, str(base_model.choice) if base_model else READY_VECTORS, folder)
 
 
-def _run(workshop: Workshop, planned: Plan, backbone: str, folder: Path | None) -> Tuned:
-    material, goals, notes = workshop.material, workshop.goals, workshop.notes
+def _given(arguments: TuneArguments, group: type) -> dict[str, Any]:
+    """Return those of the arguments that belong to a TypedDict and are not None."""
+    return {name: value for name, value in arguments.items() if name in group.__annotations__ and value is not None}
+
+
+def _load(
+    dataset: Any, model: AnyModel | None, depth: str, arguments: TuneArguments
+) -> tuple[LoadedDataset, Model | None]:
+    """Return the dataset and the model to start from, which ready vectors need not have."""
+    default_model = "resnet50" if depth == "towers" else None
+    request = ModelRequest.of(
+        model or default_model,
+        arguments.get("speed"),
+        arguments.get("input_size"),
+        arguments.get("resize"),
+        arguments.get("device"),
+    )
+    table_arguments = cast(TableArguments, _given(arguments, TableArguments))
+    loaded = LoadedDataset(dataset, table_arguments, arguments.get("labels"))
+    loaded.data = rename_columns(loaded.data, arguments.get("split_column"), arguments.get("role_column"))
+    if loaded.data.vectors is not None and not model:
+        return loaded, None
+
+    base_model = request.load(loaded.collection)
+    if depth in DEEP_DEPTHS and base_model.tuning and base_model.tuning.words:
+        raise UsageError(f"--depth {depth} would part the two towers of {base_model.choice}. Start from its backbone")
+    return loaded, base_model
+
+
+def _check_ready_vectors(dataset: Dataset, model: Model | None, *, will_save: bool) -> None:
+    assert dataset.vectors is not None
+    if model is None:
+        if will_save:
+            raise UsageError("a tuned model builds on a backbone: say with --model which one these vectors came from")
+        return
+    width = dataset.vectors.shape[1]
+    if model.tuning or width != model.dimensions:
+        raise SourceError(f"--model must be the untuned model that these {width}-wide vectors came from, not {model!r}")
+    if dataset.fingerprint not in (None, model.fingerprint):
+        raise SourceError(
+            f"the vectors of {dataset.name} came from another model than {model.choice}, or from another input size. "
+            "Name theirs with --model"
+        )
+
+
+def _as_tuning(model: Model | None) -> Tuning:
+    """Return the model as it is. Its input size is spelt out, since a tuned model keeps it at every speed."""
+    if model is None:
+        return Tuning(ModelChoice(), backbone_digest="")
+    if model.tuning:
+        return model.tuning
+    choice = replace(model.choice, speed="balanced")
+    if model.choice.speed == "fast":
+        preprocessor = model.backbone.preprocessor
+        choice = replace(choice, input_size=(preprocessor.height, preprocessor.width))
+    return Tuning(choice, model.backbone.checkpoint.digest)
+
+
+def _run(experiment: Experiment, plan: Plan, backbone_name: str, folder: Path | None) -> Tuned:
+    """Embed, train and test, and save the model if there is a folder."""
+    data = experiment.data
     started = time.monotonic()
-    workshop.embed()
+    experiment.embed()
     embedded = time.monotonic()
-    tuning, contests = workshop.compete()
+    outcome = experiment.train()
     trained = time.monotonic()
-    before, after = workshop.test_features(tuning)
-    tests = [_test(goal, (before, workshop.start), (after, tuning), notes) for goal in goals]
+
+    before = EmbeddingSpace(experiment.features(outcome.baseline), outcome.baseline.heads)
+    after = EmbeddingSpace(experiment.features(outcome.tuning), outcome.tuning.heads)
+    notes = data.notes + outcome.notes
+    tests = [score_test_split(stage.objective, before, after, notes) for stage in experiment.stages]
+    tested = time.monotonic()
+    notes += _split_notes(data, will_save=folder is not None)
+    notes += _loss_notes(experiment.hyperparameters, outcome.selections[0])
+
     tuned = Tuned(
-        dataset=material.data.name,
-        backbone=backbone,
+        dataset=data.dataset.name,
+        backbone=backbone_name,
         out=str(folder) if folder else None,
-        improved=any(contest.improved for contest in contests),
-        recipe="; for text, ".join(contest.winner.name for contest in contests),
-        dimensions=tuning.heads.pictures.width(before.pictures.shape[1]),
-        plan=planned,
-        trials=[trial for contest in contests for trial in contest.trials],
+        improved=any(selection.improved for selection in outcome.selections),
+        recipe="; for text, ".join(selection.winner.name for selection in outcome.selections),
+        dimensions=after.heads.pictures.width(after.features.pictures.shape[1]),
+        plan=plan,
+        trials=[trial for selection in outcome.selections for trial in selection.trials],
         tests=tests,
-        notes=list(dict.fromkeys(notes + _split_notes(material, folder) + _loss_notes(workshop.settings, contests[0]))),
-        seconds={
-            "embedding": embedded - started,
-            "training": trained - embedded,
-            "testing": time.monotonic() - trained,
-        },
-        head=tuning.heads.pictures,
-        scatters=_scatters(material, goals[0], {"Before": (before, workshop.start), "After": (after, tuning)}),
+        notes=list(dict.fromkeys(notes)),
+        seconds={"embedding": embedded - started, "training": trained - embedded, "testing": tested - trained},
+        head=after.heads.pictures,
+        scatter_plots=plot_test_split(data, experiment.stages[0].objective, before, after),
     )
     if folder:
-        summary = {key: tuned.as_dict()[key] for key in ("improved", "recipe", "before", "after")}
-        summary["dataset"] = os.path.basename(material.data.name)
-        is_listed = material.split.made_test and material.data.vectors is None
-        model_card.save(tuned, replace(tuning, summary=summary), folder, material.split_table() if is_listed else None)
+        save_model(folder, outcome.tuning, tuned, data)
     return tuned
 
 
-def _check_vectors(vectors: Any, model: Model | None, folder: Path | None) -> None:
-    if vectors is not None and folder and not model:
-        raise UsageError("a tuned model builds on a backbone: say with --model which one these vectors came from")
-    if vectors is not None and model and (model.tuning or vectors.shape[1] != model.dimensions):
-        raise SourceError(
-            f"--model must be the untuned model that these {vectors.shape[1]}-wide vectors came from, not {model!r}"
-        )
-
-
-def _start(model: Model | None) -> Tuning:
-    """The model as it is. Its input is spelt out, since a tuned model keeps it at every speed."""
-    if model is None or model.tuning:
-        return model.tuning if model and model.tuning else Tuning(ModelChoice(), "")
-    choice, preprocessor = model.choice, model.backbone.preprocessor
-    size = (preprocessor.height, preprocessor.width) if choice.speed == "fast" else choice.input_size
-    return Tuning(replace(choice, speed="balanced", input_size=size), model.backbone.checkpoint.digest)
-
-
-def _test(goal: Goal, before: tuple[Features, Tuning], after: tuple[Features, Tuning], notes: list[str]) -> Test:
-    task = goal.task("test")
-    old, new = (goal.scores(task, features, tuning.heads) for features, tuning in (before, after))
-    gain, error = new.gain(old, "map@r")
-    if gain < -2 * error:
-        notes.append(
-            f"On the test split, {goal.name} got clearly worse: it may hold other kinds of picture than train."
-        )
-    return Test(
-        goal.name, task.description, len(old.values["map@r"]), old.means, new.means, old.intervals, new.intervals
-    )
-
-
-def _loss_notes(settings: Settings, contest: Contest) -> list[str]:
-    if settings.loss == "auto" or contest.winner.curve or contest.winner is contest.candidates[0]:
-        return []
-    return ["What your loss trained did not clearly beat that on validation. --keep-trained keeps and tests it."]
-
-
-def _split_notes(material: Material, folder: Path | None) -> list[str]:
-    saved = f", which is saved as {model_card.SPLIT_FILE}" if folder and material.data.vectors is None else ""
-    notes = [f"The data has no test split, so one was made{saved}."] * material.split.made_test
-    if "views" in material.kinds:
+def _split_notes(data: TrainingData, *, will_save: bool) -> list[str]:
+    notes = []
+    if will_save and saves_split(data):
+        notes.append(f"The data has no test split, so one was made, which is saved as {SPLIT_FILE}.")
+    elif data.split.made_test:
+        notes.append("The data has no test split, so one was made.")
+    if data.has_views:
         notes.append("Validation and test are only augmented views. Real photos of your products would tell more.")
     return notes
 
 
-def _scatters(material: Material, goal: Goal, sides: dict[str, tuple[Features, Tuning]]) -> list[charts.Scatter]:
-    """Some classes of the test split, or some of its pictures joined to their captions."""
-    rng, task = np.random.default_rng(0), goal.task("test")
-    if isinstance(goal, Labels):
-        rows = np.flatnonzero(material.split.test)
-        distinct, sizes = np.unique(material.classes[rows], return_counts=True)
-        drawn = distinct[np.lexsort((rng.random(len(sizes)), -sizes))[:_DRAWN_CLASSES]]
-        rows = rng.permutation(rows[np.isin(material.classes[rows], drawn)])[:_DRAWN_POINTS]
-        names = material.data.required("label")[rows].tolist()
-        return [
-            charts.Scatter.by_pca(title, [tuning.heads.pictures(features.pictures[rows])], names)
-            for title, (features, tuning) in sides.items()
-        ]
-    picked = rng.permutation(len(task.queries))[: _DRAWN_POINTS // 6]
-    return [
-        charts.Scatter.by_pca(
-            title,
-            [
-                tuning.heads.described(features.pictures[task.pictures[picked]]),
-                tuning.heads.texts(features.texts[task.queries[picked]]),
-            ],
-            ["picture"] * len(picked) + ["its caption"] * len(picked),
-        )
-        for title, (features, tuning) in sides.items()
-    ]
+def _loss_notes(hyperparameters: Hyperparameters, selection: ModelSelection) -> list[str]:
+    closed_form_won = selection.winner is not selection.baseline and selection.winner.curve is None
+    if hyperparameters.loss != "auto" and closed_form_won:
+        return ["What your loss trained did not clearly beat that on validation. --keep-trained keeps and tests it."]
+    return []

@@ -1,1 +1,1 @@
-"""All that needs torch: losses, networks, and the loop that fits one to the other."""
+"""Training by gradients, which is all of `training` that needs torch: losses, miners, networks and the trainer."""

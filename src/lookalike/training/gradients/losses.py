@@ -1,79 +1,76 @@
-"""Losses and miners, from pytorch-metric-learning wherever it has them."""
+"""Builds a recipe's loss from pytorch-metric-learning's classes. `training/losses.py` has the table of names.
+
+Every loss here is called with the pictures' embeddings, their labels, and their captions' embeddings or None.
+"""
 
 import copy
 import inspect
+import pkgutil
 from typing import Any
 
 import torch
-from pytorch_metric_learning import distances, losses, miners, reducers
+from pytorch_metric_learning import distances, losses, reducers
 from torch import Tensor, nn
 
 from lookalike.errors import UsageError, cause, suggestion
+from lookalike.training.gradients.miners import PairMasks, mine_triplets, reference_arguments
+from lookalike.training.losses import LossSpec, LossTerm, parse_loss
 from lookalike.training.recipes import Recipe
-from lookalike.training.settings import loss_terms
-
-Triplets = tuple[Tensor, Tensor, Tensor]
 
 
-def semihard_triplets(distance: Tensor, positive: Tensor, negative: Tensor) -> Triplets:
-    """For each anchor: its hardest positive, and the nearest negative beyond that, else the nearest of all.
+class WeightedLoss(nn.Module):
+    """The weighted sum of a recipe's losses."""
 
-    After FaceNet (Schroff, 2015). The arguments are (anchors, candidates). An anchor that lacks either is left out.
-    """
-    reach, positives = distance.masked_fill(~positive, -torch.inf).max(dim=1)
-    beyond = negative & (distance > reach[:, None])
-    allowed = torch.where(beyond.any(dim=1, keepdim=True), beyond, negative)
-    negatives = distance.masked_fill(~allowed, torch.inf).argmin(dim=1)
-    anchors = (positive.any(dim=1) & negative.any(dim=1)).nonzero()[:, 0]
-    return anchors, positives[anchors], negatives[anchors]
-
-
-def relations(labels: Tensor, across: bool) -> tuple[Tensor, Tensor]:
-    """Which pairs are positive and which negative. Within one tower nothing is its own positive."""
-    same = labels[:, None] == labels
-    return same if across else same & ~torch.eye(len(labels), dtype=torch.bool, device=labels.device), ~same
-
-
-def _call(piece: Any, pictures: Tensor, labels: Tensor, texts: Tensor | None, *mined: Any) -> Any:
-    # Given the very same tensor of labels, the library would take a picture's own text for the picture itself.
-    other = {} if texts is None else {"ref_emb": texts, "ref_labels": labels.clone()}
-    return piece(pictures, labels, *mined, **other)
-
-
-class Triplet(nn.Module):
-    """The mean over mined triplets of max(0, d(anchor, positive) - d(anchor, negative) + margin).
-
-    With captions, pictures are the anchors and texts the rest.
-    """
-
-    def __init__(self, margin: float, miner: str, squared: bool) -> None:
+    def __init__(self, recipe: Recipe, class_means: Tensor | None) -> None:
+        """`class_means`, (classes, dimensions), is where proxies start. Captions have no lasting classes."""
         super().__init__()
-        self.miner, self.distance = miner, distances.LpDistance(power=1 + squared)
-        self.loss = losses.TripletMarginLoss(margin, distance=self.distance, reducer=reducers.MeanReducer())
+        terms = parse_loss(recipe.loss)
+        self.terms = nn.ModuleList(_build_term(term, recipe, class_means) for term in terms)
+        self.weights = [term.weight for term in terms]
+        has_proxies = bool(list(self.parameters()))
+        self._needs_anchors = not has_proxies or any(term.needs_positive_pairs for term in terms)
+
+    def forward(self, pictures: Tensor, labels: Tensor, texts: Tensor | None = None) -> Any:
+        """Return the batch's loss."""
+        values = [term(pictures, labels, texts) for term in self.terms]
+        return sum(weight * value for weight, value in zip(self.weights, values, strict=True))
+
+    def can_learn_from(self, labels: Tensor, *, is_cross_modal: bool) -> bool:
+        """Return whether a batch with these labels gives a gradient."""
+        if not self._needs_anchors:
+            return True
+        return bool(PairMasks.of(labels, is_cross_modal=is_cross_modal).is_anchor.any())
+
+
+class _TripletLoss(nn.Module):
+    """A loss on mined triplets. With captions, pictures are the anchors and texts the rest."""
+
+    def __init__(self, loss: Any, miner: str) -> None:
+        super().__init__()
+        self.loss = loss
+        self.miner = miner
 
     def forward(self, pictures: Tensor, labels: Tensor, texts: Tensor | None) -> Any:
-        with torch.no_grad():
-            mined = None
-            if self.miner == "semihard":
-                mined = semihard_triplets(self.distance(pictures, texts), *relations(labels, texts is not None))
-            elif self.miner == "hard":
-                mined = _call(miners.BatchHardMiner(distance=self.distance), pictures, labels, texts)
-        return _call(self.loss, pictures, labels, texts, mined)
+        triplets = mine_triplets(self.miner, self.loss.distance, pictures, labels, texts)
+        return self.loss(pictures, labels, triplets, **reference_arguments(texts, labels))
 
 
-class Paired(nn.Module):
-    """A loss on pairs. With captions it is taken in both directions."""
+class _PairLoss(nn.Module):
+    """A loss on pairs. With captions it is symmetric: the mean of both directions."""
 
     def __init__(self, loss: nn.Module) -> None:
         super().__init__()
         self.loss = loss
 
     def forward(self, pictures: Tensor, labels: Tensor, texts: Tensor | None) -> Any:
-        forth = _call(self.loss, pictures, labels, texts)
-        return forth if texts is None else (forth + _call(self.loss, texts, labels, pictures)) / 2
+        if texts is None:
+            return self.loss(pictures, labels)
+        picture_to_text = self.loss(pictures, labels, **reference_arguments(texts, labels))
+        text_to_picture = self.loss(texts, labels, **reference_arguments(pictures, labels))
+        return (picture_to_text + text_to_picture) / 2
 
 
-class Pooled(nn.Module):
+class _LabelLoss(nn.Module):
     """Any `loss(embeddings, labels)`. Texts join the batch as members of their pictures' classes."""
 
     def __init__(self, loss: Any) -> None:
@@ -81,53 +78,62 @@ class Pooled(nn.Module):
         self.loss = loss
 
     def forward(self, pictures: Tensor, labels: Tensor, texts: Tensor | None) -> Any:
-        return (
-            self.loss(pictures, labels) if texts is None else self.loss(torch.cat([pictures, texts]), labels.repeat(2))
-        )
+        if texts is None:
+            return self.loss(pictures, labels)
+        return self.loss(torch.cat([pictures, texts]), labels.repeat(2))
 
 
-class Sum(nn.Module):
-    def __init__(self, recipe: Recipe, class_means: Tensor | None) -> None:
-        """`class_means`, (classes, dimensions), is where proxies start. Captions have no lasting classes."""
-        super().__init__()
-        terms = loss_terms(recipe.loss)
-        self.terms = nn.ModuleList(_term(loss, recipe, class_means) for loss, _ in terms)
-        self.weights = [weight for _, weight in terms]
-        self.needs_pairs = any(loss in ("triplet", "infonce", "contrastive") for loss, _ in terms)
-
-    def forward(self, pictures: Tensor, labels: Tensor, texts: Tensor | None = None) -> Any:
-        return sum(
-            weight * term(pictures, labels, texts) for term, weight in zip(self.terms, self.weights, strict=True)
-        )
-
-    def can_learn_from(self, labels: Tensor, across: bool) -> bool:
-        positive, negative = relations(labels, across)
-        has_triplet = bool((positive.any(dim=1) & negative.any(dim=1)).any())
-        return has_triplet or (not self.needs_pairs and any(True for _ in self.parameters()))
+def _build_term(term: LossTerm, recipe: Recipe, class_means: Tensor | None) -> nn.Module:
+    if term.spec:
+        return _build_from_spec(term.loss, term.spec, recipe, class_means)
+    if isinstance(term.loss, str):
+        return _LabelLoss(_build_library_loss(term.loss, class_means))
+    return _LabelLoss(copy.deepcopy(term.loss))  # each run starts from the user's own proxies
 
 
-def _term(loss: Any, recipe: Recipe, class_means: Tensor | None) -> nn.Module:
-    if not isinstance(loss, str):
-        return Pooled(copy.deepcopy(loss))  # each run starts from the user's own proxies
-    if loss == "triplet":
-        return Triplet(recipe.margin or 0.2, recipe.miner, recipe.squared)
-    if loss == "contrastive":  # Hadsell, 2006: matches are pulled together, and the rest pushed to the margin
-        return Paired(losses.ContrastiveLoss(neg_margin=recipe.margin or 1.0))
-    if loss == "infonce":  # van den Oord, 2018; with several positives, the mean over them (Khosla, 2020)
-        return Paired(losses.SupConLoss(recipe.temperature))
-    kind = losses.NormalizedSoftmaxLoss if loss == "proxynca" else getattr(losses, loss, None)
-    if kind is None:
-        raise UsageError(f"pytorch-metric-learning has no loss {loss}.{suggestion(loss, dir(losses))}")
-    if not any("num_classes" in inspect.signature(parent.__init__).parameters for parent in kind.__mro__):
-        try:
-            return Pooled(kind())
-        except TypeError as error:
-            raise UsageError(f"{loss} needs arguments, so pass it as an object from Python: {cause(error)}") from None
+def _build_from_spec(name: str, spec: LossSpec, recipe: Recipe, class_means: Tensor | None) -> nn.Module:
+    loss_class = pkgutil.resolve_name(spec.class_path)
+    hyperparameters = vars(recipe) | {"margin": recipe.margin or spec.default_margin}
+    keywords = {keyword: hyperparameters[source] for keyword, source in spec.keywords.items()}
+    if spec.learns_from == "triplets":
+        distance = distances.LpDistance(power=2 if recipe.squared else 1)
+        return _TripletLoss(loss_class(**keywords, distance=distance, reducer=reducers.MeanReducer()), recipe.miner)
+    if spec.learns_from == "pairs":
+        return _PairLoss(loss_class(**keywords))
+    class_means = _require_classes(name, class_means)
+    loss = loss_class(**keywords, **_proxy_shape(class_means))
+    _start_proxies_at(loss, nn.functional.normalize(class_means))
+    return _LabelLoss(loss)
+
+
+def _build_library_loss(name: str, class_means: Tensor | None) -> Any:
+    """Build a class of pytorch-metric-learning with its own defaults."""
+    loss_class = getattr(losses, name, None)
+    if loss_class is None:
+        raise UsageError(f"pytorch-metric-learning has no loss {name}.{suggestion(name, dir(losses))}")
+    has_proxies = any("num_classes" in inspect.signature(base.__init__).parameters for base in loss_class.__mro__)
+    if has_proxies:
+        return loss_class(**_proxy_shape(_require_classes(name, class_means)))
+    try:
+        return loss_class()
+    except TypeError as error:
+        raise UsageError(f"{name} needs arguments, so pass it as an object from Python: {cause(error)}") from None
+
+
+def _require_classes(name: str, class_means: Tensor | None) -> Tensor:
     if class_means is None:
-        raise UsageError(f"the loss {loss} learns a proxy for each class, and captions have no classes. Try infonce")
-    shape = {"num_classes": len(class_means), "embedding_size": class_means.shape[1]}
-    if loss != "proxynca":
-        return Pooled(kind(**shape))
-    proxies = kind(**shape, temperature=recipe.temperature)  # Movshovitz-Attias, 2017, as Teh, 2020 corrects it
-    proxies.W.data = nn.functional.normalize(class_means).T.contiguous()
-    return Pooled(proxies)
+        raise UsageError(f"the loss {name} learns a proxy for each class, and captions have no classes. Try infonce")
+    return class_means
+
+
+def _proxy_shape(class_means: Tensor) -> dict[str, int]:
+    classes, dimensions = class_means.shape
+    return {"num_classes": classes, "embedding_size": dimensions}
+
+
+def _start_proxies_at(loss: Any, proxies: Tensor) -> None:
+    """The library keeps them as the rows of `proxies` in its proxy losses, and the columns of `W` in its softmaxes."""
+    if hasattr(loss, "proxies"):
+        loss.proxies.data = proxies
+    else:
+        loss.W.data = proxies.T.contiguous()

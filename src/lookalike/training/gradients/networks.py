@@ -1,4 +1,4 @@
-"""Trainable heads and text towers, and their way back to the plain arrays that run without torch."""
+"""Trainable heads and towers, and their export to the plain arrays that run without torch."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
@@ -12,116 +12,112 @@ from lookalike.errors import UsageError
 from lookalike.metrics import Integers
 from lookalike.models.encoder import Vectors
 from lookalike.models.heads import NORM_EPSILON, Head, Layer
-from lookalike.models.torch.towers import tensor
+from lookalike.models.torch.towers import float_tensor
 from lookalike.models.word_tower import Vocabulary, WordTower
 
 _ACTIVATIONS = {nn.ReLU: "relu", nn.GELU: "gelu", nn.Tanh: "tanh"}
-_WORD_WIDTH = 256
+_WORD_EMBEDDING_WIDTH = 256
+_WORD_DROPOUT = 0.05  # the share of words that training replaces by the unknown word, so that it is learnt too
+_UNKNOWN_WORD = 0
+_PADDING = -1
 
 
-def array(tensor: Tensor) -> Vectors:
-    return tensor.detach().float().cpu().numpy().copy()
+def to_numpy(values: Tensor) -> Vectors:
+    """Return a float32 copy that later training steps do not change."""
+    return values.detach().float().cpu().numpy().copy()
 
 
 class LinearHead(nn.Module):
-    """A given linear head plus a learnt change, which weight decay draws back to nothing.
+    """A given linear head plus a learnt delta, which weight decay draws back to zero.
 
     Inputs are centred and both parts are scaled to about unit length, so one learning rate suits every backbone.
     """
 
-    start: Tensor
-    offset: Tensor
-    centre: Tensor
+    initial_weight: Tensor
+    bias: Tensor
+    input_mean: Tensor
 
-    def __init__(self, start: Head, sample: Vectors) -> None:
+    def __init__(self, initial: Head, inputs: Vectors) -> None:
         super().__init__()
-        _, weight, bias = start.layers[0]
-        centre = sample.mean(axis=0)
-        size = np.linalg.norm(sample @ weight + bias, axis=1).mean() + 1e-12
-        self.scale = float(1 / (np.linalg.norm(sample - centre, axis=1).mean() + 1e-12))
-        for name, values in (("start", weight / size), ("offset", (centre @ weight + bias) / size), ("centre", centre)):
-            self.register_buffer(name, tensor(values), persistent=False)
-        self.change = nn.Parameter(torch.zeros(weight.shape))
+        (linear,) = initial.layers
+        input_mean = inputs.mean(axis=0)
+        output_length = _mean_length(inputs @ linear.weight + linear.bias)
+        centred_bias = input_mean @ linear.weight + linear.bias
+        self.register_buffer("initial_weight", float_tensor(linear.weight / output_length), persistent=False)
+        self.register_buffer("bias", float_tensor(centred_bias / output_length), persistent=False)
+        self.register_buffer("input_mean", float_tensor(input_mean), persistent=False)
+        self.delta_scale = float(1 / _mean_length(inputs - input_mean))
+        self.delta = nn.Parameter(torch.zeros(linear.weight.shape))
 
     def forward(self, vectors: Tensor) -> Tensor:
-        return (vectors - self.centre) @ (self.start + self.scale * self.change) + self.offset
+        """Project a backbone's vectors."""
+        return (vectors - self.input_mean) @ self._weight() + self.bias
 
     def export(self) -> Head:
-        weight = self.start + self.scale * self.change
-        return Head.linear(array(weight), array(self.offset - self.centre @ weight))
+        """Return the head as one linear layer."""
+        weight = self._weight()
+        return Head.linear(to_numpy(weight), to_numpy(self.bias - self.input_mean @ weight))
+
+    def _weight(self) -> Tensor:
+        return self.initial_weight + self.delta_scale * self.delta
 
 
-class OwnHead(nn.Module):
-    """A copy of the user's `nn.Sequential`."""
+class CustomHead(nn.Module):
+    """A copy of the user's `nn.Sequential`, checked to be one that can be exported."""
 
-    def __init__(self, layers: Any, width: int) -> None:
+    def __init__(self, layers: Any, input_width: int) -> None:
         super().__init__()
         self.layers = copy.deepcopy(layers).cpu()
+        exported = self.export()
         try:
-            self.export()(np.ones((1, width), np.float32))
-        except ValueError as error:
-            if isinstance(error, UsageError):
-                raise
-            raise UsageError(f"the head's layers do not fit each other, or the model's {width} dimensions") from None
+            exported(np.ones((1, input_width), np.float32))
+        except ValueError:
+            raise UsageError(
+                f"the head's layers do not fit each other, or the model's {input_width} dimensions"
+            ) from None
 
     def forward(self, vectors: Tensor) -> Any:
+        """Project a backbone's vectors."""
         return self.layers(vectors)
 
     def export(self) -> Head:
-        return Head(tuple(_layers(self.layers)))
+        """Return the head as it runs in evaluation mode."""
+        return Head(tuple(_export_layers(self.layers)))
 
 
-def _layers(module: Any) -> Iterator[Layer]:
-    def affine(width: int) -> tuple[Vectors, Vectors]:
-        gain = np.ones(width, np.float32) if module.weight is None else array(module.weight)
-        return gain, np.zeros(width, np.float32) if module.bias is None else array(module.bias)
-
-    if type(module) is nn.Sequential:
-        for part in module:
-            yield from _layers(part)
-    elif type(module) is nn.Linear:
-        weight, bias = affine(module.out_features)
-        yield from Head.linear(weight.T, bias).layers
-    elif type(module) is nn.BatchNorm1d and module.running_var is not None and module.running_mean is not None:
-        gain, bias = affine(module.num_features)
-        gain = gain / np.sqrt(array(module.running_var) + module.eps)
-        yield from Head.linear(np.diag(gain), bias - gain * array(module.running_mean)).layers
-    elif type(module) is nn.LayerNorm and module.eps == NORM_EPSILON:
-        yield Layer("norm", *affine(module.normalized_shape[0]))
-    elif type(module) in _ACTIVATIONS and getattr(module, "approximate", "none") == "none":
-        yield Layer(_ACTIVATIONS[type(module)])
-    elif type(module) not in (nn.Dropout, nn.Identity):
-        raise UsageError(
-            "a head must run without torch, so it is an nn.Sequential of Linear, BatchNorm1d, LayerNorm, ReLU, GELU, "
-            f"Tanh and Dropout with their usual settings, which {module!r:.80} is not"
-        )
-
-
-class Words(nn.Module):
-    """From the numbers of captions to their vectors. One word in twenty is hidden, to teach the unknown word."""
+class GruTextEncoder(nn.Module):
+    """Embeds captions, given by their numbers: word embeddings, a GRU, and the maximum over its states."""
 
     def __init__(self, vocabulary: Vocabulary, texts: Sequence[str], dimensions: int) -> None:
         super().__init__()
         self.vocabulary = vocabulary
-        self.sentences = [torch.tensor(vocabulary.numbers(text)) for text in texts]
-        self.embedding = nn.Embedding(len(vocabulary.words) + 1, _WORD_WIDTH)
-        self.gru = nn.GRU(_WORD_WIDTH, dimensions, batch_first=True)
+        self.token_ids = [torch.tensor(vocabulary.numbers(text)) for text in texts]
+        self.embedding = nn.Embedding(len(vocabulary.words) + 1, _WORD_EMBEDDING_WIDTH)
+        self.gru = nn.GRU(_WORD_EMBEDDING_WIDTH, dimensions, batch_first=True)
         nn.init.normal_(self.embedding.weight, std=0.1)
 
     def forward(self, captions: Integers) -> Any:
-        words = nn.utils.rnn.pad_sequence([self.sentences[n] for n in captions], batch_first=True, padding_value=-1)
-        words = words.to(self.embedding.weight.device)
-        hidden = (torch.rand(words.shape, device=words.device) < 0.05) & self.training
-        states = self.gru(self.embedding(words.clamp(min=0).masked_fill(hidden, 0)))[0]
-        return states.masked_fill((words < 0)[..., None], -torch.inf).amax(dim=1)
+        """Return (captions, dimensions)."""
+        sequences = [self.token_ids[caption] for caption in captions]
+        words = nn.utils.rnn.pad_sequence(sequences, batch_first=True, padding_value=_PADDING)
+        words = words.to(self.embedding.weight.device)  # (captions, words)
+        is_padding = words == _PADDING
+        words = words.masked_fill(is_padding, _UNKNOWN_WORD)
+        if self.training:
+            is_dropped = torch.rand(words.shape, device=words.device) < _WORD_DROPOUT
+            words = words.masked_fill(is_dropped, _UNKNOWN_WORD)
+        states, _ = self.gru(self.embedding(words))  # (captions, words, dimensions)
+        return states.masked_fill(is_padding[..., None], -torch.inf).amax(dim=1)
 
     def export(self) -> WordTower:
-        tensors = {name: array(values) for name, values in self.gru.named_parameters()}
-        return WordTower(self.vocabulary, tensors | {"embedding": array(self.embedding.weight)})
+        """Return the same encoder in numpy."""
+        tensors = {name: to_numpy(values) for name, values in self.gru.named_parameters()}
+        tensors["embedding"] = to_numpy(self.embedding.weight)
+        return WordTower(self.vocabulary, tensors)
 
 
-class Stored(nn.Module):
-    """From rows to their cached vectors."""
+class FrozenFeatures(nn.Module):
+    """Stands in for a frozen backbone, by looking up the vectors that it gave."""
 
     vectors: Tensor
 
@@ -130,15 +126,63 @@ class Stored(nn.Module):
         self.register_buffer("vectors", torch.from_numpy(vectors), persistent=False)
 
     def forward(self, rows: Integers) -> Tensor:
+        """Return the vectors of these rows."""
         return self.vectors[torch.from_numpy(rows)]
 
 
 class Tower(nn.Module):
-    """From rows to vectors of unit length."""
+    """A trunk and a head, which embed rows of the training data as vectors of unit length."""
 
-    def __init__(self, source: Callable[[Integers], Tensor], head: nn.Module | None = None) -> None:
+    def __init__(
+        self, trunk: Callable[[Integers], Tensor], head: nn.Module | None = None, inference_batch_size: int = 4096
+    ) -> None:
         super().__init__()
-        self.source, self.head = source, head or nn.Identity()
+        self.trunk = trunk
+        self.head = head or nn.Identity()
+        self._inference_batch_size = inference_batch_size
 
     def forward(self, rows: Integers) -> Tensor:
-        return nn.functional.normalize(self.head(self.source(rows)).float())
+        """Return (rows, dimensions)."""
+        return nn.functional.normalize(self.head(self.trunk(rows)).float())
+
+    @torch.no_grad()
+    def embed(self, rows: Integers) -> Vectors:
+        """Return the same in evaluation mode, for any number of rows."""
+        self.eval()
+        size = self._inference_batch_size
+        return np.concatenate([to_numpy(self(rows[start : start + size])) for start in range(0, len(rows), size)])
+
+
+def _mean_length(vectors: Any) -> Any:
+    return np.linalg.norm(vectors, axis=1).mean() + 1e-12
+
+
+def _export_layers(module: Any) -> Iterator[Layer]:
+    """Types must match exactly, since a subclass may compute anything."""
+    kind = type(module)
+    if kind is nn.Sequential:
+        for child in module:
+            yield from _export_layers(child)
+    elif kind is nn.Linear:
+        weight, bias = _weight_and_bias(module, module.out_features)
+        yield from Head.linear(weight.T, bias).layers
+    elif kind is nn.BatchNorm1d and module.running_var is not None:
+        gain, bias = _weight_and_bias(module, module.num_features)
+        gain = gain / np.sqrt(to_numpy(module.running_var) + module.eps)
+        yield from Head.linear(np.diag(gain), bias - gain * to_numpy(module.running_mean)).layers
+    elif kind is nn.LayerNorm and module.eps == NORM_EPSILON:
+        gain, bias = _weight_and_bias(module, module.normalized_shape[0])
+        yield Layer("norm", gain, bias)
+    elif kind in _ACTIVATIONS and getattr(module, "approximate", "none") == "none":
+        yield Layer(_ACTIVATIONS[kind])
+    elif kind not in (nn.Dropout, nn.Identity):
+        raise UsageError(
+            "a head must run without torch, so it is an nn.Sequential of Linear, BatchNorm1d, LayerNorm, ReLU, GELU, "
+            f"Tanh and Dropout with their usual settings, which {module!r:.80} is not"
+        )
+
+
+def _weight_and_bias(module: Any, width: int) -> tuple[Vectors, Vectors]:
+    weight = np.ones(width, np.float32) if module.weight is None else to_numpy(module.weight)
+    bias = np.zeros(width, np.float32) if module.bias is None else to_numpy(module.bias)
+    return weight, bias

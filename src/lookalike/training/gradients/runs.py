@@ -1,95 +1,124 @@
-"""One recipe, from its starting point to a tuning."""
+"""One run of training: builds the networks for a recipe, trains them, and exports what they have learnt."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from lookalike.evaluation.protocols import Mask
+from lookalike.evaluation.splits import Mask
 from lookalike.evaluation.tasks import Task
+from lookalike.metrics import Integers
 from lookalike.models.encoder import Vectors
-from lookalike.models.heads import Head, unit
+from lookalike.models.heads import Head, l2_normalise
 from lookalike.models.word_tower import Vocabulary, WordTower
-from lookalike.training.gradients import networks
-from lookalike.training.gradients.blocks import Blocks
-from lookalike.training.gradients.loop import Network, fit, outputs
-from lookalike.training.gradients.losses import Sum
-from lookalike.training.gradients.networks import LinearHead, OwnHead, Stored, Tower
-from lookalike.training.objectives import Captions, Features, Goal, Scores, judge
+from lookalike.training.closed_form import HeadPair
+from lookalike.training.features import Features
+from lookalike.training.gradients.blocks import TrainableBlocks
+from lookalike.training.gradients.losses import WeightedLoss
+from lookalike.training.gradients.networks import CustomHead, FrozenFeatures, GruTextEncoder, LinearHead, Tower
+from lookalike.training.gradients.seeding import seeded
+from lookalike.training.gradients.trainer import Network, Trainer
+from lookalike.training.objectives import Objective, TextToImage
 from lookalike.training.recipes import Recipe
-from lookalike.training.results import Curve
+from lookalike.training.results import LearningCurve
+from lookalike.training.scores import Scores, score_task
+
+_CALIBRATION_PICTURES = 64
+_DEEP_INFERENCE_BATCH_SIZE = 8
 
 
 @dataclass(frozen=True)
 class Trained:
-    pictures: Head
-    texts: Head
-    curve: Curve
-    words: WordTower | None = None
+    """What a run has learnt, in the form that needs no torch."""
+
+    heads: HeadPair
+    curve: LearningCurve
+    text_tower: WordTower | None = None
 
 
 @dataclass(frozen=True)
-class Run:
-    goal: Goal
+class TrainingRun:
+    """A recipe, and the data that it is run on."""
+
+    objective: Objective
     recipe: Recipe
     features: Features
-    rows: Mask  # to train on
-    validation: Task | None
+    train: Mask
+    device: str
+    validation: Task | None = None
     checkpoint: Path | None = None
     last_step: int | None = None
 
-    def heads(self, start: tuple[Head, Head], own: Any, blocks: Blocks | None = None) -> Trained:
-        """Train from the closed-form heads, or the user's `own` from where it stands. `blocks` train below them."""
-        pictures, texts = self.features
-        has_texts = isinstance(self.goal, Captions)
-        sides = [pictures[self.rows], texts][: 1 + has_texts]
-        heads = [
-            LinearHead(head, side) if own is None else OwnHead(own, side.shape[1])
-            for head, side in zip(start, sides, strict=False)
-        ]
-        text_tower = Tower(Stored(texts), heads[1]) if has_texts else None
-        curve = self._fit(Tower(blocks or Stored(pictures), heads[0]), text_tower, heads[0].export())
-        return Trained(heads[0].export(), heads[1].export() if has_texts else Head(), curve)
+    def repeated_on(self, rows: Mask, curve: LearningCurve) -> "TrainingRun":
+        """Return the same run on other rows, without validation, up to the step that was best."""
+        return replace(self, train=rows, validation=None, checkpoint=None, last_step=curve.best_step)
 
-    def towers(self, dimensions: int) -> Trained:
-        """From random weights. With `last_step` 0 they stay so."""
-        assert isinstance(self.goal, Captions)
-        goal, pictures = self.goal, self.features.pictures
-        vocabulary = Vocabulary.of(goal.texts[n] for n in np.unique(goal.captions[self.rows[goal.pictures]]))
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(self.recipe.seed)
-            words = networks.Words(vocabulary, goal.texts, dimensions)
+    def train_heads(self, initial: HeadPair, custom_head: Any, blocks: TrainableBlocks | None = None) -> Trained:
+        """Train from the closed-form heads, or the user's own from where it stands. `blocks` train below them."""
+
+        def make_head(closed_form: Head, inputs: Vectors) -> LinearHead | CustomHead:
+            if custom_head is None:
+                return LinearHead(closed_form, inputs)
+            return CustomHead(custom_head, inputs.shape[1])
+
+        picture_head = make_head(initial.pictures, self.features.pictures[self.train])
+        if blocks is None:
+            picture_tower = Tower(FrozenFeatures(self.features.pictures), picture_head)
+        else:
+            picture_tower = Tower(blocks, picture_head, inference_batch_size=_DEEP_INFERENCE_BATCH_SIZE)
+
+        if not isinstance(self.objective, TextToImage):
+            curve = self._fit(picture_tower, None, initial_head=picture_head.export())
+            return Trained(HeadPair(picture_head.export()), curve)
+        text_head = make_head(initial.texts, self.features.texts)
+        curve = self._fit(picture_tower, Tower(FrozenFeatures(self.features.texts), text_head))
+        return Trained(HeadPair(picture_head.export(), text_head.export()), curve)
+
+    def train_towers(self, dimensions: int) -> Trained:
+        """Train a text tower and a head for the pictures, both from random weights."""
+        assert isinstance(self.objective, TextToImage)
+        vocabulary = Vocabulary.of(self.objective.texts_of(self.train))
+        with seeded(self.recipe.seed):
+            text_encoder = GruTextEncoder(vocabulary, self.objective.texts, dimensions)
+
+        pictures = self.features.pictures[self.train]
         weight = np.random.default_rng(self.recipe.seed).standard_normal((pictures.shape[1], dimensions))
-        head = LinearHead(Head.linear(weight, -pictures[self.rows].mean(axis=0) @ weight), pictures[self.rows])
-        curve = self._fit(Tower(Stored(pictures), head), Tower(words), None)
-        return Trained(head.export(), Head(), curve, words.export())
+        head = LinearHead(Head.linear(weight, -pictures.mean(axis=0) @ weight), pictures)
+        curve = self._fit(Tower(FrozenFeatures(self.features.pictures), head), Tower(text_encoder))
+        return Trained(HeadPair(head.export()), curve, text_encoder.export())
 
-    def again(self, rows: Mask, curve: Curve) -> "Run":
-        """The same run on more rows, up to the step that was best."""
-        return replace(self, rows=rows, validation=None, checkpoint=None, last_step=curve.best_step)
+    def _fit(self, picture_tower: Tower, text_tower: Tower | None, initial_head: Head | None = None) -> LearningCurve:
+        """Proxies start at the classes' means under `initial_head`."""
+        sampler = self.objective.sampler(self.train, self.recipe)
+        class_means = None
+        if sampler.classes is not None and initial_head is not None:
+            class_means = _class_means(initial_head(self.features.pictures[self.train]), sampler.classes[self.train])
+        with seeded(self.recipe.seed):
+            if isinstance(picture_tower.trunk, TrainableBlocks):
+                shuffled = np.random.default_rng(self.recipe.seed).permutation(np.flatnonzero(self.train))
+                picture_tower.trunk.calibrate(shuffled[:_CALIBRATION_PICTURES])
+            network = Network(picture_tower, text_tower, WeightedLoss(self.recipe, class_means))
+            validate = partial(_validate, network, self.validation) if self.validation else None
+            return Trainer(network, sampler, self.recipe, self.device).fit(validate, self.checkpoint, self.last_step)
 
-    def _fit(self, pictures: Tower, texts: Tower | None, start: Head | None) -> Curve:
-        recipe, task = self.recipe, self.validation
-        sampler = self.goal.sampler(self.rows, recipe.classes_per_batch, recipe.pictures_per_class)
-        means = None
-        if sampler.classes is not None and start is not None:
-            vectors, classes = start(self.features.pictures[self.rows]), sampler.classes[self.rows]
-            sums: Vectors = np.zeros((classes.max() + 1, vectors.shape[1]), np.float32)
-            np.add.at(sums, classes, vectors)
-            means = torch.from_numpy(unit(sums))
 
-        def validate() -> Scores:
-            assert task is not None
-            gallery = outputs(pictures, task.gallery, recipe.is_deep)
-            if texts is None and np.array_equal(task.queries, task.gallery):
-                return judge(task, gallery, gallery)
-            return judge(task, outputs(texts or pictures, task.queries, recipe.is_deep and not texts), gallery)
+def _class_means(vectors: Vectors, classes: Integers) -> Tensor:
+    """Return (classes, dimensions), of unit length."""
+    sums = np.zeros((classes.max() + 1, vectors.shape[1]), np.float32)
+    np.add.at(sums, classes, vectors)
+    return torch.from_numpy(l2_normalise(sums))
 
-        with torch.random.fork_rng(devices=[]):  # the caller's random numbers stay its own
-            torch.manual_seed(recipe.seed)
-            if isinstance(pictures.source, Blocks):
-                pictures.source.listen(np.random.default_rng(recipe.seed).permutation(np.flatnonzero(self.rows))[:64])
-            network = Network(pictures, texts, Sum(recipe, means))
-            return fit(network, sampler, recipe, validate if task else None, self.checkpoint, self.last_step)
+
+def _validate(network: Network, task: Task) -> Scores:
+    gallery = network.pictures.embed(task.gallery)
+    if network.texts:
+        queries = network.texts.embed(task.queries)
+    elif np.array_equal(task.queries, task.gallery):
+        queries = gallery
+    else:
+        queries = network.pictures.embed(task.queries)
+    return score_task(task, queries, gallery)

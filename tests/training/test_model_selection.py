@@ -1,4 +1,4 @@
-"""Splits, the picker and the contest, on ready vectors."""
+"""Splits, the choice of a recipe and model selection, on ready vectors."""
 
 import numpy as np
 import pytest
@@ -8,9 +8,13 @@ from torch import nn
 import lookalike
 from lookalike.datasets.dataset import read_dataset
 from lookalike.errors import SourceError, UsageError
-from lookalike.evaluation.tasks import codes
+from lookalike.evaluation.tasks import encode_labels
+from lookalike.models.adapters import Tuning
+from lookalike.models.choices import ModelChoice
 from lookalike.sources.tables.options import TableOptions
-from lookalike.training.gradients.networks import OwnHead
+from lookalike.training.losses import LOSSES, LossSpec
+from lookalike.training.model_selection import Candidate, select_best
+from lookalike.training.scores import Scores
 from lookalike.training.splits import make_split
 
 
@@ -24,8 +28,8 @@ def noisy(classes=40, each=8, seed=0, **columns):
 
 def split_of(arrays):
     data = read_dataset(arrays, TableOptions(), str)
-    classes = codes(data.required("label"))
-    return classes, make_split(data, classes, True, 0, [])
+    classes = encode_labels(data.required("label"))
+    return classes, make_split(data, classes, has_labels=True, seed=0, notes=[])
 
 
 def test_a_linear_head_removes_the_noise_for_unseen_classes():
@@ -68,7 +72,7 @@ def test_with_roles_validation_asks_the_catalogue():
 @pytest.mark.parametrize(
     ("classes", "each", "expected"), [(60, 10, "proxynca"), (200, 2, "infonce on batches of 64 × 2")]
 )
-def test_the_picker_goes_by_the_pictures_of_a_class(classes, each, expected):
+def test_the_automatic_loss_goes_by_the_pictures_of_a_class(classes, each, expected):
     plan = lookalike.tune(noisy(classes, each), plan=True)
     assert expected in plan.recipes[-1]
     assert f"about {each} pictures each" in plan.reason
@@ -79,6 +83,50 @@ def test_each_loss_trains_a_head_from_random_weights(loss):
     torch.manual_seed(0)
     tuned = lookalike.tune(noisy(), loss=loss, head=nn.Sequential(nn.Linear(32, 24)), steps=60, learning_rate=0.02)
     assert tuned.trials[-1].validation["map@r"] > tuned.trials[0].validation["map@r"] + 0.2
+
+
+def test_a_new_loss_is_one_row_of_the_table(monkeypatch):
+    spec = LossSpec("pytorch_metric_learning.losses:NTXentLoss", "pairs", {"temperature": "temperature"})
+    monkeypatch.setitem(LOSSES, "ntxent", spec)
+    torch.manual_seed(0)
+    head = nn.Sequential(nn.Linear(32, 24))
+    tuned = lookalike.tune(noisy(), loss="NT-Xent", head=head, steps=60, learning_rate=0.02, classes_per_batch=12)
+    assert "by ntxent on batches" in tuned.trials[-1].recipe
+    assert tuned.trials[-1].validation["map@r"] > tuned.trials[0].validation["map@r"] + 0.2
+
+
+def candidate(name, wins=0, recall_losses=0):
+    """Of 40 queries, the first 20 are right for the baseline."""
+    map_at_r = (np.arange(40) < 20 + wins).astype(float)
+    recall = (np.arange(40) < 20 - recall_losses).astype(float)
+    return Candidate(name, Tuning(ModelChoice(), ""), Scores({"map@r": map_at_r, "recall@1": recall}))
+
+
+@pytest.mark.parametrize(("wins", "kept"), [(4, "frozen"), (5, "frozen"), (6, "tuned")])
+def test_a_few_wins_in_a_row_are_chance(wins, kept):
+    """Five heads or five tails come one time in 16, and six one time in 32."""
+    assert select_best([candidate("frozen"), candidate("tuned", wins)]).name == kept
+
+
+def test_a_deeper_recipe_must_beat_a_simpler_one_and_keep_recall():
+    simpler = [candidate("frozen"), candidate("linear", wins=10)]
+    assert select_best([*simpler, candidate("deep", wins=11)]).name == "linear"
+    assert select_best([*simpler, candidate("deep", wins=18)]).name == "deep"
+    assert select_best([*simpler, candidate("deep", wins=18, recall_losses=5)]).name == "linear"
+
+
+def test_the_report_and_the_card_show_labels_and_names_as_text(tiny, tmp_path):
+    width = lookalike.load_model(tiny).dimensions
+    data = noisy()
+    vectors = data["vectors"] @ np.random.default_rng(0).standard_normal((32, width))
+    path = tmp_path / "[shop]&amp;.npz"
+    np.savez(path, vectors=vectors, labels=[f"<script>{label}" for label in data["labels"]])
+    lookalike.tune(path, tmp_path / "model", tiny, steps=6)
+    page = (tmp_path / "model" / "report.html").read_text()
+    assert "<script>" not in page
+    for shown in ("&lt;script&gt;", "[shop]&amp;amp;.npz", "Training loss", "(kept)"):
+        assert shown in page
+    assert r"\[shop\]" in (tmp_path / "model" / "README.md").read_text()
 
 
 def test_faults_are_reported():
@@ -92,22 +140,6 @@ def test_faults_are_reported():
     assert "collapsed" in notes(head=nn.Sequential(flat))
 
 
-def test_an_own_head_runs_without_torch():
-    torch.manual_seed(0)
-    layers = nn.Sequential(
-        *(nn.Linear(6, 8), nn.BatchNorm1d(8), nn.GELU(), nn.Dropout(), nn.LayerNorm(8)),
-        *(nn.Sequential(nn.ReLU(), nn.Linear(8, 5, bias=False)), nn.Tanh()),
-    )
-    layers(torch.randn(9, 6))  # moves the running statistics
-    vectors = torch.randn(4, 6)
-    expected = nn.functional.normalize(layers.eval()(vectors)).detach().numpy()
-    np.testing.assert_allclose(OwnHead(layers, 6).export()(vectors.numpy()), expected, atol=1e-5)
-    with pytest.raises(UsageError, match="must run without torch"):
-        OwnHead(nn.Sequential(nn.Softplus()), 6)
-    with pytest.raises(UsageError, match="7 dimensions"):
-        OwnHead(layers, 7)
-
-
 def test_too_little_is_refused_with_the_need():
     with pytest.raises(SourceError, match="too little to tune on"):
         lookalike.tune(noisy(3, 2))
@@ -115,13 +147,21 @@ def test_too_little_is_refused_with_the_need():
         lookalike.tune(noisy(30, 1))
 
 
+def test_several_label_columns_are_refused():
+    with pytest.raises(UsageError, match="one label column"):
+        lookalike.tune(noisy(), label_column=["label", "id"])
+
+
 def test_any_small_dataset_tunes_or_says_why():
-    rng, outcomes = np.random.default_rng(0), set()
+    rng = np.random.default_rng(0)
+    outcomes = set()
     for _ in range(60):
         size = int(rng.integers(4, 50))
         data = {"vectors": rng.standard_normal((size, 5)), "labels": rng.integers(rng.integers(2, 15), size=size)}
-        data |= {"split": rng.choice(["train", "train", "val", "test", ""], size)} if rng.random() < 0.4 else {}
-        data |= {"role": rng.choice(["query", "gallery", "both"], size)} if rng.random() < 0.4 else {}
+        if rng.random() < 0.4:
+            data["split"] = rng.choice(["train", "train", "val", "test", ""], size)
+        if rng.random() < 0.4:
+            data["role"] = rng.choice(["query", "gallery", "both"], size)
         try:
             outcomes.add(bool(lookalike.tune(data, steps=2).html()))
         except SourceError:

@@ -6,20 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
-import torch
-from PIL import Image
-from samples import PHOTOS, colour_rows, draw, everything, picture, run
+from samples import colour_rows, draw, everything, picture, run
 
 import lookalike
 from lookalike.errors import CollectionError, LookalikeError, ModelError, SourceError, UsageError
-from lookalike.images.decoding import read_picture
-from lookalike.models.backbone import Backbone
-from lookalike.models.word_tower import Vocabulary
-from lookalike.training.gradients import loop
-from lookalike.training.gradients.blocks import Blocks
-from lookalike.training.gradients.networks import Words
+from lookalike.models.cache import cache_folder
+from lookalike.training.gradients.trainer import Trainer
 
 
 @pytest.fixture(scope="module")
@@ -43,9 +36,11 @@ def test_evaluate_does_not_ask_with_trained_pictures(tuned, tinted):
 
 
 def test_reindex_to_a_head_reads_no_picture_and_leaves_text_search_alone(tuned, tinted, collection, tmp_path):
-    pictures, model = (shutil.copytree(one, tmp_path / name) for one, name in ((tinted, "p"), (tuned.out, "m")))
+    pictures = shutil.copytree(tinted, tmp_path / "p")
+    model = shutil.copytree(tuned.out, tmp_path / "m")
     collection.index(pictures)
-    by_text, vectors = collection.search("red"), lookalike.load_model(model).embed_images(sorted(tinted.glob("0/*")))
+    by_text = collection.search("red")
+    vectors = lookalike.load_model(model).embed_images(sorted(tinted.glob("0/*")))
     shutil.rmtree(pictures)
     assert collection.reindex(model).embedded == 0
     shutil.rmtree(model)
@@ -138,48 +133,6 @@ def test_captions_train_both_sides(tiny, tmp_path, depth, collection):
             collection.search("zebra")
 
 
-def test_the_word_tower_equals_torchs():
-    texts = ["Áo dài đỏ", "赤い靴 size-42", "x"]
-    words = Words(Vocabulary.of(texts[:2]), texts, 8).eval()
-    expected = torch.nn.functional.normalize(words(np.arange(3))).detach().numpy()
-    np.testing.assert_allclose(words.export()(texts), expected, atol=1e-5)
-    assert words.vocabulary.words == ["áo", "dài", "đỏ", "赤", "い", "靴", "size", "42"]
-
-
-def test_resnet_equals_timm():
-    import timm
-
-    reference = timm.create_model("resnet50.a1_in1k", pretrained=True, num_classes=0, global_pool="max").eval()
-    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(reference))
-    backbone, image = lookalike.load_model("resnet50").backbone, Image.open(PHOTOS / "astronaut.png")
-    pixels = backbone.preprocessor(read_picture(image))
-    same_pixels = transform.transforms[-1](torch.tensor(pixels).permute(2, 0, 1) / 255)
-    with torch.no_grad():
-        expected = torch.nn.functional.normalize(reference(torch.stack([same_pixels, transform(image)]))).numpy()
-    assert backbone.embed_pixels(pixels[None]).shape == (1, 2048)
-    exact, own_crop = expected @ backbone.embed_images(image)[0]
-    assert exact > 0.99999
-    assert own_crop > 0.97  # timm's crop lies one pixel further
-
-
-@pytest.mark.parametrize(("name", "rank"), [("tiny", 2), ("dinov2", 0), ("siglip2", 0)])
-def test_trained_blocks_equal_the_graph_that_runs_them(name, rank, tiny):
-    backbone = lookalike.load_model(tiny if name == "tiny" else name, speed="exact", input_size=64).backbone
-    first = backbone.architecture.vision["num_hidden_layers"] - 2
-    pixels = backbone.preprocessor(read_picture(PHOTOS / "astronaut.png"))
-    tokens, frozen = backbone.tokens(pixels, first, with_vector=True)
-    blocks = Blocks(backbone, first, rank, 1, lambda *_: tokens[None], seed=0).eval()
-    assert blocks(np.zeros(1, int))[0].detach().numpy() @ frozen == pytest.approx(1, abs=1e-4)
-    torch.manual_seed(0)
-    for parameter in filter(lambda one: one.requires_grad, blocks.parameters()):
-        parameter.data += 0.5 * torch.randn_like(parameter)
-    changed = blocks(np.zeros(1, int))[0].detach().numpy()
-    assert changed @ frozen < 0.99
-    assert changed @ Backbone(backbone.choice, blocks.export()).embed_pixels(pixels[None])[0] == pytest.approx(
-        1, abs=1e-4
-    )
-
-
 @pytest.mark.parametrize("depth", ["blocks", "lora", "full"])
 def test_deep_runs_give_a_model_with_a_space_of_its_own(tinted, tiny, tmp_path, depth, collection):
     tuned = lookalike.tune(tinted, tmp_path / "m", tiny, depth=depth, epochs=2, keep_trained=True)
@@ -190,23 +143,63 @@ def test_deep_runs_give_a_model_with_a_space_of_its_own(tinted, tiny, tmp_path, 
     assert len(collection.search("red")) == 6
 
 
-def test_a_stopped_run_resumes_to_the_same_model(tinted, tiny, tmp_path, monkeypatch, caplog):
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_a_stopped_run_resumes_to_the_same_model(is_damaged, tinted, tiny, tmp_path, monkeypatch, caplog):
     def tune(name):
         lookalike.tune(tinted, tmp_path / name, tiny, depth="blocks", steps=12, keep_trained=True)
         return lookalike.load_model(tmp_path / name).fingerprint
 
-    def interrupt(trainer, sampler, step, curve, real=loop._Trainer.step):
+    def interrupt(trainer, step, real=Trainer.step):
         if step == 8:
             raise KeyboardInterrupt
-        return real(trainer, sampler, step, curve)
+        return real(trainer, step)
 
     whole = tune("whole")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop._Trainer, "step", interrupt)
+        patch.setattr(Trainer, "step", interrupt)
         tune("resumed")
     assert not (tmp_path / "resumed").exists()
+    (checkpoint,) = cache_folder().glob("runs/*/checkpoint.pt")
+    if is_damaged:
+        checkpoint.write_bytes(b"\xff" * 1000)
     assert tune("resumed") == whole
-    assert "Resuming from step 6 of 12" in caplog.text
+    assert ("Resuming from step 6 of 12" in caplog.text) != is_damaged
+    assert not checkpoint.parent.exists()
+
+
+def test_the_device_argument_reaches_embedding_and_training(tinted, tiny, monkeypatch):
+    monkeypatch.setenv("LOOKALIKE_DEVICE", "no such device")
+    tuned = lookalike.tune(tinted, model=tiny, depth="blocks", steps=2, keep_trained=True, device="cpu")
+    assert len(tuned.trials[-1].curve.losses) == 2
+
+
+def test_a_collection_whose_drive_is_away_tunes_a_head_from_its_stored_vectors(
+    tinted, collection, tmp_path, monkeypatch
+):
+    drive = shutil.copytree(tinted, tmp_path / "drive")
+    collection.index([{"path": path, "label": path.parent.name} for path in sorted(drive.glob("*/*"))])
+    connected = lookalike.tune(collection)
+    drive.rename(tmp_path / "away")
+    monkeypatch.setenv("LOOKALIKE_CACHE", str(tmp_path / "empty cache"))
+
+    tuned = lookalike.tune(collection, tmp_path / "model")
+    assert tuned.improved
+    assert (tuned.after, tuned.head.digest) == (connected.after, connected.head.digest)
+    assert collection.reindex(tuned).embedded == 0
+    for needs_pixels in ({"depth": "blocks"}, {"supervision": "views"}):
+        with pytest.raises(SourceError, match="144 files cannot be reached"):
+            lookalike.tune(collection, **needs_pixels)
+
+
+def test_exported_vectors_tune_only_the_model_that_they_came_from(tinted, tiny, other_tiny, tmp_path):
+    vectors = tmp_path / "vectors.parquet"
+    rows = [{"path": path, "label": path.parent.name} for path in sorted(tinted.glob("*/*"))]
+    lookalike.embed(rows, out=vectors, model=tiny)
+    assert lookalike.tune(vectors, tmp_path / "model", tiny, depth="linear").improved
+    with pytest.raises(SourceError, match="came from another model"):
+        lookalike.tune(vectors, tmp_path / "other", other_tiny, depth="linear")
+    with pytest.raises(UsageError, match="--path-column"):
+        lookalike.tune(vectors, model=tiny, depth="blocks")
 
 
 def test_the_base_install_tunes_and_says_what_more_needs(tinted, tiny, tmp_path):

@@ -1,0 +1,111 @@
+"""The search for a head on fixed features: over the grid of closed-form heads, then further by gradients."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lookalike.evaluation.splits import Mask
+from lookalike.evaluation.tasks import Task
+from lookalike.models.adapters import Tuning
+from lookalike.training.closed_form import HeadPair, LinearSolution
+from lookalike.training.features import Features
+from lookalike.training.model_selection import Candidate, keeps_recall
+from lookalike.training.objectives import Objective
+from lookalike.training.recipes import Recipe
+from lookalike.training.scores import Scores
+
+_NEARLY_AS_GOOD = 0.99  # of the best MAP@R
+
+
+class _GridPoint(NamedTuple):
+    solution: LinearSolution
+    scores: Scores
+
+
+@dataclass(frozen=True)
+class HeadSearch:
+    """Makes candidates that differ from `start` in their heads alone. Nothing here sees the test split."""
+
+    objective: Objective
+    features: Features  # by the backbone of `start`
+    train: Mask
+    start: Tuning
+    dimensions: int | None
+    device: str
+
+    @cached_property
+    def validation(self) -> Task:
+        """The task that candidates are scored on."""
+        return self.objective.task("val")
+
+    @cached_property
+    def baseline(self) -> Candidate:
+        """The model as it is."""
+        return Candidate("the frozen model", self.start, self.score(self.start))
+
+    def score(self, tuning: Tuning) -> Scores:
+        """Return a model's scores on validation."""
+        return self.objective.score(self.validation, self.features, tuning.heads)
+
+    def with_heads(self, fitted: HeadPair) -> Tuning:
+        """Return the starting model with these heads."""
+        return replace(self.start, heads=self.objective.replace_heads(self.start.heads, fitted))
+
+    def fit_linear(self) -> Candidate:
+        """Return the closed-form head that does best on validation."""
+        solution, scores = self._best_linear
+        return Candidate(
+            solution.name,
+            self.with_heads(solution.solve()),
+            scores,
+            refit=lambda rows: self.with_heads(self._refit_linear(rows)),
+        )
+
+    def fit_by_gradients(self, recipe: Recipe, custom_head: Any = None, checkpoint: Path | None = None) -> Candidate:
+        """Train the best closed-form head further, or the user's own head from where it stands."""
+        from lookalike.training.gradients.runs import TrainingRun
+
+        run = TrainingRun(self.objective, recipe, self.features, self.train, self.device, self.validation, checkpoint)
+        trained = run.train_heads(self._best_linear.solution.solve(), custom_head)
+        tuning = self.with_heads(trained.heads)
+
+        def refit(rows: Mask) -> Tuning:
+            retrained = run.repeated_on(rows, trained.curve).train_heads(self._refit_linear(rows), custom_head)
+            sample_output = retrained.heads.pictures(self.features.pictures[rows][:1])
+            if retrained.curve.faults or not np.isfinite(sample_output).all():
+                return tuning
+            return self.with_heads(retrained.heads)
+
+        return Candidate(str(recipe), tuning, self.score(tuning), refit, trained.curve)
+
+    @cached_property
+    def _best_linear(self) -> _GridPoint:
+        """The best shrinkage, with the widest head that does nearly as well, since that throws the least away.
+
+        Heads that keep the baseline's recall@1 come before all that do not.
+        """
+        solutions = self.objective.linear_solutions(self.features, self.train, self.dimensions)
+        grid = [_GridPoint(solution, self.score(self.with_heads(solution.solve()))) for solution in solutions]
+
+        def is_safe(point: _GridPoint) -> bool:
+            return keeps_recall(point.scores, self.baseline.scores)
+
+        ranked = sorted(grid, key=lambda point: point.scores.means["map@r"], reverse=True)
+        best_safe = next(filter(is_safe, ranked), None)
+        best = best_safe or ranked[0]
+        return next(
+            point
+            for point in grid
+            if point.solution.shrinkage == best.solution.shrinkage
+            and point.scores.means["map@r"] >= _NEARLY_AS_GOOD * best.scores.means["map@r"]
+            and (best_safe is None or is_safe(point))
+        )
+
+    def _refit_linear(self, rows: Mask) -> HeadPair:
+        """Return the heads of the best width and shrinkage, fitted to other rows."""
+        best = self._best_linear.solution
+        solutions = self.objective.linear_solutions(self.features, rows, best.width)
+        return next(solution for solution in solutions if solution.shrinkage == best.shrinkage).solve()
