@@ -39,5 +39,7 @@ correct = labels[~held_out][found] == labels[held_out, None]
 roles = np.where(held_out, "query", "gallery")
 (run,) = lookalike.evaluate({"vectors": vectors, "labels": labels, "role": roles}).runs
 for k in (1, 5, 10):
-    ours, (low, high) = run.metrics[f"recall@{k}"], run.intervals[f"recall@{k}"]
-    print(f"recall@{k}: FAISS {correct[:, :k].any(axis=1).mean():.3f}, evaluate {ours:.3f} ({low:.3f} to {high:.3f})")
+    by_faiss = correct[:, :k].any(axis=1).mean()
+    by_evaluate = run.metrics[f"recall@{k}"]
+    low, high = run.intervals[f"recall@{k}"]
+    print(f"recall@{k}: FAISS {by_faiss:.3f}, evaluate {by_evaluate:.3f} ({low:.3f} to {high:.3f})")

@@ -4,7 +4,6 @@ python examples/synthetic_triplets.py report.html
 """
 
 import sys
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,23 +13,33 @@ import lookalike
 
 
 def six_classes(each=120, seed=0):
-    """The classes lie apart, but noise along a few directions hides that."""
+    """Return vectors and labels of classes that lie apart, though noise along a few directions hides that."""
     rng = np.random.default_rng(seed)
     labels = np.repeat(np.arange(6), each)
-    noise = rng.standard_normal((len(labels), 8)) @ rng.standard_normal((8, 128))
-    return rng.standard_normal((6, 128))[labels] * 0.7 + noise + rng.standard_normal(noise.shape), labels
+    low_rank_noise = rng.standard_normal((len(labels), 8)) @ rng.standard_normal((8, 128))
+    centres = 0.7 * rng.standard_normal((6, 128))
+    vectors = centres[labels] + low_rank_noise + rng.standard_normal((len(labels), 128))
+    return vectors, labels
 
 
-def train(loss, **settings):
+def train(loss, **hyperparameters):
+    """Train the MLP on the six classes, and return the result of `tune`."""
     torch.manual_seed(0)
     head = nn.Sequential(nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 64))
     vectors, labels = six_classes()
     return lookalike.tune(
-        vectors, labels=labels, head=head, loss=loss, steps=200, learning_rate=3e-3, keep_trained=True, **settings
+        vectors,
+        labels=labels,
+        head=head,
+        loss=loss,
+        steps=200,
+        learning_rate=3e-3,
+        keep_trained=True,
+        **hyperparameters,
     )
 
 
 if __name__ == "__main__":
     tuned = train("triplet", miner="semihard", margin=0.2, classes_per_batch=6, pictures_per_class=8)
     print(f"MAP@R {tuned.before['map@r']:.3f} before, {tuned.after['map@r']:.3f} after")
-    Path(sys.argv[1]).write_text(tuned.html(), encoding="utf-8")
+    tuned.save_html(sys.argv[1])

@@ -8,14 +8,19 @@ from pathlib import Path
 
 import lookalike
 
-table, out = Path(sys.argv[1]), Path(sys.argv[2])
+table = Path(sys.argv[1])
+out = Path(sys.argv[2])
 tuned = lookalike.tune(table, out / "model", depth="towers")
 print(tuned)
 
 with lookalike.Collection(out / "collection") as shop:
     shop.index(table, model=out / "model")
     unseen = {"split": "test"}
-    for number, item in enumerate(shop.sample(3, where=unseen)[0]):
-        for kind, query in (("text", item.captions[0]), ("picture", Path(item.path))):
-            page = shop.search(query, k=9, where=unseen).contact_sheet(f"By {kind}: {item.captions[0]}")
+    items, _, _ = shop.sample(3, where=unseen)
+    for number, item in enumerate(items):
+        caption = item.captions[0]
+        queries = {"text": caption, "picture": Path(item.path)}
+        for kind, query in queries.items():
+            results = shop.search(query, k=9, where=unseen)
+            page = results.contact_sheet(f"By {kind}: {caption}")
             (out / f"{kind}-{number}.html").write_text(page, encoding="utf-8")
