@@ -1,7 +1,10 @@
 """A filter keeps the same items in a local index, in a vector database and in a plain loop."""
 
+import json
 import operator
 import random
+import sqlite3
+from contextlib import closing
 from datetime import datetime
 
 import pytest
@@ -10,6 +13,7 @@ from samples import clustered
 
 from lookalike.filtering import operators
 from lookalike.filtering.tree import And, GroupIn, Not
+from lookalike.indexes.remote import rows
 
 QUERY = clustered(1, 24)[0]
 KINDS = ["flat", "qdrant", "milvus", "weaviate"]
@@ -166,3 +170,35 @@ def test_held_values_of_a_columns_former_type_are_in_no_range(kind, collection, 
     assert held.items == 300
     assert {where: len(collection.search(QUERY, 400, where=where)) for where in counts} == counts
     assert [(facet.lowest, facet.highest) for facet in collection.facets()] == [("2024-06-30",) * 2, (5, 5)]
+
+
+@pytest.mark.parametrize("kind", ["qdrant", "weaviate"])
+def test_rows_of_the_first_format_are_sent_again(kind, collection, photos, url_of, monkeypatch):  # noqa: F811
+    """They had nothing about a list of dates but its texts, and their record had no number for the format."""
+    row_type = rows.Row
+
+    def first_format_row(terms, numbers, **others):
+        old_terms = [term for term in terms if not term.startswith("day~")]
+        old_numbers = {name: number for name, number in numbers.items() if name == "date_day"}
+        return row_type(terms=old_terms, numbers=old_numbers, **others)
+
+    days = [("a", "2023-01-01"), ("a", "2025-01-01"), ("b", "2024-06-30"), ("c", "2023-05-05")]
+    collection.index([{"id": name, "path": photos / "0.png", "day": day} for name, day in days])
+    with monkeypatch.context() as first_format:
+        first_format.setattr(rows, "Row", first_format_row)
+        collection.reindex(kind=kind, url=url_of(kind))
+        assert kept(collection, "day=2023") == {"c"}
+    remote_names = collection.info().index.collections
+    collection.close()
+    with closing(sqlite3.connect(collection.folder / "collection.sqlite")) as db, db:
+        [(name, text)] = db.execute("SELECT * FROM indexes WHERE name GLOB 'remote *'")
+        record = json.loads(text)
+        del record["row_format"]
+        db.execute("UPDATE indexes SET segments = ? WHERE name = ?", (json.dumps(record), name))
+
+    for _ in range(2):
+        assert kept(collection, "day=2023") == {"a", "c"}
+        assert kept(collection, "day!=2024") == {"a", "c"}
+        assert kept(collection, "day>2024") == {"a"}
+        collection.close()
+    assert (collection.info().index.collections, collection.info().index.unsent) == (remote_names, 0)

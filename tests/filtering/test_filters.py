@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from pathlib import Path
 
+import numpy as np
 import pytest
 from samples import draw, everything, picture
 
@@ -67,6 +68,12 @@ def test_each_comparison_on_each_type(shop, photos):
     assert [(where, "".join(sorted(everything(shop, where=where)))) for where, _ in cases] == cases
     types = shop.info().columns
     assert [types[name] for name in ("Colour", "price", "added", "tags")] == ["text", "number", "date", "list"]
+
+
+def test_a_filter_may_be_an_iterator(shop):
+    assert list(everything(shop, where=iter(["price<250", "stock=false"]))) == ["b"]
+    found = shop.search_many(np.ones((1001, 24)), where={"colour": map(str.title, ["black"])})
+    assert {match.id for results in found for match in results} == {"b"}
 
 
 def test_a_comparison_that_cannot_be_made_names_the_cause(shop):

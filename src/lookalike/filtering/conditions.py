@@ -4,8 +4,6 @@ from lookalike.filtering.parsing import parse_filter as parse_filter  # MOVED
 from lookalike.filtering.text import fold as fold  # MOVED
 from lookalike.filtering.tree import Condition as Condition  # MOVED
 
-Filter = tuple[Condition, ...]  # OBSOLETE
-
 
 def predicate(condition, column):  # type: ignore[no-untyped-def]  # OBSOLETE
     from lookalike.filtering.binding import bind_filter

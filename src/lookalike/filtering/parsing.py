@@ -11,7 +11,7 @@ from lookalike.filtering.operators import ALIASES, OPERATORS
 from lookalike.filtering.text import fold
 from lookalike.filtering.tree import Condition
 
-Where: TypeAlias = str | Mapping[str, Any] | Iterable[str | Mapping[str, Any]]
+Where: TypeAlias = str | Mapping[str, Any] | Iterable[str | Mapping[str, Any] | Condition]
 
 _MAX_CHARACTERS = 100_000
 _MAX_COLUMN_CHARACTERS = 1000  # an operator is looked for only this far
@@ -22,17 +22,25 @@ def parse_filter(where: Where | None, columns: Iterable[str] = ()) -> tuple[Cond
     """Read the conditions that must all hold. `columns` settles names that hold an operator, such as "made in"."""
     if where is None:
         return ()
-    is_single = isinstance(where, str | Mapping) or not isinstance(where, Iterable)
-    conditions: list[Condition] = []
     known_columns = {fold(name) for name in columns}
+    return tuple(_parse_text(part, known_columns) if isinstance(part, str) else part for part in split_filter(where))
+
+
+def split_filter(where: Where) -> list[str | Condition]:
+    """Return a filter as a list that can be read many times, though it or its operands came as iterators.
+
+    Texts stay as they are, since reading them takes the columns' names.
+    """
+    is_single = isinstance(where, str | Mapping) or not isinstance(where, Iterable)
+    parts: list[str | Condition] = []
     for part in [where] if is_single else where:
-        if isinstance(part, str):
-            conditions.append(_parse_text(part, known_columns))
+        if isinstance(part, str | Condition):
+            parts.append(part)
         elif isinstance(part, Mapping):
-            conditions += _parse_mapping(part)
+            parts += _parse_mapping(part)
         else:
             raise UsageError(f"a filter is text such as 'price<100' or a dict, not {type(part).__name__}")
-    return tuple(conditions)
+    return parts
 
 
 def _parse_mapping(mapping: Mapping[str, Any]) -> list[Condition]:

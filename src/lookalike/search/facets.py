@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,10 +74,3 @@ def _as_written(value: Value, item: StoredItem, field: Field) -> str:
             if isinstance(written, str) and fold(written) == value:
                 return written
     return str(value)
-
-
-def facet(db: Database, listing: Any, name: str, column: Any) -> Facet:  # OBSOLETE
-    from lookalike.store.filters import read_schema
-
-    field = read_schema(db, listing.sources).field(name)
-    return build_facet(db, field, (ColumnPart(*part) for part in listing.columns(name)))

@@ -1,7 +1,7 @@
 """Grouping the nearest items into matches: one for each product, or for each value of a column."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lookalike.filtering.columns import ID, PATH, SOURCE, Field, Value
 from lookalike.filtering.text import group_key
@@ -29,7 +29,7 @@ def search_groups(
 ) -> list[list[Match]]:
     """Return each query's k best groups, each shown by its best item. Call it within a transaction."""
     search = _GroupedSearch(db, index, k, where, group_by, min_score, by_text)
-    nearest = index.search(queries, k, where, by_text)  # type: ignore[arg-type, unused-ignore]
+    nearest = index.search(queries, k, where, by_text)
     return [search.complete(query, neighbours) for query, neighbours in zip(queries, nearest, strict=True)]
 
 
@@ -62,17 +62,10 @@ class _GroupedSearch:
             has_more_to_exclude = len(best) > known_groups or where is self.where
             if depth >= _EXCLUSION_DEPTH * self.k and has_more_to_exclude:
                 found = tuple(group.value for group in best if not group.is_fallback)
-                where = self._without(found)
+                where = self.where.narrowed(Not(GroupIn(self.group_by, found)))
             else:
                 depth *= _GROWTH
-            [neighbours] = self.index.search(query[None], depth, where, self.by_text)  # type: ignore[arg-type, unused-ignore]
-
-    def _without(self, found: tuple[Value, ...]) -> Any:
-        if isinstance(self.where, tuple):
-            from lookalike.filtering.tree import Condition
-
-            return (*self.where, Condition(self.group_by.name, "not in the groups", tuple(map(str, found))))
-        return self.where.narrowed(Not(GroupIn(self.group_by, found)))
+            [neighbours] = self.index.search(query[None], depth, where, self.by_text)
 
     def _keep_best(self, neighbours: Neighbours, best: dict[_Group, Match], items: dict[int, StoredItem]) -> None:
         """Update each group's best match. `items` holds those that have been read."""
@@ -104,15 +97,3 @@ def _group_of(item: StoredItem, field: Field) -> _Group:
         if name in item.metadata:
             return _Group(group_key(item.metadata[name]))
     return _Group(item.id, is_fallback=True)
-
-
-def Ranking(
-    db: Database, index: Index, k: int, where: Any, group_by: str, min_score: Any, by_text: bool
-) -> Any:  # OBSOLETE
-    from lookalike.store.filters import read_schema
-    from lookalike.store.sources import read_sources
-
-    field = read_schema(db, read_sources(db)).group_field(group_by)
-    return lambda queries: search_groups(
-        db, index, queries, k=k, where=where, group_by=field, min_score=min_score, by_text=by_text
-    )

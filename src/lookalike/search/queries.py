@@ -120,10 +120,3 @@ def _is_weighted(query: Any) -> bool:
 
 
 parts_of = parse_query  # MOVED
-is_by_text = has_text  # MOVED
-
-
-def Embedder(*arguments: Any) -> Any:  # OBSOLETE
-    import importlib
-
-    return importlib.import_module("lookalike.search.composer").QueryComposer(*arguments).compose

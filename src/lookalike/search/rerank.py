@@ -11,7 +11,6 @@ from lookalike.matching.patches import CANDIDATES, rerank_by_patches
 from lookalike.progress import log
 from lookalike.results import Match
 from lookalike.search.browsing import read_item_picture, thumbnail
-from lookalike.search.browsing import read_item_picture as read_again  # noqa: F401  # MOVED
 from lookalike.search.queries import Query
 from lookalike.search.searcher import Options, Searcher
 from lookalike.store.database import Database

@@ -1,9 +1,11 @@
 """Answering a user's search, or many at once."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from lookalike.embedding.active_model import ModelLoader
 from lookalike.errors import UsageError
+from lookalike.filtering.parsing import split_filter
 from lookalike.parallel import batched
 from lookalike.results import Results
 from lookalike.search.browsing import as_results
@@ -31,6 +33,7 @@ def search(
     parts = parse_query(query, unlike, box)
     if rerank and (len(parts) > 1 or not parts[0].is_picture):
         raise UsageError("re-ranking compares pictures, so its query is one picture")
+    options = _reusable(options)
     with db.errors():
         if rerank:
             matches = search_and_rerank(db, searcher, models.of(required_space(db)), parts[0], options)
@@ -45,8 +48,14 @@ def search_many(
     """Return the best matches of each query, which may be the rows of an array."""
     if isinstance(queries, str | bytes) or not isinstance(queries, Iterable) or getattr(queries, "ndim", 2) != 2:
         raise UsageError("search_many takes a list of queries, or an array with one in each row")
+    options = _reusable(options)
     results = []
     with db.errors():
         for batch in batched((parse_query(query, unlike) for query in queries), _BATCH):
             results += [as_results(db, matches) for matches in searcher.search(batch, options)]
     return results
+
+
+def _reusable(options: Options) -> Options:
+    """A filter is read again for each batch and each transaction, which would use up an iterator."""
+    return options if options.where is None else replace(options, where=split_filter(options.where))

@@ -11,12 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lookalike.filtering.binding import bind_filter
-from lookalike.filtering.columns import ID, PATH, SOURCE, Column, Field, Schema, Value
-from lookalike.filtering.hints import log_hints
-from lookalike.filtering.operators import OPERATORS
+from lookalike.filtering.columns import ID, PATH, SOURCE, Field, Schema, Value
 from lookalike.filtering.parsing import Where
 from lookalike.filtering.text import fold, group_key, normalise_date
-from lookalike.filtering.tree import And, Condition, Expression, Filter, GroupIn, Not, Or
+from lookalike.filtering.tree import And, Expression, Filter, GroupIn, Not, Or
 from lookalike.store.changes import last_sequence
 from lookalike.store.database import Database
 from lookalike.store.encoding import to_json, to_text
@@ -176,42 +174,3 @@ class Selector:
         if len(self._keys) > _MAX_LOOKUPS:
             return "?1 IS NULL", None
         return "catalogue.key IN (SELECT value FROM json_each(?1))", to_json(self._keys.tolist())
-
-    def keeps(self, where: Sequence[Condition], sources: list[Source]) -> NDArray[np.bool_]:  # OBSOLETE
-        return self.mask(bind_conditions(where, read_schema(self._db, sources), [self]))
-
-    def matching(self, condition: Condition, sources: list[Source]) -> tuple[Postings, None]:  # OBSOLETE
-        return self.column(read_schema(self._db, sources).field(condition.column)).postings, None
-
-
-def bind_conditions(where: Sequence[Condition], schema: Schema, selectors: Sequence[Selector]) -> Filter:  # OBSOLETE
-    written = [{one.column: {one.operator: one.operands}} for one in where if one.operator in OPERATORS]
-    bound = bind_filter(written, schema, lambda field: [selector.column(field) for selector in selectors])
-    for one in where:
-        if one.operator not in OPERATORS:
-            field = schema.group_field(one.column)
-            bound = bound.narrowed(
-                Not(GroupIn(field, tuple(map(int, one.operands)) if field == SOURCE else one.operands))
-            )
-    return bound
-
-
-def filterable_columns(sources: list[Source]) -> dict[str, Column]:  # OBSOLETE
-    schema = read_schema(Database(""), sources)
-    return {name: schema.field(name).column for name in schema.names}
-
-
-def find_column(sources: list[Source], name: str) -> tuple[str, Column]:  # OBSOLETE
-    field = read_schema(Database(""), sources).field(name)
-    return field.name, field.column
-
-
-def resolve(condition: Condition, sources: list[Source]) -> tuple[str, Column]:  # OBSOLETE
-    return find_column(sources, condition.column)
-
-
-def explain_nothing(
-    where: Sequence[Condition], sources: list[Source], selectors: Sequence[Selector]
-) -> None:  # OBSOLETE
-    schema = read_schema(selectors[0]._db if selectors else Database(""), sources)
-    log_hints(bind_conditions(where, schema, selectors), lambda field: [one.column(field) for one in selectors])

@@ -205,6 +205,3 @@ def find_rows(keys: NDArray[np.int64], wanted: NDArray[np.int64]) -> tuple[NDArr
     is_found = rows < len(keys)
     is_found[is_found] = keys[rows[is_found]] == wanted[is_found]
     return rows[is_found], is_found
-
-
-rows_of = find_rows  # MOVED

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, TypeAlias, assert_never
+from typing import TypeAlias, assert_never
 
 from lookalike.filtering.columns import ID, PATH, SOURCE, Field, Value
 from lookalike.filtering.tree import (
@@ -26,8 +26,6 @@ from lookalike.filtering.tree import (
 )
 from lookalike.indexes.remote import rows
 from lookalike.indexes.remote.client import Clauses, Range, Terms
-from lookalike.indexes.remote.rows import OUTSIZED as OUTSIZED  # MOVED
-from lookalike.indexes.remote.rows import as_row as as_row  # MOVED
 
 _Clause: TypeAlias = list[Terms | Range]  # one of its tests must hold
 _Formula: TypeAlias = list[_Clause]  # all of its clauses must hold
@@ -188,13 +186,3 @@ def _in_groups(column: str, groups: Sequence[Value], negated: bool) -> _Formula:
     if negated:
         return _all_of([by_group, _any_of(by_value)])
     return _any_of([by_group, _all_of(by_value)])
-
-
-def as_clauses(where: Any, sources: Any, folder: str, fields: Collection[str]) -> Clauses | None:  # OBSOLETE
-    from types import SimpleNamespace
-
-    from lookalike.store.database import Database
-    from lookalike.store.filters import bind_conditions, read_schema
-
-    numbers: Any = SimpleNamespace(column=lambda _: SimpleNamespace(example=lambda: 0))
-    return to_clauses(bind_conditions(where, read_schema(Database(folder), sources), [numbers]), fields)
