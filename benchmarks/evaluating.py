@@ -1,4 +1,4 @@
-"""Metrics on ready vectors."""
+"""Time `evaluate` on ready vectors."""
 
 import sys
 
@@ -16,20 +16,24 @@ MAKE = "import sys; from benchmarks.evaluating import make_vectors; make_vectors
 
 
 def make_vectors(path, size, classes, queries):
-    """Classes within twelve broad kinds, and pictures of varying noise, so that some matches rank very low."""
+    """Save classes within twelve broad kinds, and pictures of varying noise, so that some matches rank very low."""
     rng = np.random.default_rng(0)
-    labels = rng.permutation(
-        np.concatenate([np.arange(2 * classes) // 2, rng.integers(classes, size=size - 2 * classes)])
-    )
-    centres = rng.standard_normal((12, WIDTH))[rng.integers(12, size=classes)] + rng.standard_normal((classes, WIDTH))
-    vectors = rng.standard_normal((size, WIDTH), np.float32) * rng.uniform(1, 3.5, (size, 1)).astype(np.float32)
+    two_of_each = np.repeat(np.arange(classes), 2)
+    labels = rng.permutation(np.concatenate([two_of_each, rng.integers(classes, size=size - len(two_of_each))]))
+    kinds = rng.standard_normal((12, WIDTH))
+    centres = kinds[rng.integers(len(kinds), size=classes)] + rng.standard_normal((classes, WIDTH))
+    vectors = rng.standard_normal((size, WIDTH), np.float32)
+    vectors *= rng.uniform(1, 3.5, (size, 1)).astype(np.float32)
     vectors += centres.astype(np.float32)[labels]
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    roles = {"role": np.where(np.arange(size) < queries, "query", "gallery")} if queries else {}
-    np.savez(path, vectors=vectors, labels=labels, **roles)
+    arrays = {"vectors": vectors, "labels": labels}
+    if queries:
+        arrays["role"] = np.where(np.arange(size) < queries, "query", "gallery")
+    np.savez(path, **arrays)
 
 
 def ready_vectors(data, work):
+    """Time 60,000 vectors against pytorch-metric-learning, and then a gallery of 600,000."""
     measure(sys.executable, "-c", MAKE, work / "small.npz", 60_000, 11_000, 0)
     theirs = measure(*peer("accuracy_calculator"), work / "small.npz")
     ours = measure(sys.executable, "-c", OURS, work / "small.npz")

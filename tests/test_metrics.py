@@ -1,3 +1,5 @@
+"""The metrics and their statistics, against worked examples and the obvious loops."""
+
 import itertools
 
 import numpy as np

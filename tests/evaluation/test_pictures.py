@@ -1,3 +1,5 @@
+"""`evaluate` on pictures, with a tiny model."""
+
 import json
 import shutil
 
