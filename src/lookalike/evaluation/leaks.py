@@ -9,7 +9,8 @@ import numpy as np
 
 from lookalike.datasets.dataset import Dataset
 from lookalike.duplicates import candidates
-from lookalike.duplicates.verification import Checker, Picture
+from lookalike.duplicates.files import Picture
+from lookalike.duplicates.verification import Verifier
 from lookalike.embedding.caches import StoreCache
 from lookalike.embedding.embedder import Embeddings
 from lookalike.evaluation.dataset_embedder import DatasetEmbedder
@@ -62,17 +63,17 @@ def find_edited_copies(
     rows = np.array(list(itertools.chain(*embedded)), np.int64)
     pictures = [Picture(embeddings.digests[row], data.locations[row], data.boxes[row]) for row in rows.tolist()]
 
-    checker = Checker(cache.db, lambda picture: cache.thumbnail(picture.digest, picture.box))
-    with closing(checker), cache.db.errors():
-        signatures = checker.signatures(pictures, are_compared=False)
+    verifier = Verifier(cache.db, lambda picture: cache.thumbnail(picture.digest, picture.box))
+    with closing(verifier), cache.db.errors():
+        signatures = verifier.signatures(pictures, are_compared=False)
         proposed = _propose_pairs(signatures, embeddings.vectors[rows], list(map(len, embedded)), neighbours)
         pairs = [(later, earlier) for later, earlier in proposed if pictures[later].name != pictures[earlier].name]
         with progress("Looking for leaks", len(pairs), "pairs") as advance:
-            verdicts = checker.verdicts([(pictures[later], pictures[earlier]) for later, earlier in pairs], advance)
+            verdicts = verifier.verdicts([(pictures[later], pictures[earlier]) for later, earlier in pairs], advance)
     copies = [pair for pair, verdict in zip(pairs, verdicts, strict=True) if verdict and verdict.kind == Kind.COPY]
 
     notes = []
-    unread = [short_path(picture.path) for picture in pictures if picture in checker.skipped]
+    unread = [short_path(picture.path) for picture in pictures if picture in verifier.skipped]
     if unread:
         notes.append(
             f"Not checked for edited copies across the splits: {count(len(unread), 'picture')} that cannot be read "
@@ -87,10 +88,10 @@ def _propose_pairs(
     """Return positions to compare: one in each split after the first, and one in the splits before that."""
     pairs = set()
     for start, end in itertools.pairwise(itertools.accumulate(split_sizes)):
-        by_signature = candidates.exactly(
+        by_signature = candidates.exact_pairs(
             signatures[start:end], signatures[:start], candidates.BY_SIGNATURE, _MIN_SIGNATURE_SIMILARITY
         )
-        by_vector = candidates.exactly(vectors[start:end], vectors[:start], neighbours)
+        by_vector = candidates.exact_pairs(vectors[start:end], vectors[:start], neighbours)
         pairs |= {(start + later, earlier) for later, earlier in itertools.chain(by_signature, by_vector)}
     return sorted(pairs)
 

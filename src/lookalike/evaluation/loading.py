@@ -23,7 +23,7 @@ from lookalike.sources.tables.cells import encode_picture
 from lookalike.sources.tables.options import TableArguments, TableOptions, check_table_arguments
 from lookalike.sources.tars import is_url_or_member
 from lookalike.store.indexed_files import IndexedFile
-from lookalike.store.items import keep_picture
+from lookalike.store.pictures import keep_picture
 from lookalike.store.schema import FILE_NAME
 
 FindThumbnail = Callable[[bytes, str], bytes | None]  # by a digest and a box

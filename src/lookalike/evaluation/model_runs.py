@@ -20,7 +20,7 @@ from lookalike.evaluation.similarity import Similarity
 from lookalike.evaluation.splits import Mask
 from lookalike.evaluation.task_selection import TaskList, TaskSelector
 from lookalike.evaluation.tasks import IMAGE_TO_IMAGE, TEXT_TO_IMAGE
-from lookalike.models.adapters import mark_of
+from lookalike.models.adapters import picture_key
 from lookalike.models.model import Model
 from lookalike.progress import count
 from lookalike.reports.text import short_path
@@ -144,7 +144,7 @@ class ModelEvaluation:
         was_trained_on = np.zeros(len(data), bool)
         for tuning in (model.tuning for model in models if model.tuning):
             for row, digest in pictures.digests.items():
-                was_trained_on[row] |= mark_of(digest, data.boxes[row]) in tuning.trained_on
+                was_trained_on[row] |= picture_key(digest, data.boxes[row]) in tuning.trained_on
         return was_trained_on
 
     def _run_inputs(self, task_list: TaskList, embedded: _Embedded) -> Iterator[RunInput]:

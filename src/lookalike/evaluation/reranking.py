@@ -13,7 +13,7 @@ from lookalike.evaluation.similarity import Matrix, Similarity
 from lookalike.evaluation.tasks import Task
 from lookalike.images.decoding import Decoded
 from lookalike.indexes.protocol import Neighbours
-from lookalike.matching.patches import CANDIDATES, second_opinion
+from lookalike.matching.patches import CANDIDATES, rerank_by_patches
 from lookalike.metrics import Integers, Ranks
 from lookalike.models.encoder import Vectors
 from lookalike.models.model import Model
@@ -54,7 +54,7 @@ class Reranker:
             if is_correct.all() or not is_correct.any():
                 return  # no order changes a figure
             rows = np.concatenate([[task.queries[query]], task.gallery[candidates[position]]])
-            scores = second_opinion(self._vectors[rows], self._patches[rows], gallery_mean).astype(float)
+            scores = rerank_by_patches(self._vectors[rows], self._patches[rows], gallery_mean).astype(float)
             top = Ranks.of(scores[None].round(6), is_correct[None])
             first = block.ranks.first[position]
             entries = slice(first, first + is_correct.sum())

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from lookalike.store.database import Database, to_text
-from lookalike.store.items import path_of
+from lookalike.store.database import Database
+from lookalike.store.encoding import to_text
+from lookalike.store.pictures import path_of
 
 
 class IndexedFile(NamedTuple):
