@@ -1,4 +1,4 @@
-"""A shop's nightly export, and its pictures on a slow site."""
+"""Time a shop's nightly export, and its pictures on a slow site."""
 
 import csv
 import functools
@@ -17,10 +17,13 @@ SITE_PICTURES = 300
 
 
 def nightly_sync(data, work):
-    """Each row has a file of its own. They are hard links to a few pictures, to keep the first run short."""
+    """Time the first run, a run after 1% of prices have changed, and a filtered search, at two sizes.
+
+    Each row has a file of its own. They are hard links to a few pictures, to keep the first run short.
+    """
     with (data / "fashion" / "products.csv").open(newline="") as file:
         products = list(csv.DictReader(file))
-    shop, runs = work / "shop", []
+    shop = work / "shop"
     if not shop.exists():
         shop.mkdir()
         for number in range(300_000):
@@ -28,11 +31,12 @@ def nightly_sync(data, work):
                 shutil.copyfile(data / "fashion" / products[number]["path"], shop / f"{number}.jpg")
             else:
                 os.link(shop / f"{number % DISTINCT_PICTURES}.jpg", shop / f"{number}.jpg")
+    runs = []
     for rows in (30_000, 300_000):
-        _write_export(shop / "export.csv", products, rows, dearer=0)
+        _write_export(shop / "export.csv", products, rows, price_rise=0)
         first = fresh_index(shop / "export.csv", work / "synced", expect=DISTINCT_PICTURES)
         report(f"{rows:,} rows, first run", first, count=rows)
-        _write_export(shop / "export.csv", products, rows, dearer=1)
+        _write_export(shop / "export.csv", products, rows, price_rise=1)
         runs.append(measure(*LOOKALIKE, "index", "-c", work / "synced", "--json"))
         assert (runs[-1].json["updated"], runs[-1].json["embedded"]) == (rows // 100, 0)
         report(f"{rows:,} rows, 1% of prices changed", runs[-1], count=rows)
@@ -43,14 +47,16 @@ def nightly_sync(data, work):
     print(f"Ten times the rows takes {runs[1].seconds / runs[0].seconds:.1f} times as long")
 
 
-def _write_export(path, products, rows, dearer):
+def _write_export(path, products, rows, price_rise):
     rng = random.Random(0)
     with path.open("w", newline="") as file:
         table = csv.writer(file)
         table.writerow(["id", "path", "name", "gender", "category", "colour", "price", "stock", "added"])
         for number in range(rows):
             product = rng.choice(products)
-            price = rng.randrange(100, 50_000) / 100 + dearer * (number % 100 == 0)
+            price = rng.randrange(100, 50_000) / 100
+            if number % 100 == 0:
+                price += price_rise
             added = f"{rng.randrange(2015, 2026)}-{rng.randrange(1, 13):02}-{rng.randrange(1, 29):02}"
             described = [product[column] for column in ("text", "gender", "category", "colour")]
             table.writerow([f"SKU-{number}", f"{number}.jpg", *described, f"{price:.2f}", rng.randrange(99), added])
@@ -72,6 +78,7 @@ class _Site(ThreadingHTTPServer):
 
 
 def slow_site(data, work):
+    """Time indexing from a site with some latency against the same files on disk, and a run with nothing changed."""
     folder = data / "imagenet"
     names = sorted(path.name for path in folder.iterdir())[:SITE_PICTURES]
     with _Site(("127.0.0.1", 0), functools.partial(_SlowFiles, directory=folder)) as site:

@@ -1,4 +1,4 @@
-"""Killing every writing command, then checking what is left and that the next run ends as an undisturbed one does.
+"""Kill every writing command, then check what is left and that the next run ends as an undisturbed one does.
 
 A moment is one of the command's writes (a transaction's start or end, or a file made, renamed or deleted), drawn at
 random, plus a random part of the time until the next. So no kill is spent on imports or on reading.
@@ -28,13 +28,16 @@ from tests.samples import draw, draw_classes, picture, save_tiny_clip
 
 INDEX = "index photos --model model"
 SERVE = "serve"
+_COLLECTION = Path(".lookalike")
 _MOVE = "duplicates --move-to aside"
 
 
 @dataclass(frozen=True)
 class Case:
+    """A command to kill, and how its folder is prepared."""
+
     command: str
-    before: tuple[str, ...] = (INDEX, "@mark")  # commands, and @ for this file's functions
+    before: tuple[str, ...] = (INDEX, "@mark")  # commands, and names in _PREPARATIONS
     across_drives: bool = False
     done_already: str | None = None  # what it says if the killed run had committed, and there is nothing to redo
 
@@ -66,65 +69,77 @@ CASES = {
 
 
 def kills(data, work):
+    """Kill each case a hundred times, and print the faults that were found."""
     models = [save_tiny_clip(work / f"tiny-{seed}", seed) for seed in (0, 1)]
     for name, case in CASES.items():
-        stage = Stage(case, work / "faults", models)
-        faults = stage.kill(times=100)
-        print(f"{name:38}100 kills among {len(stage.gaps):4} writes: {faults.total()} faults", *faults.items())
+        trial = Trial(case, work / "faults", models)
+        faults = trial.kill(times=100)
+        print(f"{name:38}100 kills among {len(trial.gaps):4} writes: {faults.total()} faults", *faults.items())
         sys.stdout.flush()
 
 
-class Stage:
+class Trial:
     """A folder as a command finds it, and what an undisturbed run makes of it."""
 
     def __init__(self, case, folder, models):
-        self.case, self.folder, self._saved = case, folder / "stage", folder / "saved"
+        self.case = case
+        self.folder = folder / "home"
+        self._saved = folder / "saved"
         shutil.rmtree(folder, ignore_errors=True)
         set_up(self.folder, models, case.before)
         shutil.copytree(self.folder, self._saved)
         self.before = call(self.folder, state)
         undisturbed = self.run()
         assert undisturbed.status == 0, undisturbed.err
-        self.after, self.gaps, self._output = call(self.folder, state), undisturbed.value, undisturbed.out
+        self.after = call(self.folder, state)
+        self.gaps = undisturbed.value  # the seconds from each write to the next
+        self._output = undisturbed.out
         assert self.after != self.before, "the command changes nothing"
 
     def reset(self):
+        """Put the folder back as it was before the command."""
         shutil.rmtree(self.folder)
         shutil.copytree(self._saved, self.folder)
 
     def run(self, prepare=None):
+        """Run the command in a child process, which calls `prepare` first."""
         return Child(self.folder, _perform, self.case, prepare=prepare or Writes()).end()
 
     def kill(self, times, seed=0):
-        """Returns the faults by kind. A run that ends before its kill does not count."""
-        rng, faults = random.Random(seed), Counter()
+        """Kill the command at random moments, and count the faults by kind. A run that ends first does not count."""
+        rng = random.Random(seed)
+        faults = Counter()
         while times:
             nth = rng.randrange(len(self.gaps))
-            if (found := self.kill_at(nth, rng.choice([0, rng.uniform(0, self.gaps[nth])]))) is not None:
+            delay = rng.choice([0, rng.uniform(0, self.gaps[nth])])
+            found = self.kill_at(nth, delay)
+            if found is not None:
                 times -= 1
                 faults.update(found)
         return faults
 
     def kill_at(self, nth, delay=0):
+        """Kill the command `delay` seconds after its nth write. Return the faults, or None if it had ended."""
         self.reset()
-        return list(self.faults()) if self.run(Writes(nth, delay)).status < 0 else None
+        was_killed = self.run(Writes(nth, delay)).status < 0
+        return list(self.faults()) if was_killed else None
 
     def faults(self):
-        """After a run that was disturbed."""
+        """Yield what is wrong after a disturbed run, and after running the command once more."""
         log = self.folder / "cache" / "acknowledged"
-        promises = log.read_text().splitlines() if log.exists() else []
+        acknowledged = log.read_text().splitlines() if log.exists() else []
         again = Child(self.folder, _perform_again, self.case).end()
         if again.status:
             yield f"unreadable afterwards: {again.err.splitlines()[-1]}"
             return
         left, status, final = again.value
         yield from _losses(self.before, left, self.after)
-        yield from _unkept(promises, left)
+        yield from _lost_acknowledgements(acknowledged, left)
         if status and not (self.case.done_already and self.case.done_already in again.err):
             yield f"the next run failed: {again.err.splitlines()[-1]}"
-        elif different := {key[0] for key in differences(final, self.after)}:
+        elif different := {key[0] for key in _differing_keys(final, self.after)}:
             yield f"the next run ended with other {sorted(different)}"
-        elif "--json" in self.case.command and metrics(again.out) != metrics(self._output):
+        elif "--json" in self.case.command and _metrics(again.out) != _metrics(self._output):
             yield "the next run gave other figures"
 
 
@@ -137,7 +152,9 @@ def _perform(case):
 
 
 def _perform_again(case):
-    left, status = state(), 0
+    """Return the state that was left, the command's exit status, and the state after it."""
+    left = state()
+    status = 0
     try:
         _perform(case)
     except SystemExit as ended:
@@ -145,25 +162,29 @@ def _perform_again(case):
     return left, status, state()
 
 
-def set_up(stage, models, steps):
+def set_up(home, models, steps):
+    """Fill a folder with two models and some pictures, and run the steps in it."""
     for name, model in zip(("model", "other"), models, strict=True):
-        shutil.copytree(model, stage / name)
+        shutil.copytree(model, home / name)
+    photos = home / "photos"
     for number in range(12):
-        draw(stage / "photos" / ("trip" if number > 7 else "") / f"{number}.png", number)
+        draw(photos / ("trip" if number > 7 else "") / f"{number}.png", number)
     for number in range(3):
-        copy = Path(shutil.copy(stage / "photos" / f"{number}.png", stage / "photos" / "trip" / f"{number} copy.png"))
+        copy = Path(shutil.copy(photos / f"{number}.png", photos / "trip" / f"{number} copy.png"))
         copy.with_suffix(".xmp").write_text(f"about {number}")
-    draw_classes(stage / "classes", classes=12, noise=0.5)
-    for number in range(100 * any("many" in step for step in steps)):
-        draw(stage / "many" / f"{number}.png", 100 + number)
+    draw_classes(home / "classes", classes=12, noise=0.5)
+    if any("many" in step for step in steps):
+        for number in range(100):
+            draw(home / "many" / f"{number}.png", 100 + number)
     for step in steps:
-        if step.startswith("@"):
-            call(stage, globals()[step[1:]])
+        if step in _PREPARATIONS:
+            call(home, _PREPARATIONS[step])
         else:
-            assert (done := run(stage, *step.split())).status == 0, done.err
+            ended = run(home, *step.split())
+            assert ended.status == 0, ended.err
 
 
-def mark():
+def _upload_and_mark():
     with lookalike.Collection() as collection:
         collection.add(picture(50), "upload", {"colour": "red"})
         first, second = (collection.search(Path(f"photos/{number}.png"), k=1)[0] for number in (4, 5))
@@ -171,40 +192,54 @@ def mark():
         collection.mark(picture(51), first, False)
 
 
-def change():
+def _change_photos():
     Path("photos/6.png").unlink()
     Path("photos/5.png").rename("photos/trip/renamed.png")
     for number in (7, *range(20, 30)):
         draw(Path(f"photos/{number}.png"), number + 60)
 
 
-def move():
+def _move_photos():
     Path("photos").rename("moved")
 
 
+_PREPARATIONS = {"@mark": _upload_and_mark, "@change": _change_photos, "@move": _move_photos}
+
+
 def state():
-    """All that a user has: items, marks, the model, the index, and every file outside the cache."""
-    found, own = {}, Path(".lookalike")
+    """Return all that a user has: items, marks, the model, the index, and every file outside the cache.
+
+    Each key is a tuple that starts with the kind of thing.
+    """
+    found = {}
     for path in Path().rglob("*"):
-        if path.is_file() and path.parts[0] not in ("cache", own.name):
+        if path.is_file() and path.parts[0] not in ("cache", _COLLECTION.name):
             found["file", path.as_posix()] = _content(path)
     with lookalike.Collection() as collection:
         if collection.exists():
-            info = collection.info()
-            found["model",], found["index",] = (info.model, info.fingerprint, info.dimensions), info.index.kind
-            for match in collection.search(np.ones(info.dimensions), k=1000):
-                found["item", match.id] = match.path, match.metadata
-                found["score", match.id] = round(match.score, 4)
-                if Path(match.path).is_relative_to(collection.folder):
-                    found["upload", match.id] = _content(Path(match.path))
-            found["marks",] = collection.info().marks
-            for row in collection.marks_table().splitlines()[1:]:
-                found["mark", row] = os.path.exists(row.split(",")[0]) or ".pictures" not in row
-            with closing(sqlite3.connect(own / "collection.sqlite")) as db:
-                assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-    folders = Counter(path.parent.name for path in own.glob("*/*") if path.is_dir())
+            found |= _collection_state(collection)
+    folders = Counter(path.parent.name for path in _COLLECTION.glob("*/*") if path.is_dir())
     partial = (path for path in Path().rglob("*.partial") if path.parts[0] != "cache" or any(path.iterdir()))
     return found | {("litter",): (folders, sorted(map(str, partial)))}
+
+
+def _collection_state(collection):
+    info = collection.info()
+    found = {
+        ("model",): (info.model, info.fingerprint, info.dimensions),
+        ("index",): info.index.kind,
+        ("marks",): info.marks,
+    }
+    for match in collection.search(np.ones(info.dimensions), k=1000):
+        found["item", match.id] = match.path, match.metadata
+        found["score", match.id] = round(match.score, 4)
+        if Path(match.path).is_relative_to(collection.folder):
+            found["upload", match.id] = _content(Path(match.path))
+    for row in collection.marks_table().splitlines()[1:]:
+        found["mark", row] = os.path.exists(row.split(",")[0]) or ".pictures" not in row
+    with closing(sqlite3.connect(_COLLECTION / "collection.sqlite")) as db:
+        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+    return found
 
 
 def _content(path):
@@ -218,17 +253,17 @@ def _content(path):
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def metrics(output):
+def _metrics(output):
     return [one["metrics"] for one in json.loads(output)["runs"]]
 
 
-def differences(first, second):
+def _differing_keys(first, second):
     return {key for key in first.keys() | second.keys() if first.get(key) != second.get(key)}
 
 
 def _losses(before, left, after):
-    """Each thing is as it was or as it will be, and each file that exists at both ends exists in between."""
-    for key in differences(left, before) & differences(left, after):
+    """Check that each thing is as it was or as it will be, and that no picture is gone."""
+    for key in _differing_keys(left, before) & _differing_keys(left, after):
         is_hidden = key[0] == "file" and "/.lookalike-" in f"/{key[1]}"
         if key[0] not in ("litter", "marks", "index") and not is_hidden:
             yield f"{key[0]} neither old nor new"
@@ -240,36 +275,42 @@ def _losses(before, left, after):
         yield "a picture or a sidecar is lost"
 
 
-def _unkept(promises, left):
-    for kind, name in map(str.split, promises):
+def _lost_acknowledgements(acknowledged, left):
+    for kind, name in map(str.split, acknowledged):
         is_marked = any(key[0] == "mark" and key[1].endswith(name) for key in left)
         if not (is_marked if kind == "mark" else ("upload", name) in left):
             yield f"an acknowledged {kind} is lost"
 
 
 def serve():
-    """The server, and beside it a client that notes each answer."""
+    """Run the server, and beside it a client that uploads, marks and notes each answer."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    os.environ["LOOKALIKE_TOKEN"] = token = "a-token-for-this-benchmark"
+    token = "a-token-for-this-benchmark"
+    os.environ["LOOKALIKE_TOKEN"] = token
     log = os.open("cache/acknowledged", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     threading.Thread(target=command, args=("serve", "--port", port), daemon=True).start()
     import requests
 
-    client, address = requests.Session(), f"http://127.0.0.1:{port}/api"
-    client.trust_env, client.headers["Authorization"] = False, f"Bearer {token}"
+    address = f"http://127.0.0.1:{port}/api"
+    client = requests.Session()
+    client.trust_env = False
+    client.headers["Authorization"] = f"Bearer {token}"
     for _ in range(3000):
         with suppress(requests.ConnectionError):
             client.get(f"{address}/items")
             break
         time.sleep(0.02)
     for number in range(4):
-        files = [io.BytesIO(), io.BytesIO()]
-        for offset, file in enumerate(files):
-            picture([number, offset]).save(file, "PNG")
-        added = client.post(f"{address}/items", {"id": f"sent-{number}"}, files={"image": files[0].getvalue()})
+        added = client.post(f"{address}/items", {"id": f"sent-{number}"}, files={"image": _png([number, 0])})
         added.raise_for_status()
         os.write(log, f"upload sent-{number}\n".encode())
         fields = {"key": added.json()["key"], "same": "true"}
-        client.post(f"{address}/marks", fields, files={"image": files[1].getvalue()}).raise_for_status()
+        client.post(f"{address}/marks", fields, files={"image": _png([number, 1])}).raise_for_status()
         os.write(log, f"mark sent-{number}\n".encode())
+
+
+def _png(seed):
+    file = io.BytesIO()
+    picture(seed).save(file, "PNG")
+    return file.getvalue()
