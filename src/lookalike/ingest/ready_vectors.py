@@ -121,8 +121,5 @@ class ReadyVectors:
         return SourceError(f"{self.name} changed while it was being read")
 
 
-Import = ReadyVectors  # MOVED
-
-
 def _hash(vector: Any) -> bytes:
     return hashlib.sha256(vector).digest()[:_HASH_BYTES]

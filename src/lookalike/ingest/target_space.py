@@ -61,40 +61,49 @@ def target_for_pictures(db: Database, models: ModelLoader, wanted: ModelChoice) 
     return TargetSpace.of_model(models.load(wanted))
 
 
+def declared_target(ready: ReadyVectors, model: "Model | None") -> TargetSpace:
+    """Return the space of the model that the user says made the vectors, else the one that they name themselves."""
+    if model is None:
+        if ready.fingerprint:
+            return TargetSpace(ready.fingerprint, _loadable(ready.model), ready.dimensions)
+        return TargetSpace(f"{_UNKNOWN}{ready.dimensions}", _NO_MODEL, ready.dimensions)
+    if model.heads.pictures:
+        raise SourceError(
+            f"{ready.name}: a collection stores its backbone's vectors, so --model cannot have a tuned head"
+        )
+    if ready.fingerprint and ready.fingerprint != model.fingerprint:
+        raise SourceError(f"{ready.name} was made with another model than {model.choice}")
+    _check_width(ready, model.dimensions)
+    return TargetSpace.of_model(model)
+
+
 def target_for_vectors(
     db: Database, models: ModelLoader, ready: ReadyVectors, named: ModelChoice | None
 ) -> TargetSpace:
-    """Return the space that ready vectors say they are in, or that the user `named`. Their width proves nothing."""
-    source = ready.scan.source
-    active = spaces.active_space(db) if items.has_items(db) else None
-    if named:
-        target = TargetSpace.of_model(_load_model_of(ready, models, named))
-        if source.location:
-            source.fingerprint = target.fingerprint  # so that a refresh needs no --model
-    elif ready.fingerprint:
-        target = TargetSpace(ready.fingerprint, _loadable(ready.model), ready.dimensions)
-    elif active and source.fingerprint:
-        target = TargetSpace(source.fingerprint, _NO_MODEL, ready.dimensions)
-    else:
-        target = TargetSpace(f"{_UNKNOWN}{ready.dimensions}", _NO_MODEL, ready.dimensions)
+    """Return the declared space of ready vectors, which must be the collection's unless that has no items.
 
-    width = (active or target).dimensions
-    if ready.dimensions != width:
-        raise SourceError(f"{ready.name}: every row from row 0 on has {ready.dimensions} numbers, where {width} belong")
-    if active is None:
+    A `named` model also becomes that of a collection whose vectors were of no known model.
+    """
+    source = ready.scan.source
+    target = declared_target(ready, models.load(named) if named else None)
+    if named and source.location:
+        source.fingerprint = target.fingerprint  # so that a refresh needs no --model
+    active = spaces.active_space(db)
+    if active is None or not items.has_items(db):
         return target
-    names_unknown_vectors = bool(named) and active.fingerprint.startswith(_UNKNOWN)
-    if target.fingerprint != active.fingerprint and not names_unknown_vectors:
-        is_known = named or ready.fingerprint
-        advice = "Name another --collection" if is_known else "If they come from it, say so with --model"
+
+    _check_width(ready, active.dimensions)
+    if named or ready.fingerprint:
+        fits = target.fingerprint == active.fingerprint or (bool(named) and active.fingerprint.startswith(_UNKNOWN))
+        advice = "Name another --collection"
+    else:
+        fits = (source.fingerprint or target.fingerprint) == active.fingerprint
+        advice = "If they come from it, say so with --model"
+    if not fits:
         raise CollectionError(
             f"{db.folder} was indexed with {active.model}, and {ready.name} is not known to be. {advice}"
         )
-    if not named or active.model.name:
-        return TargetSpace.of_space(active)
-    if target.dimensions != width:
-        raise SourceError(f"{ready.name} has {width} numbers a row, and {named} gives {target.dimensions}")
-    return target
+    return target if named and not active.model.name else TargetSpace.of_space(active)
 
 
 def common_target(targets: Sequence[TargetSpace], *, with_pictures: bool) -> TargetSpace:
@@ -141,16 +150,10 @@ def _gives_same_vectors(models: ModelLoader, wanted: ModelChoice, active: Space)
     return model.backbone.fingerprint == active.fingerprint and wanted_digest == active_digest
 
 
-def _load_model_of(ready: ReadyVectors, models: ModelLoader, named: ModelChoice) -> "Model":
-    """Load the model that the user says made the vectors, and check that it can have."""
-    model = models.load(named)
-    if model.heads.pictures:
-        raise SourceError(
-            f"{ready.name}: a collection stores its backbone's vectors, so --model cannot have a tuned head"
-        )
-    if ready.fingerprint and ready.fingerprint != model.fingerprint:
-        raise SourceError(f"{ready.name} was made with another model than {named}")
-    return model
+def _check_width(ready: ReadyVectors, width: int) -> None:
+    """A wrong width rules a space out, though the right one proves nothing."""
+    if ready.dimensions != width:
+        raise SourceError(f"{ready.name}: every row from row 0 on has {ready.dimensions} numbers, where {width} belong")
 
 
 def _loadable(choice: ModelChoice | None) -> ModelChoice:

@@ -1,6 +1,6 @@
 """Vectors, stored by space, picture digest and box, apart from items. So a moved or copied file keeps its vector."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -69,11 +69,16 @@ def read_vectors(db: Database, space: "Space", since: int = 0) -> Iterator[tuple
     else:
         cursor = db.execute(f"{statement} ORDER BY key", (space.id,))
     while rows := cursor.fetchmany(_READ_BATCH):
-        vectors = np.frombuffer(b"".join(blob for _, blob in rows), _FLOAT32).reshape(len(rows), -1)
-        squared_norms = np.einsum("ij,ij->i", vectors, vectors)
-        if not np.allclose(squared_norms, 1, atol=0.01):
-            raise db.damaged("a vector has changed")
-        yield [key for key, _ in rows], vectors
+        yield [key for key, _ in rows], unpack_checked(db, [blob for _, blob in rows])
+
+
+def unpack_checked(db: Database, blobs: Sequence[bytes]) -> Vectors:
+    """Return stored vectors as one array. One that has lost its unit length shows that the store is damaged."""
+    vectors = np.frombuffer(b"".join(blobs), _FLOAT32).reshape(len(blobs), -1)
+    squared_norms = np.einsum("ij,ij->i", vectors, vectors)
+    if not np.allclose(squared_norms, 1, atol=0.01):
+        raise db.damaged("a vector has changed")
+    return vectors
 
 
 def unembedded_items(db: Database, space: "Space") -> Iterator[UnembeddedItem]:
