@@ -4,10 +4,10 @@ import itertools
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 from lookalike.embedding import ray_cluster
-from lookalike.embedding.caches import Cache, StoreCache
+from lookalike.embedding.caches import Cache
 from lookalike.embedding.records import Request, Result
 from lookalike.embedding.threads import PictureEncoder, ThreadBackend
 from lookalike.images.formats import is_url
@@ -24,40 +24,34 @@ COMMIT_PICTURES = 5000  # bounds memory, and how long short writes wait, when a 
 PERIOD_SECONDS = 120
 
 
-class Read(NamedTuple):  # OBSOLETE
-    task: Any
-    digest: bytes
-    stamp: str
-
-
 class Pipeline:
     """Runs once. Only the caller's thread touches the cache, and it never holds a transaction while it waits."""
 
-    def __init__(self, cache: Any, load_backbone: Any, ray: Any = None, periodically: Any = None) -> None:
-        if not hasattr(cache, "has_vector"):  # OBSOLETE: (db, space, encoder, now_and_then)
-            import functools
-
-            cache, load_backbone, ray = StoreCache(cache, load_backbone), functools.cache(ray), None
-        self._cache: Cache = cache
-        self._load_backbone: Callable[[], Backbone] = load_backbone
-        self._ray: str | None = ray
-        self._periodically: Callable[[], None] | None = periodically
+    def __init__(
+        self,
+        cache: Cache,
+        load_backbone: Callable[[], "Backbone"],
+        ray: str | None,
+        periodically: Callable[[], None] | None,
+    ) -> None:
+        self._cache = cache
+        self._load_backbone = load_backbone
+        self._ray = ray
+        self._periodically = periodically
         self._threads = ThreadBackend(cache, self._encoder_for_threads, cores())
         self._may_use_gpu = True
         self.embedded = 0
-        self.rate: float | None = None  # OBSOLETE
 
-    def run(self, requests: Iterable[Any], total: int, on_result: Callable[[Any], None], skip: Any = None) -> None:
+    def run(self, requests: Iterable[Request], total: int, on_result: Callable[[Result], None]) -> None:
         """Call `on_result` for each request, within the transaction that caches its vector."""
-        if skip:  # OBSOLETE
-            requests, on_result = self._from_tasks(requests, on_result, skip)
         if self._ray and total:
             results = self._embed_on_cluster(iter(requests), total, self._ray)
         else:
             results = self._embed_locally(iter(requests))
         uncommitted: list[Result] = []
         with closing(self._threads), closing(results), progress("Embedding", total) as advance:
-            last_commit = last_period = time.monotonic()
+            last_commit = time.monotonic()
+            last_period = last_commit
             try:
                 for result in results:
                     uncommitted.append(result)
@@ -75,25 +69,12 @@ class Pipeline:
                 if uncommitted:
                     self._commit(uncommitted, on_result)
 
-    def _from_tasks(self, tasks: Any, write: Any, skip: Any) -> Any:  # OBSOLETE
-        from lookalike.store.items import path_of
-
-        def on_result(result: Result) -> None:
-            if result.error:
-                skip(result.request.tag, result.error)
-            elif result.digest:
-                write(Read(result.request.tag, result.digest, result.stamp))
-
-        db = vars(self._cache)["db"]
-        return (Request(path_of(db, task.location), task.box, task.stamp, task) for task in tasks), on_result
-
     def _commit(self, batch: list[Result], on_result: Callable[[Result], None]) -> None:
         self._threads.release(batch)
         with self._cache.writing():
             for result in batch:
                 if result.picture and self._cache.save_picture(result.key, result.picture):
                     self.embedded += 1
-                    self.rate = 1 / result.picture.seconds if self.embedded >= 16 else None  # OBSOLETE
                 on_result(result)
 
     def _embed_locally(self, requests: Iterator[Request]) -> Generator[Result, None, None]:

@@ -7,9 +7,7 @@ import os
 import platform
 import shutil
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from typing import TypeVar
 
 from lookalike.errors import ModelError, UsageError
@@ -18,32 +16,16 @@ from lookalike.progress import log
 DEVICES = ("auto", "cpu", "cuda", "mps")
 TORCH_CPU = "torch-cpu"  # takes a GPU's path on the CPU, so that it can be tested anywhere
 MIN_GPU_PICTURES = 200  # the CPU is done with fewer before torch has started
-REHEARSAL = TORCH_CPU  # MOVED
 
 Started = TypeVar("Started")
-
-_asked: ContextVar[str | None] = ContextVar("device", default=None)
 
 
 def resolve_device(name: str | None = None) -> str:
     """Return the checked name of a device: the given one, else LOOKALIKE_DEVICE, else auto."""
-    name = name or _asked.get() or os.environ.get("LOOKALIKE_DEVICE") or "auto"
+    name = name or os.environ.get("LOOKALIKE_DEVICE") or "auto"
     if name not in (*DEVICES, TORCH_CPU):
         raise UsageError(f"the device is one of {', '.join(DEVICES)}, not {name!r}")
     return name
-
-
-current_device = resolve_device  # MOVED
-
-
-@contextmanager
-def using_device(name: str | None) -> Iterator[None]:  # OBSOLETE
-    """For every model that is loaded or trained within."""
-    token = _asked.set(resolve_device(name))
-    try:
-        yield
-    finally:
-        _asked.reset(token)
 
 
 @functools.cache
