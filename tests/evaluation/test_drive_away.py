@@ -38,6 +38,14 @@ def rows_of(drive):
     return [{"path": path, "label": path.parent.name} for path in sorted(drive.rglob("*.png"))]
 
 
+def mark_classes(shop, queries):
+    """Mark every item as the same thing as its label's query, which by default is the label's first item."""
+    for item in shop.browse(100)[0]:
+        query = queries.setdefault(item.metadata["label"], item)
+        if query is not item:
+            shop.mark(query, item, same=True)
+
+
 def figures(report):
     return [(run.task, run.queries, run.metrics, run.intervals, run.threshold) for run in report.runs]
 
@@ -58,11 +66,7 @@ def test_labels_and_captions_from_columns_give_the_same_figures(shop, drive, unp
 def test_labels_from_marks_give_the_same_figures(shop, drive, unplug, tiny, box):
     rows = rows_of(drive)
     shop.index([row | box for row in rows[1:]], model=tiny)
-    queries = {rows[0]["label"]: rows[0]["path"]}  # one picture that is no item, and else a class's first item
-    for item in shop.browse(100)[0]:
-        query = queries.setdefault(item.metadata["label"], item)
-        if query is not item:
-            shop.mark(query, item, same=True)
+    mark_classes(shop, queries={rows[0]["label"]: rows[0]["path"]})  # one query is a picture that is no item
     present = lookalike.evaluate(shop)
     unplug()
     away = lookalike.evaluate(shop)
@@ -122,3 +126,16 @@ def test_a_map_has_the_same_points_and_says_that_it_lacks_pictures(shop, drive, 
     away = lookalike.draw_map(shop, tmp_path / "map.png", method="pca")
     assert np.array_equal(away.points, present.points)
     assert "Drawn as dots, since they cannot be read now: 48 pictures" in caplog.text
+
+
+@pytest.mark.parametrize("labels", ["column", "marks"])
+def test_a_head_is_tuned_to_the_same_figures(shop, drive, unplug, tiny, tmp_path, labels):
+    shop.index(rows_of(drive), model=tiny)
+    if labels == "marks":
+        mark_classes(shop, queries={})
+    present = lookalike.tune(shop, depth="linear")
+    unplug()
+    away = lookalike.tune(shop, tmp_path / "tuned", depth="linear")
+    assert (away.recipe, away.before, away.after) == (present.recipe, present.before, present.after)
+    assert "48 pictures cannot be read now" in " ".join(away.notes)
+    assert "Not checked for edited copies" in " ".join(away.notes)
