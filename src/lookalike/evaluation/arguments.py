@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from lookalike.collection import Collection
 from lookalike.errors import UsageError, suggestion
-from lookalike.evaluation.loading import as_collection
 from lookalike.models.arguments import AnyModel, choose_model
 from lookalike.models.choices import InputSize, ModelChoice
 from lookalike.models.devices import resolve_device
@@ -39,16 +38,12 @@ class ModelRequest(NamedTuple):
 
     def load(self, collection: Collection | None) -> Model:
         """Return the model. A collection goes with its own, unless another is named."""
-        collection = as_collection(collection)  # OBSOLETE
         if self.is_default and collection:
             own = collection.model
             if self.device in (None, collection.device):
                 return own
             return Model(own.choice, own.tuning, self.device)
         return self.loaded or Model(self.choice, device=self.device)
-
-
-Wanted = ModelRequest  # MOVED
 
 
 def check_keywords(given: Iterable[str], function: Callable[..., Any], gathered: Any = TableArguments) -> None:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -94,7 +94,3 @@ def _propose_pairs(
         by_vector = candidates.exact_pairs(vectors[start:end], vectors[:start], neighbours)
         pairs |= {(start + later, earlier) for later, earlier in itertools.chain(by_signature, by_vector)}
     return sorted(pairs)
-
-
-def edited_copies(data: Dataset, cache: Any, found: Any, *splits: Integers) -> Integers:  # OBSOLETE
-    return find_edited_copies(data, cache, found, splits).pairs

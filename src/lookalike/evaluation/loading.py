@@ -105,9 +105,6 @@ class LoadedDataset:
         """Decode a row's picture from its file, else from its stored thumbnail, or raise PictureError."""
         return read_item_picture(self.data.locations[row], self._box(row), side, lambda: self._stored_thumbnail(row))
 
-    def use(self, captions: list[str], cache: Any, pictures: Any) -> None:  # OBSOLETE
-        self.add_thumbnails(cache.thumbnail, pictures.digests)
-
     def _read(self, source: Any, options: TableOptions) -> Dataset:
         if not self.collection:
             return read_dataset(source, options, self._keep_picture)

@@ -10,8 +10,6 @@ from lookalike.datasets.dataset import Dataset
 from lookalike.errors import SourceError
 from lookalike.evaluation.reid import DISTRACTOR, JUNK
 from lookalike.evaluation.splits import Mask, Selection, name_rows
-from lookalike.evaluation.splits import read_roles as roles  # noqa: F401  # MOVED
-from lookalike.evaluation.splits import rename_columns as with_own_columns  # noqa: F401  # MOVED
 from lookalike.evaluation.tasks import IMAGE_TO_IMAGE, IMAGE_TO_TEXT, TEXT_TO_IMAGE, Relation, Task, encode_labels
 from lookalike.filtering.text import fold
 from lookalike.metrics import Integers
@@ -189,13 +187,3 @@ def _describe_sides(data: Dataset, selection: Selection, queries: int, gallery: 
     if queries < gallery:
         return f"each of {count(queries, noun)} against the {gallery - 1:,} others"
     return f"each of {count(queries, noun)} against all the others"
-
-
-some = list_some  # MOVED
-label_column = default_label_column  # MOVED
-
-
-def picture_task(  # OBSOLETE
-    data: Dataset, chosen: Selection, usable: Mask, label: str, content: Integers | None, reid: bool, notes: list[str]
-) -> Task:
-    return image_to_image_task(data, chosen, label, usable=usable, content=content, reid=reid, notes=notes)

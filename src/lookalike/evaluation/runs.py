@@ -12,7 +12,6 @@ from lookalike.datasets.dataset import Dataset
 from lookalike.errors import SourceError
 from lookalike.evaluation.ranking import RankedBlock, rank_matches, top_results
 from lookalike.evaluation.reranking import Reranker
-from lookalike.evaluation.results import READY_VECTORS as READY  # noqa: F401  # MOVED
 from lookalike.evaluation.results import Confusion, Evidence, FailedQuery, Hit, Run, Threshold
 from lookalike.evaluation.similarity import Similarity
 from lookalike.evaluation.tasks import Task

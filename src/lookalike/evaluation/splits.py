@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from lookalike.datasets.columns import Texts
 from lookalike.datasets.dataset import Dataset
 from lookalike.datasets.splits import SPLITS
 from lookalike.errors import SourceError
@@ -69,13 +70,17 @@ def rename_columns(data: Dataset, split_column: str | None, role_column: str | N
     return data
 
 
-def choose_split(data: Dataset, name: str | None) -> ChosenSplit:
-    """Return the named split, or by default test, else val, else the only one. `all` takes every row."""
+def read_splits(data: Dataset) -> Texts:
+    """Return each row's split in its standard spelling, such as `val` for `Validation`, or the empty text."""
     column = data.column("split")
     if column is None:
-        splits = np.full(len(data), "", object)
-    else:
-        splits = np.array([_standard_name(value) for value in column], object)
+        return np.full(len(data), "", object)
+    return np.array([_standard_name(value) for value in column], object)
+
+
+def choose_split(data: Dataset, name: str | None) -> ChosenSplit:
+    """Return the named split, or by default test, else val, else the only one. `all` takes every row."""
+    splits = read_splits(data)
     present = sorted(set(splits) - {""})
     is_train = splits == "train"
 

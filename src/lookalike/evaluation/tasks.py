@@ -20,9 +20,6 @@ def encode_labels(values: Iterable[Hashable]) -> Integers:
     return np.fromiter((numbers.setdefault(value, len(numbers) - 1) for value in values), np.int64)
 
 
-codes = encode_labels  # MOVED
-
-
 class Pairs(NamedTuple):
     """Pairs of a query and a gallery item, as two arrays of equal length."""
 
