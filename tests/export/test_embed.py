@@ -68,3 +68,5 @@ def test_ready_vectors_join_pictures_of_their_own_model_only(tmp_path, photos, t
         lookalike.embed(ready, out=out, model=other_tiny)
     with pytest.raises(lookalike.LookalikeError, match="not known to be of one model"):
         lookalike.embed({"vectors": expected}, new, out=out)
+    with pytest.raises(lookalike.LookalikeError, match="has 5 numbers"):
+        lookalike.embed({"vectors": np.ones((2, 5), np.float32)}, out=out, model=tiny)

@@ -107,6 +107,3 @@ class ModelLoader:
         for folder in self._copies.glob("*"):
             if folder.name not in digests:
                 shutil.rmtree(folder, ignore_errors=True)
-
-
-Models = ModelLoader  # MOVED

@@ -11,12 +11,13 @@ from lookalike.embedding.caches import StoreCache
 from lookalike.embedding.embedder import Embedder
 from lookalike.embedding.ray_cluster import check_ray_address
 from lookalike.embedding.records import CacheKey, Request, Result
-from lookalike.errors import CollectionError, LookalikeError, SourceError, UsageError, disk_failure
+from lookalike.errors import LookalikeError, SourceError, UsageError, disk_failure
 from lookalike.export.checkpoint import checkpoint_folder
 from lookalike.export.vectors import check_output_path, write_vectors
 from lookalike.ingest.standalone import Listing, list_sources
+from lookalike.ingest.target_space import TargetSpace, common_target, declared_target
 from lookalike.models.arguments import AnyModel, LoadedModel, choose_model
-from lookalike.models.choices import InputSize, ModelChoice
+from lookalike.models.choices import InputSize
 from lookalike.models.devices import resolve_device
 from lookalike.models.heads import Head
 from lookalike.models.model import Model
@@ -62,61 +63,35 @@ def embed(
             checkpoint_folder(target, choice) as folder,
             list_sources(sources, folder.parent, table_options) as listing,
         ):
-            if listing.ready_vectors and not model:
-                loaded, cache = _open_for_ready_vectors(listing, folder, device)
-            else:
-                loaded = Model(choice, tuning, device)
-                _check_ready_vectors(listing, loaded)
-                cache = _open_cache(folder, loaded)
+            needs_model = bool(model) or not listing.ready_vectors  # ready vectors need no default model
+            space = _choose_space(listing, Model(choice, tuning, device) if needs_model else None, device)
+            cache = StoreCache.for_space(folder, space.fingerprint, space.choice, space.dimensions)
             with closing(cache), cache.db.errors():
                 rows = _add_rows(listing, cache, folder.parent)
-                report = _embed_rows(listing, rows, Embedder(loaded, cache, ray=ray)) if loaded else IndexReport()
+                report = IndexReport()
+                if space.model:
+                    report = _embed_rows(listing, rows, Embedder(space.model, cache, ray=ray))
                 _complete_report(report, listing, added=len(rows))
                 if not report.added:
                     example = f", such as {report.skipped[0]}" if report.skipped else ""
                     raise SourceError(f"{target} was not written: there is no picture that can be read{example}")
-                write_vectors(rows, loaded.heads.pictures if loaded else Head(), target)
+                write_vectors(rows, space.model.heads.pictures if space.model else Head(), target)
     except OSError as error:
         raise LookalikeError(f"cannot write {disk_failure(error, target)}") from None
     return report
 
 
-def _open_cache(folder: Path, model: Model) -> StoreCache:
-    """Its space names the whole model, a tuned one too, since the file takes its `model` from there."""
-    return StoreCache.for_space(folder, model.backbone.fingerprint, model.choice, model.backbone.dimensions)
-
-
-def _open_for_ready_vectors(listing: Listing, folder: Path, device: str) -> tuple[Model | None, StoreCache]:
-    """Open a cache in the space that the ready vectors name. Load their model only if there are pictures too."""
-    sources = list(listing.ready_vectors.values())
-    fingerprints = {source.fingerprint or f"unknown-{source.dimensions}" for source in sources}
-    first = sources[0]
-    choice = first.model if first.fingerprint else None
-    if choice and os.path.isabs(choice.name) and choice.revision:
-        choice = None  # a tuned model, whose folder may hold another by now
-    has_pictures = len(listing) > sum(source.size for source in sources)
-    is_one_space = len(fingerprints) == 1 and len({source.dimensions for source in sources}) == 1
-    if not is_one_space or (has_pictures and not choice):
-        raise CollectionError("these sources' vectors are not known to be of one model. Say which with --model")
-    if has_pictures and choice:
-        model = Model(choice, device=device)
-        _check_ready_vectors(listing, model)
-        return model, _open_cache(folder, model)
-    return None, StoreCache.for_space(folder, fingerprints.pop(), choice or ModelChoice(""), first.dimensions)
-
-
-def _check_ready_vectors(listing: Listing, model: Model) -> None:
-    """Raise unless all ready vectors can be the model's."""
-    for source in listing.ready_vectors.values():
-        if model.heads.pictures:
-            raise SourceError(f"{source.name}: ready vectors are a backbone's, so --model cannot have a tuned head")
-        if source.fingerprint not in (None, model.fingerprint):
-            raise SourceError(f"{source.name} was made with another model than {model.choice}")
-        if source.dimensions != model.dimensions:
-            raise SourceError(
-                f"{source.name}: every row from row 0 on has {source.dimensions} numbers, "
-                f"where {model.dimensions} belong"
-            )
+def _choose_space(listing: Listing, model: Model | None, device: str) -> TargetSpace:
+    """Return the model's space, or else the one that the ready vectors name, with its model if there are pictures."""
+    ready_vectors = list(listing.ready_vectors.values())
+    targets = [declared_target(ready, model) for ready in ready_vectors]  # raises if they cannot be the model's
+    if model:
+        return TargetSpace.of_model(model)
+    has_pictures = len(listing) > sum(ready.size for ready in ready_vectors)
+    target = common_target(targets, with_pictures=has_pictures)
+    if has_pictures:
+        return _choose_space(listing, Model(target.choice, device=device), device)
+    return target
 
 
 def _add_rows(listing: Listing, cache: StoreCache, listing_folder: Path) -> PendingRows:

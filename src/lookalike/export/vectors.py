@@ -33,9 +33,6 @@ def check_output_path(out: str | os.PathLike[str]) -> Path:
     return target
 
 
-check_name = check_output_path  # MOVED
-
-
 def export(db: Database, view: SpaceWithHead, target: Path) -> int:
     """Write a collection's items, within a transaction, and return how many there are."""
     rows = ExportRows(db, view.space)

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from lookalike.models.encoder import Vectors
 from lookalike.store.database import Database
 from lookalike.store.encoding import to_blob, to_json, to_text
 from lookalike.store.pictures import path_of
 from lookalike.store.spaces import Space
+from lookalike.store.vectors import unpack_checked
 
 _CREATE_PENDING = """
 CREATE TEMP TABLE pending (
@@ -94,11 +93,7 @@ class ExportRows:
             (self.space.id,),
         )
         while batch := cursor.fetchmany(batch_size):
-            vectors = np.frombuffer(b"".join(blob for (blob,) in batch), "<f4").reshape(len(batch), -1)
-            squared_lengths = np.einsum("ij,ij->i", vectors, vectors)
-            if not np.allclose(squared_lengths, 1, atol=0.01):
-                raise self.db.damaged("a vector has changed")
-            yield vectors
+            yield unpack_checked(self.db, [blob for (blob,) in batch])
 
 
 class PendingRows(ExportRows):

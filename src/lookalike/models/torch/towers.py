@@ -164,8 +164,3 @@ class PictureTower(nn.Module):
         if self.top.has_class_token:
             tokens = functional.pad(tokens, (0, 0, 1, 0))  # its embedding is in the first row of the positions
         return self.top(self.norm(tokens + self.positions))
-
-
-tensor = float_tensor  # MOVED
-Frozen = FrozenLinear  # MOVED
-Top = TopBlocks  # MOVED
