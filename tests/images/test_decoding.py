@@ -94,6 +94,7 @@ def test_a_box_is_in_upright_pixels_at_any_scale(kind, orientation):
         (Image.new("RGBA", (1, 1), (0, 0, 0, 0)), "PNG", {}, (255, 255, 255)),
         (Image.new("RGBA", (1000, 1), (255, 0, 0, 128)), "TIFF", {}, (255, 127, 127)),
         (Image.new("RGBA", (8, 8), (0, 0, 0, 0)), "AVIF", {}, (255, 255, 255)),
+        (Image.new("RGBA", (2, 2), (9, 99, 199, 255)), "PNG", {}, (9, 99, 199)),
         (Image.new("LA", (2, 2), (0, 0)), "PNG", {}, (255, 255, 255)),
         (Image.new("P", (2, 2), 0), "GIF", {"transparency": 0}, (255, 255, 255)),
         (Image.new("RGB", (2, 2), (9, 99, 199)).quantize(), "PNG", {}, (9, 99, 199)),
@@ -124,12 +125,15 @@ def test_shrinking_shifts_nothing(kind, orientation, box):
     assert np.mean(small, axis=(0, 1))[:2] == pytest.approx(np.mean(scene.crop(box), axis=(0, 1))[:2], abs=0.8)
 
 
-def test_a_colour_profile_is_applied():
+def test_a_colour_profile_is_applied_at_every_size():
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     swapped = profile.replace(b"rXYZ", b"----").replace(b"bXYZ", b"rXYZ").replace(b"----", b"bXYZ")
     swapped = swapped.replace("sRGB".encode("utf-16-be"), "swap".encode("utf-16-be"))
     data = saved(Image.new("RGB", (2, 2), "red"), "PNG", icc_profile=swapped)
-    assert read_picture(data).getpixel((0, 0)) == (0, 0, 255)
+    decoded = decoding.read_picture(data)
+    assert decoded.image.getpixel((0, 0)) == (0, 0, 255)
+    assert decoded.resize((1, 1), Image.Resampling.BILINEAR, decoded.region).getpixel((0, 0)) == (0, 0, 255)
+    assert read_picture(decoded.thumbnail()).getpixel((0, 0)) == pytest.approx((0, 0, 255), abs=2)
 
 
 def test_200_megapixels_are_read_at_reduced_scale():

@@ -1,4 +1,4 @@
-"""Decoding a picture as a viewer shows it, no larger than the job needs."""
+"""Decode a picture as a viewer shows it, no larger than the job needs."""
 
 import io
 import math
@@ -7,8 +7,8 @@ import stat
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from typing import IO, Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import IO, Any, NamedTuple, TypeAlias
 
 from PIL import ExifTags, Image, UnidentifiedImageError
 
@@ -35,33 +35,59 @@ _TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
 _HUGE_PIXELS = 30_000_000
 _one_huge_picture = threading.Lock()  # so that peak memory is one huge picture's, however many cores
 
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
+
+class _Orientation(NamedTuple):
+    """How to turn a picture upright, and where its far edges, with their part-filled pixels, then lie."""
+
+    transpose: Image.Transpose
+    swaps_sides: bool = False
+    pads_left: bool = False
+    pads_top: bool = False
+
+
+_ORIENTATIONS = {  # by EXIF's code
+    2: _Orientation(Image.Transpose.FLIP_LEFT_RIGHT, pads_left=True),
+    3: _Orientation(Image.Transpose.ROTATE_180, pads_left=True, pads_top=True),
+    4: _Orientation(Image.Transpose.FLIP_TOP_BOTTOM, pads_top=True),
+    5: _Orientation(Image.Transpose.TRANSPOSE, swaps_sides=True),
+    6: _Orientation(Image.Transpose.ROTATE_270, swaps_sides=True, pads_left=True),
+    7: _Orientation(Image.Transpose.TRANSVERSE, swaps_sides=True, pads_left=True, pads_top=True),
+    8: _Orientation(Image.Transpose.ROTATE_90, swaps_sides=True, pads_top=True),
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Decoded:
-    image: Image.Image  # upright 8-bit sRGB
-    region: Region  # where the picture is in `image`: shrinking leaves part-filled pixels at the edges
+    """An upright picture. Its colours are converted to sRGB as late as can be, when there are fewest pixels."""
+
+    unconverted: Image.Image  # 8-bit RGB, in the colours of its file's profile
+    profile: bytes | None
+    region: Region  # where the picture is in the image: shrinking leaves part-filled pixels at the edges
     facts: dict[str, Any]  # the full upright size, and what EXIF says
+    _image: Image.Image | None = field(default=None, init=False, repr=False)
+
+    @property
+    def image(self) -> Image.Image:
+        """The picture in 8-bit sRGB."""
+        if self._image is None:
+            self._image = colours.to_srgb(self.unconverted, self.profile)
+        return self._image
 
     def with_image(self, image: Image.Image) -> "Decoded":
         """Return the picture with an edited sRGB image in the place of its own."""
-        return Decoded(image, (0, 0, *image.size), self.facts)
+        return Decoded(image, None, (0, 0, *image.size), self.facts)
+
+    def resize(self, size: tuple[int, int], resample: int, region: Region) -> Image.Image:
+        """Return a region of the picture at another size, in sRGB."""
+        return colours.to_srgb(self.unconverted.resize(size, resample, region), self.profile)
 
     def thumbnail(self, side: int = THUMBNAIL_SIDE) -> bytes:
         """Return a small JPEG with no EXIF."""
-        return thumbnail(self.image, side)
+        return thumbnail(colours.to_srgb(_shrink_to_fit(self.unconverted, side), self.profile), side)
 
 
 def check_file_size(size: int) -> None:
+    """Raise PictureError for a file of more bytes than is allowed."""
     if size > MAX_FILE_BYTES:
         raise PictureError(f"over the limit of {MAX_FILE_BYTES // 1024**3} GB a file")
 
@@ -81,10 +107,10 @@ def open_file(path: str | os.PathLike[str]) -> IO[bytes]:
 
 
 def read_picture(picture: PictureLike, side: int | None = None, box: Box | None = None) -> Decoded:
-    """A path, a file's bytes or a PIL image, as `decode` gives it. Errors name the file."""
+    """Decode a path, a file's bytes or a PIL image, as `decode` does. Errors name the file."""
     if isinstance(picture, Image.Image):
         with _picture_errors():
-            return _render(picture, None, side, box, may_draft=False)
+            return _render(picture, side, box, may_draft=False)
     if isinstance(picture, bytes):
         return decode(io.BytesIO(picture), "", side, box)
     if not isinstance(picture, str | os.PathLike):
@@ -101,25 +127,31 @@ def decode(file: IO[bytes], name: str, side: int | None = None, box: Box | None 
     with _picture_errors():
         file.seek(0)
         if extension(name) in RAW_EXTENSIONS:
-            return _render(*open_preview(file), side, box, may_draft=True)
-        return _render(_open(file), None, side, box, may_draft=True)
+            preview, exif = open_preview(file)
+            return _render(preview, side, box, exif=exif)
+        return _render(_open(file), side, box)
 
 
 def pixel_count(content: bytes) -> int:
-    """From the file's header alone."""
+    """Return how many pixels a picture has, from its header alone."""
     with _picture_errors():
         return math.prod(_open(io.BytesIO(content)).size)
 
 
 def thumbnail(image: Image.Image, side: int = THUMBNAIL_SIDE) -> bytes:
-    """A small JPEG with no EXIF."""
-    scale = min(1, side / max(image.size))
-    size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
-    small = image.resize(size, Image.Resampling.HAMMING, reducing_gap=1.5)
+    """Return an sRGB image as a small JPEG with no EXIF."""
+    small = _shrink_to_fit(image, side)
     small.info.clear()
     out = io.BytesIO()
     small.save(out, "JPEG", quality=80)
     return out.getvalue()
+
+
+def _shrink_to_fit(image: Image.Image, side: int) -> Image.Image:
+    """A copy whose longer side is at most `side`."""
+    scale = min(1, side / max(image.size))
+    size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
+    return image.resize(size, Image.Resampling.HAMMING, reducing_gap=1.5)
 
 
 @contextmanager
@@ -143,71 +175,124 @@ def _open(file: IO[bytes]) -> Image.Image:
     file.seek(0)
     if not head:
         raise PictureError("the file is empty")
-    if head[4:8] == b"ftyp" and (b"avif" in head or b"avis" in head):
-        file = _mended_avif(file.read())
-    elif head[4:8] == b"ftyp":
-        from pi_heif import HeifImageFile
+    is_heif_container = head[4:8] == b"ftyp"
+    if not is_heif_container:
+        return Image.open(file, formats=_FORMATS)
+    if b"avif" in head or b"avis" in head:
+        return Image.open(_mend_avif(file.read()), formats=_FORMATS)
 
-        try:
-            heif: Image.Image = HeifImageFile(file)
-        except SyntaxError:
-            raise UnidentifiedImageError from None
-        return heif
-    return Image.open(file, formats=_FORMATS)
+    from pi_heif import HeifImageFile
+
+    try:
+        heic: Image.Image = HeifImageFile(file)
+    except SyntaxError:
+        raise UnidentifiedImageError from None
+    return heic
 
 
-def _mended_avif(data: bytes) -> IO[bytes]:
+def _mend_avif(data: bytes) -> IO[bytes]:
     """Some encoders write two `ipma` boxes with equal flags, which browsers accept and libavif refuses.
 
     Setting a flag that has no meaning tells the second from the first.
     """
-    start = data.find(b"ipma", 0, 65536)
-    second = start + int.from_bytes(data[start - 4 : start])
-    if start > 0 and second > start and data[second : second + 8] == data[start : start + 8]:
-        data = data[: second + 7] + bytes([data[second + 7] | 2]) + data[second + 8 :]
+    first = data.find(b"ipma", 0, 65536)
+    second = first + int.from_bytes(data[first - 4 : first])  # a box's size comes before its type
+    if 0 < first < second and data[second : second + 8] == data[first : first + 8]:
+        flags = second + 7
+        data = data[:flags] + bytes([data[flags] | 2]) + data[flags + 1 :]
     return io.BytesIO(data)
 
 
-def _render(image: Image.Image, exif: Image.Exif | None, side: int | None, box: Box | None, may_draft: bool) -> Decoded:
-    width, height = image.size
-    if width * height > MAX_PIXELS:
-        raise PictureError(f"{width}x{height} is {_TOO_LARGE}")
-    if not width * height:
-        raise PictureError("the picture has no pixels")
-    shorter = min(width, height, *((box.x_2 - box.x_1, box.y_2 - box.y_1) if box else ()))
-    spare = shorter / side if side else 1  # how many times larger than needed
-    scale = 1.0
-    if may_draft and spare >= 2 and image.format in ("JPEG", "MPO"):
-        drafted = image.draft(None, (math.ceil(width / spare), math.ceil(height / spare)))
-        scale = drafted[1][2] / width if drafted else 1
+@dataclass(frozen=True)
+class _Shrunk:
+    """A decoded image, and how it relates to the picture at full size."""
 
-    with _one_huge_picture if image.width * image.height > _HUGE_PIXELS else nullcontext():
+    image: Image.Image
+    width: int  # of the full picture
+    height: int
+    scale: float  # from the full picture's pixels to the image's
+    left: float = 0.0  # where the picture starts in the image
+    top: float = 0.0
+
+
+def _render(
+    image: Image.Image, side: int | None, box: Box | None, *, exif: Image.Exif | None = None, may_draft: bool = True
+) -> Decoded:
+    """Load an opened image, shrink it, turn it upright and cut out the box. `exif` stands in for the image's own."""
+    width, height = image.size
+    _check_size(width, height)
+    shorter_side = min(width, height, box.width, box.height) if box else min(width, height)
+    excess = shorter_side / side if side else 1  # how many times larger than needed
+    scale = _draft_jpeg(image, excess) if may_draft else 1.0
+
+    is_huge = image.width * image.height > _HUGE_PIXELS
+    with _one_huge_picture if is_huge else nullcontext():
         image.load()
         if scale == 1:
             width, height = image.size  # loading a TIFF turns it upright
-        exif = _exif(image) if exif is None else exif
-        orientation = exif.get(ExifTags.Base.Orientation, 1)
+        if exif is None:
+            exif = _read_exif(image)
         profile = image.info.get("icc_profile")
         image = colours.flatten(image)
-        if (factor := int(spare * scale)) >= 2:
-            image, scale = image.reduce(factor), scale / factor
+        factor = int(excess * scale)
+        if factor >= 2:
+            image = image.reduce(factor)
+            scale /= factor
 
-    left = top = 0.0
-    if orientation in _UPRIGHT:
-        image = image.transpose(_UPRIGHT[orientation])
-        width, height = (height, width) if orientation >= 5 else (width, height)
-        left = max(0, image.width - width * scale) if orientation in (2, 3, 6, 7) else 0
-        top = max(0, image.height - height * scale) if orientation in (3, 4, 7, 8) else 0
-    corners = box.within(width, height) if box else (0, 0, width, height)
-    x_1, y_1, x_2, y_2 = (start + edge * scale for start, edge in zip((left, top) * 2, corners, strict=True))
+    upright = _turn_upright(_Shrunk(image, width, height, scale), exif)
+    image, region = _crop(upright, box)
+    if image.mode != "RGB":  # a profile for grey or CMYK fits only that mode
+        image = colours.to_srgb(image, profile)
+        profile = None
+    facts = {"width": upright.width, "height": upright.height, **read_facts(exif)}
+    return Decoded(image, profile, region, facts)
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise PictureError(f"{width}x{height} is {_TOO_LARGE}")
+    if width * height == 0:
+        raise PictureError("the picture has no pixels")
+
+
+def _draft_jpeg(image: Image.Image, excess: float) -> float:
+    """Have a JPEG decoded up to `excess` times smaller, and return the scale that it will have."""
+    if excess < 2 or image.format not in ("JPEG", "MPO"):
+        return 1.0
+    width, height = image.size
+    drafted = image.draft(None, (math.ceil(width / excess), math.ceil(height / excess)))
+    if not drafted:
+        return 1.0
+    _, (_, _, drafted_width, _) = drafted
+    return drafted_width / width
+
+
+def _turn_upright(stored: _Shrunk, exif: Image.Exif) -> _Shrunk:
+    orientation = _ORIENTATIONS.get(exif.get(ExifTags.Base.Orientation, 1))
+    if orientation is None:
+        return stored
+    image = stored.image.transpose(orientation.transpose)
+    width, height = (stored.height, stored.width) if orientation.swaps_sides else (stored.width, stored.height)
+    left = max(0, image.width - width * stored.scale) if orientation.pads_left else 0
+    top = max(0, image.height - height * stored.scale) if orientation.pads_top else 0
+    return _Shrunk(image, width, height, stored.scale, left, top)
+
+
+def _crop(upright: _Shrunk, box: Box | None) -> tuple[Image.Image, Region]:
+    """The whole pixels that cover the box, and the box's exact place among them."""
+    part = box.within(upright.width, upright.height) if box else Box(0, 0, upright.width, upright.height)
+    left = upright.left + part.x_1 * upright.scale
+    top = upright.top + part.y_1 * upright.scale
+    right = upright.left + part.x_2 * upright.scale
+    bottom = upright.top + part.y_2 * upright.scale
+    image = upright.image
     if box:
-        image = image.crop((int(x_1), int(y_1), math.ceil(x_2), math.ceil(y_2)))
-    region = (x_1 % 1, y_1 % 1, min(x_2 - int(x_1), image.width), min(y_2 - int(y_1), image.height))
-    facts = {"width": width, "height": height, **read_facts(exif)}
-    return Decoded(colours.to_srgb(image, profile), region, facts)
+        image = image.crop((int(left), int(top), math.ceil(right), math.ceil(bottom)))
+    region = (left % 1, top % 1, min(right - int(left), image.width), min(bottom - int(top), image.height))
+    return image, region
 
 
-def _exif(image: Image.Image) -> Image.Exif:
+def _read_exif(image: Image.Image) -> Image.Exif:
     try:
         exif = image.getexif()
         exif.get(ExifTags.Base.Orientation)

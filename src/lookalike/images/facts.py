@@ -10,6 +10,7 @@ from PIL.ExifTags import GPS, IFD, Base
 
 
 def read_facts(exif: Image.Exif) -> dict[str, Any]:
+    """Return those of `taken`, `camera`, `latitude` and `longitude` that the EXIF has."""
     facts: dict[str, Any] = {}
     readers: tuple[Callable[[Image.Exif], dict[str, Any]], ...] = (_taken, _camera, _place)
     for reader in readers:
@@ -22,7 +23,9 @@ def _taken(exif: Image.Exif) -> dict[str, Any]:
     # The plain DateTime tag is left aside: it tells when the file was last edited.
     tags = {**exif, **exif.get_ifd(IFD.Exif)}
     text = tags.get(Base.DateTimeOriginal) or tags[Base.DateTimeDigitized]
-    return {"taken": datetime.fromisoformat(text[:19].replace(":", "-", 2 * (text[4] == ":"))).isoformat()}
+    if text[4] == ":":  # EXIF's own form, 2019:07:14 18:30:05
+        text = text.replace(":", "-", 2)
+    return {"taken": datetime.fromisoformat(text[:19]).isoformat()}
 
 
 def _camera(exif: Image.Exif) -> dict[str, Any]:
@@ -35,9 +38,10 @@ def _camera(exif: Image.Exif) -> dict[str, Any]:
 def _place(exif: Image.Exif) -> dict[str, Any]:
     gps = exif.get_ifd(IFD.GPSInfo)
 
-    def angle(tag: int, side: int, negative: str) -> float:
+    def angle(tag: int, hemisphere_tag: int, negative_hemisphere: str) -> float:
         degrees = sum(float(part) / 60**place for place, part in enumerate(gps[tag]))
-        return round(-degrees if gps[side].upper().startswith(negative) else degrees, 6)
+        is_negative = gps[hemisphere_tag].upper().startswith(negative_hemisphere)
+        return round(-degrees if is_negative else degrees, 6)
 
     latitude = angle(GPS.GPSLatitude, GPS.GPSLatitudeRef, "S")
     longitude = angle(GPS.GPSLongitude, GPS.GPSLongitudeRef, "W")

@@ -17,27 +17,31 @@ _STORE_STARTS = tuple(f"{protocol}://" for protocol in STORES)
 
 
 def extension(name: str) -> str:
+    """Return a name's extension in lower case, with its dot."""
     return os.path.splitext(name)[1].lower()
 
 
 @functools.cache
 def readable_extensions() -> frozenset[str]:
-    """The extensions that this installation decodes."""
+    """Return the extensions that this installation decodes."""
     return EXTENSIONS | RAW_EXTENSIONS if importlib.util.find_spec("rawpy") else EXTENSIONS
 
 
 def is_picture_name(name: str) -> bool:
+    """Return whether a name has a picture's extension, RAW included."""
     return extension(name) in EXTENSIONS or extension(name) in RAW_EXTENSIONS
 
 
 def is_web(location: str) -> bool:
+    """Return whether a location is an HTTP or HTTPS address."""
     return location[:8].lower().startswith(("http://", "https://"))
 
 
 def is_object(location: str) -> bool:
+    """Return whether a location is in an object store, such as S3."""
     return location[:8].lower().startswith(_STORE_STARTS)
 
 
 def is_url(location: str) -> bool:
-    """Whether it is on the web or in an object store, and so not a path."""
+    """Return whether a location is on the web or in an object store, and so not a path."""
     return is_web(location) or is_object(location)

@@ -14,7 +14,7 @@ ORIENTATION_OF_FLIP = {0: 1, 1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}  # LibRaw
 
 
 def open_preview(file: IO[bytes]) -> tuple[Image.Image, Image.Exif]:
-    """The preview, not yet decoded, and the shot's EXIF. A file with no preview is developed at half size."""
+    """Return the preview, not yet decoded, and the shot's EXIF. A file with no preview is developed at half size."""
     try:
         import rawpy
     except ImportError:
@@ -39,8 +39,8 @@ def open_preview(file: IO[bytes]) -> tuple[Image.Image, Image.Exif]:
     if Base.Model not in exif:
         with suppress(SyntaxError):  # most RAW formats are TIFF inside, and keep their EXIF there
             file.seek(0)
-            own = Image.Exif()
-            own.load_from_fp(file)
-            exif = own
+            file_exif = Image.Exif()
+            file_exif.load_from_fp(file)
+            exif = file_exif
     exif[Base.Orientation] = ORIENTATION_OF_FLIP.get(flip, 1)
     return image, exif

@@ -72,15 +72,15 @@ class Preprocessing:
             return np.asarray(self._pad(picture))
         # Resampling only the part that stays keeps a 1000x1 strip from growing to gigabytes.
         region = self._centre_crop(picture.region) if self.resize == "crop" else picture.region
-        return np.asarray(picture.image.resize((self.width, self.height), self.resample, region))
+        return np.asarray(picture.resize((self.width, self.height), self.resample, region))
 
     def _pad(self, picture: Decoded) -> Image.Image:
-        image = picture.image
+        image = picture.unconverted
         scale = min(self.width / image.width, self.height / image.height)
         width, height = (max(1, round(side * scale)) for side in image.size)
         padded = Image.new("RGB", (self.width, self.height), "white")
         corner = ((self.width - width) // 2, (self.height - height) // 2)
-        padded.paste(image.resize((width, height), self.resample, picture.region), corner)
+        padded.paste(picture.resize((width, height), self.resample, picture.region), corner)
         return padded
 
     def _centre_crop(self, region: Region) -> Region:
