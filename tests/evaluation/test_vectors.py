@@ -69,6 +69,11 @@ def test_ties_depend_neither_on_labels_nor_on_order(any_tiling):
     assert collapsed.metrics["recall@1"] == pytest.approx(9 / 99)
 
 
+def test_of_tied_wrong_items_the_first_is_named_as_confused(any_tiling):
+    (run,) = lookalike.evaluate(np.ones((100, 4)), labels=np.arange(100) // 10).runs
+    assert run.evidence.confused == [("0", "1", 10), *((str(label), "0", 10) for label in range(1, 10))]
+
+
 def test_euclidean_distance_takes_the_vectors_raw(any_tiling):
     vectors, labels, rng = clusters()
     vectors = vectors * rng.uniform(0.2, 5, (len(labels), 1)) + 1000

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lookalike.evaluation.loading import LoadedDataset
-from lookalike.evaluation.loading import as_collection as collection_of  # noqa: F401  # MOVED
 from lookalike.evaluation.results import FailedQuery
 from lookalike.evaluation.tasks import IMAGE_TO_TEXT, TEXT_TO_IMAGE
 from lookalike.reports.html import Card

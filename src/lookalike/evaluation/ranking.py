@@ -230,16 +230,19 @@ class _BlockRanker:
         counts = self._count_rivals(wrong_keys, tile.queries)
 
         tile_best = wrong_scores.max(axis=gallery_axis)
-        best_wrong = self._best_wrong[tile.queries]  # a view, as is the next
-        best_wrong_item = self._best_wrong_item[tile.queries]
-        improved = np.flatnonzero(tile_best > best_wrong)
-        items = wrong_scores.take(improved, axis=query_axis).argmax(axis=gallery_axis) + tile.items.start
+        contenders = np.flatnonzero(tile_best >= self._best_wrong[tile.queries])
+        items = wrong_scores.take(contenders, axis=query_axis).argmax(axis=gallery_axis) + tile.items.start
         with self._lock:
             self._wrong.above[matches] += counts.above
             self._wrong.tied[matches] += counts.tied
-            still_better = tile_best[improved] > best_wrong[improved]  # another thread may have been first
-            best_wrong[improved[still_better]] = tile_best[improved[still_better]]
-            best_wrong_item[improved[still_better]] = items[still_better]
+            self._keep_best_wrong(contenders + tile.queries.start, tile_best[contenders], items)
+
+    def _keep_best_wrong(self, queries: Integers, scores: Matrix, items: Integers) -> None:
+        """Of equal scores the first item wins, so that the order in which threads finish plays no part."""
+        wins_tie = (scores == self._best_wrong[queries]) & (items < self._best_wrong_item[queries])
+        is_better = (scores > self._best_wrong[queries]) | wins_tie
+        self._best_wrong[queries[is_better]] = scores[is_better]
+        self._best_wrong_item[queries[is_better]] = items[is_better]
 
     def _count_correct_items(self) -> _Counts:
         """Rank each query's correct matches among themselves."""
