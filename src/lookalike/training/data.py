@@ -20,6 +20,7 @@ from lookalike.metrics import Integers
 from lookalike.models.adapters import picture_key
 from lookalike.progress import count
 from lookalike.reports.text import list_some
+from lookalike.sources.tables.layouts import BOX_COLUMNS
 from lookalike.training.augmentation import augment
 from lookalike.training.hyperparameters import Hyperparameters
 from lookalike.training.splits import make_split
@@ -27,7 +28,6 @@ from lookalike.training.supervision import choose_supervision
 
 VIEWS_PER_PICTURE = 3
 MAX_AUGMENTED_PICTURES = 2000  # a linear head has learnt what views have in common long before that
-_BOX_COLUMNS = ("x_1", "y_1", "x_2", "y_2")
 
 
 class TrainingData:
@@ -82,14 +82,6 @@ class TrainingData:
     def is_view(self) -> Mask:
         """Which rows are augmented views."""
         return np.arange(len(self.dataset)) >= len(self.loaded.data)
-
-    def content_ids(self) -> Integers | None:
-        """Return equal numbers for rows with the same bytes and box. A view is a picture of its own."""
-        if self.dataset.vectors is not None:
-            return None
-        boxes = self.dataset.boxes
-        rows = range(len(self.dataset))
-        return encode_labels((self.digests[row], boxes[row]) if row in self.digests else row for row in rows)
 
     def read_picture(self, row: int, side: int) -> Decoded:
         """Decode a row's picture. A view is the same in every run, since its picture's bytes seed it."""
@@ -180,7 +172,7 @@ def _as_record(dataset: Dataset, row: int) -> dict[str, Any]:
         if fold(name) not in ("text", "split") and values[row] != "":
             record[name] = values[row]
     if dataset.boxes[row]:
-        record.update(zip(_BOX_COLUMNS, dataset.boxes[row].split(","), strict=True))
+        record.update(zip(BOX_COLUMNS, dataset.boxes[row].split(","), strict=True))
     if dataset.captions[row]:
         record["text"] = list(dataset.captions[row])
     if dataset.ids[row] != dataset.locations[row]:

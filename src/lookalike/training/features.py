@@ -7,6 +7,7 @@ import numpy as np
 from lookalike.embedding.embedder import Embeddings
 from lookalike.errors import SourceError
 from lookalike.evaluation.dataset_embedder import DatasetEmbedder
+from lookalike.evaluation.identical_copies import content_numbers
 from lookalike.evaluation.similarity import check_vectors
 from lookalike.models.encoder import Vectors
 from lookalike.models.heads import l2_normalise
@@ -71,10 +72,10 @@ def _drop_leaks(data: TrainingData, embedder: DatasetEmbedder, vectors: Vectors)
     from lookalike.evaluation.leaks import find_edited_copies
 
     split = data.split
-    content = data.content_ids()
-    assert content is not None
+    content = content_numbers(data.dataset, data.digests)
     is_leaked = split.train & np.isin(content, content[split.val | split.test])
     is_leaked |= split.val & np.isin(content, content[split.test])
+    is_leaked &= ~data.is_view  # which have no content of their own to compare
 
     split_rows = [np.flatnonzero(mask) for mask in split.masks.values()]
     copies = find_edited_copies(data.dataset, embedder.cache, Embeddings(vectors, data.digests), split_rows)

@@ -8,6 +8,7 @@ import numpy as np
 
 from lookalike.errors import SourceError
 from lookalike.evaluation import protocols
+from lookalike.evaluation.identical_copies import content_numbers
 from lookalike.evaluation.splits import Mask, Selection, read_roles
 from lookalike.evaluation.tasks import Task, encode_labels
 from lookalike.filtering.text import fold
@@ -74,7 +75,8 @@ class ImageToImage:
             if with_distractors and split == "val" and was_made and data.split.is_class_disjoint:
                 gallery[np.flatnonzero(data.split.train)[:MAX_DISTRACTORS]] = True
         selection = Selection(split, queries, gallery, has_roles=has_roles, is_train=data.split.train)
-        return protocols.image_to_image_task(data.dataset, selection, data.label_column, content=data.content_ids())
+        content = content_numbers(data.dataset, data.digests) if data.digests else None
+        return protocols.image_to_image_task(data.dataset, selection, data.label_column, content=content)
 
     def score(self, task: Task, features: Features, heads: Heads) -> Scores:
         queries = heads.pictures(features.pictures[task.queries])

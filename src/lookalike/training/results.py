@@ -13,6 +13,7 @@ from lookalike.models.heads import Head
 from lookalike.reports.charts import Chart, line_chart
 from lookalike.reports.html import HtmlReport, render
 from lookalike.reports.terminal import bullets, join_paragraphs, text_table
+from lookalike.reports.text import format_with_interval
 
 _VALIDATION_METRICS = ("recall@1", "map@r")
 _MAX_LOSS_POINTS = 60
@@ -243,11 +244,6 @@ def _trial_row(trial: Trial) -> list[str]:
 
 
 def _metric_row(test: TestResult, metric: str) -> list[str]:
-    before = _with_interval(test.before[metric], test.before_intervals[metric])
-    after = _with_interval(test.after[metric], test.after_intervals[metric])
+    before = format_with_interval(test.before[metric], test.before_intervals[metric])
+    after = format_with_interval(test.after[metric], test.after_intervals[metric])
     return [metric, before, after]
-
-
-def _with_interval(mean: float, interval: tuple[float, float]) -> str:
-    low, high = interval
-    return f"{mean:.3f} ({low:.3f} to {high:.3f})"

@@ -35,8 +35,7 @@ class Scores:
     @property
     def intervals(self) -> dict[str, tuple[float, float]]:
         """The 95% confidence interval of each mean."""
-        bounds = metrics.intervals(np.stack(list(self.per_query.values()), axis=1)).tolist()
-        return {name: (low, high) for name, (low, high) in zip(self.per_query, bounds, strict=True)}
+        return metrics.named_intervals(self.per_query)
 
     def compare(self, baseline: "Scores", metric: str, confidence: float = 0.95) -> PairedTest:
         """Return the significance test against another model's scores on the same queries."""
