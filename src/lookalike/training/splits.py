@@ -4,12 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lookalike.datasets.columns import Texts, object_array
+from lookalike.datasets.columns import Texts
 from lookalike.datasets.dataset import Dataset
-from lookalike.datasets.splits import SPLITS
 from lookalike.errors import SourceError
-from lookalike.evaluation.splits import Mask, read_roles
-from lookalike.filtering.text import fold
+from lookalike.evaluation.splits import Mask, read_roles, read_splits
 from lookalike.metrics import Integers
 from lookalike.progress import count
 from lookalike.reports.text import list_some
@@ -90,9 +88,7 @@ def _given_splits(dataset: Dataset, usable: Mask, is_gallery_only: Mask, notes: 
 
     Rows without a split are trained on if they are the gallery, or if nothing else is.
     """
-    column = dataset.column("split")
-    spellings = [""] * len(dataset) if column is None else column
-    names = object_array((SPLITS.get(fold(name), fold(name)) for name in spellings), len(dataset))
+    names = read_splits(dataset)
     train, val, test = (usable & (names == name) for name in ("train", "val", "test"))
     unassigned = usable & (names == "")
     if train.any():
