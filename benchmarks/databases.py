@@ -1,13 +1,12 @@
 """Loading and searching Milvus, beside its bare client doing the same on the same milvus-lite server."""
 
-import itertools
 import shutil
 import time
 
 import numpy as np
 
 import lookalike
-from benchmarks.indexes import _inputs, _truth
+from benchmarks.indexes import ground_truth, load_tokens
 from lookalike.indexes.remote import records
 from lookalike.store.database import Database
 from tests.indexes.servers import MilvusLite
@@ -17,7 +16,7 @@ STRONG = {"consistency_level": "Strong"}
 
 
 def _bare_load(client, vectors, metadata):
-    """The same index, and the same ids and metadata, from memory. It ends when all can be searched."""
+    """Load the same index, ids and metadata from memory, and return when all can be searched."""
     from pymilvus import DataType
 
     schema = client.create_schema()
@@ -39,61 +38,76 @@ def _bare_load(client, vectors, metadata):
     client.load_collection("bare")
 
 
-def _timed(work):
+def _seconds(work):
     started = time.perf_counter()
-    result = work()
-    return time.perf_counter() - started, result
+    work()
+    return time.perf_counter() - started
 
 
 def _race(title, searches, vectors, queries, truth):
-    """In turns, so that both meet the same noise."""
-    seconds, hits = np.zeros((2, len(queries))), np.zeros(2)
-    for (number, query), side in itertools.product(enumerate(queries), range(2)):
-        seconds[side, number], rows = _timed(lambda: searches[side](query))  # noqa: B023
-        hits[side] += (vectors[rows] @ query >= truth[number].min() - 1e-6).sum()
-    (bare, ours), recall = 1000 * np.median(seconds, axis=1), hits / truth.size
+    """Time the bare client's search and ours in turns, so that both meet the same noise."""
+    seconds = np.zeros((len(searches), len(queries)))
+    hits = np.zeros(len(searches))
+    for number, query in enumerate(queries):
+        for side, search in enumerate(searches):
+            started = time.perf_counter()
+            rows = search(query)
+            seconds[side, number] = time.perf_counter() - started
+            hits[side] += (vectors[rows] @ query >= truth[number].min() - 1e-6).sum()
+    bare, ours = 1000 * np.median(seconds, axis=1)
+    recall = hits / truth.size
     print(f"{title:20}bare {bare:8.2f} ms; ours {ours:8.2f} ms; {ours / bare:.2f}x; recall {recall.round(3)}")
 
 
+def _searches(client, collection, ef_search, colour=None):
+    """Return the same search through the bare client and through the collection."""
+    expression = f'metadata["colour"] == "{colour}"' if colour else ""
+    where = f"colour={colour}" if colour else None
+    settings = {"params": {"ef": ef_search}}
+
+    def bare(query):
+        [hits] = client.search("bare", [query], expression, 10, ["item_id", "metadata"], settings, **STRONG)
+        return [int(hit["entity"]["item_id"]) for hit in hits]
+
+    def ours(query):
+        return [int(match.id) for match in collection.search(query, where=where)]
+
+    return bare, ours
+
+
 def milvus(data, work, size=100_000):
-    vectors, queries = _inputs(data, work)
+    """Load and search a part of the million vectors."""
+    vectors, queries = load_tokens(data, work)
     compare(np.array(vectors[:size]), queries[:100], work)
 
 
 def compare(vectors, queries, work):
+    """Load the vectors twice into a new server, and search both collections with and without a filter."""
     from pymilvus import MilvusClient
 
     for folder in ("milvus", "in-milvus"):
         shutil.rmtree(work / folder, ignore_errors=True)
     numbers = np.random.default_rng(0).permutation(len(vectors))
-    columns = {"colour": [COLOURS[n % 5] for n in numbers], "price": (numbers % 997).tolist()}
-    metadata = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    collection, server = lookalike.Collection(work / "in-milvus"), MilvusLite(work / "milvus")
-    collection.index({"ids": range(len(vectors)), "vectors": vectors, **columns})
+    colours = [COLOURS[number % len(COLOURS)] for number in numbers]
+    prices = (numbers % 997).tolist()
+    metadata = [{"colour": colour, "price": price} for colour, price in zip(colours, prices, strict=True)]
+    collection = lookalike.Collection(work / "in-milvus")
+    collection.index({"ids": range(len(vectors)), "vectors": vectors, "colour": colours, "price": prices})
+    server = MilvusLite(work / "milvus")
     server.start()
     try:
         client = MilvusClient(server.url)
-        bare = _timed(lambda: _bare_load(client, vectors, metadata))[0]
-        ours = _timed(lambda: collection.reindex(kind="milvus", url=server.url))[0]
+        bare = _seconds(lambda: _bare_load(client, vectors, metadata))
+        ours = _seconds(lambda: collection.reindex(kind="milvus", url=server.url))
         print(f"{'Load':20}bare {bare:8.2f} s; reindex {ours:8.2f} s; {ours / bare:.2f}x")
         (record,) = records.read_all(Database(str(collection.folder)))
         print(f"Measured: ef {record.ef_search}, recall {record.recall}")
-        for title, where, expression, passes, share, wider in (
-            ("Search", None, "", numbers >= 0, 1, 1),
-            ("With a filter", "colour=Red", 'metadata["colour"] == "Red"', numbers % 5 == 3, 25, 4),
-        ):
-            settings = {"params": {"ef": wider * record.ef_search["pictures"]}}
 
-            def by_client(query):
-                found = client.search("bare", [query], expression, 10, ["item_id", "metadata"], settings, **STRONG)  # noqa: B023
-                return [int(hit["entity"]["item_id"]) for hit in found[0]]
-
-            def by_us(query):
-                return [int(match.id) for match in collection.search(query, where=where)]  # noqa: B023
-
-            some = queries[::share]
-            truth = _truth(vectors[passes], some)
-            _race(title, [by_client, by_us], vectors, some, truth)
+        ef_search = record.ef_search["pictures"]
+        _race("Search", _searches(client, collection, ef_search), vectors, queries, ground_truth(vectors, queries))
+        few = queries[::25]  # milvus-lite filters slowly
+        truth = ground_truth(vectors[np.array(colours) == "Red"], few)
+        _race("With a filter", _searches(client, collection, 4 * ef_search, "Red"), vectors, few, truth)
     finally:
         collection.close()
         server.stop()
