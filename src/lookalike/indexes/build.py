@@ -9,7 +9,6 @@ from lookalike.indexes.databases import DATABASES
 from lookalike.indexes.gallery import Gallery, ProbeTexts
 from lookalike.indexes.kinds import IndexChoice
 from lookalike.indexes.local.backend import LocalBackend, delete_unused_segments
-from lookalike.indexes.remote.backend import RemoteBackend, drop_unused_collections
 from lookalike.results import IndexInfo
 from lookalike.store import indexes as stored
 from lookalike.store.database import Database
@@ -23,8 +22,12 @@ def read_choice(db: Database) -> IndexChoice:
 
 
 def make_backend(db: Database, choice: IndexChoice) -> Backend:
-    """Return the back end that keeps the chosen kind of index."""
-    return RemoteBackend(db, choice) if choice.kind in DATABASES else LocalBackend(db, choice)
+    """Return the back end that keeps the chosen kind of index. A local search does not wait for the other's import."""
+    if choice.kind in DATABASES:
+        from lookalike.indexes.remote.backend import RemoteBackend
+
+        return RemoteBackend(db, choice)
+    return LocalBackend(db, choice)
 
 
 def describe(db: Database, galleries: Sequence[Gallery]) -> IndexInfo:
@@ -49,12 +52,14 @@ def update(db: Database, backend: Backend, galleries: Sequence[Gallery], probe_t
 
 def switch(db: Database, backend: Backend, galleries: Sequence[Gallery], probe_texts: ProbeTexts) -> None:
     """Build or check a back end's indexes, make it the choice once they are complete, and drop all others."""
+    from lookalike.indexes.remote.backend import drop_unused_collections
+
     with db.errors(), _build_lock(db, _FOREVER):
         backend.update(galleries, probe_texts, thorough=True, hurried=False)
         with db.writing():
             stored.save_choice(db, backend.choice.to_json())
-        for drop_unused in (delete_unused_segments, drop_unused_collections):
-            drop_unused(db, backend.choice, galleries)
+        delete_unused_segments(db, backend.choice, galleries)
+        drop_unused_collections(db, backend.choice, galleries)
 
 
 @contextmanager

@@ -9,8 +9,9 @@ import numpy as np
 from lookalike.indexes.protocol import Keys
 from lookalike.models.encoder import Vectors
 from lookalike.models.heads import Head
-from lookalike.store import spaces
 from lookalike.store.database import Database
+from lookalike.store.spaces import Space
+from lookalike.store.vectors import item_vectors, read_vectors
 
 _BLOCK = 4096  # vectors
 
@@ -19,7 +20,7 @@ _BLOCK = 4096  # vectors
 class Gallery:
     """A space's vectors after a head. Read them within a transaction."""
 
-    space: spaces.Space
+    space: Space
     head: Head
 
     @property
@@ -34,7 +35,7 @@ class Gallery:
 
     def read_blocks(self, db: Database, since: int = 0) -> Iterator[tuple[Keys, Vectors]]:
         """Yield the keys and vectors of the items written after the sequence number `since`, by rising key."""
-        for keys, vectors in spaces.read_vectors(db, self.space, since):
+        for keys, vectors in read_vectors(db, self.space, since):
             yield np.array(keys, np.int64), self.head(vectors)
 
     def read_blocks_of(self, db: Database, keys: Keys) -> Iterator[tuple[Keys, Vectors]]:
@@ -45,7 +46,7 @@ class Gallery:
 
     def read_vectors(self, db: Database, keys: Keys) -> Vectors:
         """Return the vectors of the given items."""
-        return self.head(spaces.item_vectors(db, self.space, keys.tolist()))
+        return self.head(item_vectors(db, self.space, keys.tolist()))
 
 
 # Embeds text queries to calibrate a gallery's index on, or returns None if no text will search that gallery.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lookalike.errors import ModelError
-from lookalike.models.cache import cached
+from lookalike.models.cache import cached_folder, digest
 from lookalike.models.encoder import Vectors
 from lookalike.models.onnx.runtime import GRAPH_VERSION
 from lookalike.store.database import Database
@@ -59,10 +59,8 @@ def _everyday_queries() -> list[str]:
 
 def _embed_cached(backbone: "Backbone", texts: Sequence[str]) -> Vectors:
     """Embed texts through the model cache. They serve every collection, and take longer than a small index's build."""
-    from lookalike.models.backbone import digest
-
     name = f"probes/{backbone.fingerprint}-{digest(texts, backbone.precision, GRAPH_VERSION)}"
     with suppress(ModelError):  # the cache may be read-only
-        folder = cached(name, lambda new: np.save(new / "vectors.npy", backbone.embed_texts(texts)))
+        folder = cached_folder(name, lambda new: np.save(new / "vectors.npy", backbone.embed_texts(texts)))
         return np.asarray(np.load(folder / "vectors.npy"))
     return backbone.embed_texts(texts)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -121,9 +121,6 @@ class Searcher:
     def view(self, by_text: bool = False) -> Gallery:
         """Return the gallery that pictures search, or the one that texts do."""
         return self._state().gallery(by_text)
-
-    def filter(self, where: Where | None) -> Any:  # OBSOLETE
-        return parse_filter(where, self._state().schema.names) if where is not None else ()
 
     def keep_up(self, wait: bool = True) -> None:
         """Update the indexes after a write. If they cannot follow, the write stands and the user is warned."""

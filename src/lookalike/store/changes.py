@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.store.database import Database, to_json
+from lookalike.store.database import Database
+from lookalike.store.encoding import to_json
 
 
 class Change(NamedTuple):

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from lookalike.models.encoder import Vectors
-from lookalike.store.database import Database, to_json, to_text
+from lookalike.store.database import Database
+from lookalike.store.encoding import to_json, to_text
 from lookalike.store.spaces import Space
 
 Json: TypeAlias = dict[str, Any]
@@ -19,7 +20,7 @@ _REMOTE_PREFIX = "remote "  # of the names of remote collections' rows
 _IS_REMOTE = f"name GLOB '{_REMOTE_PREFIX}*'"
 
 
-class StoredItem(NamedTuple):
+class ItemToSend(NamedTuple):
     """An item as a vector database is sent it."""
 
     key: int
@@ -91,7 +92,7 @@ def invalidate_calibrations(db: Database) -> None:
     db.execute("UPDATE indexes SET segments = json_set(segments, '$.measured_size', 0)")
 
 
-def read_items_with_vectors(db: Database, space: Space, keys: Sequence[int]) -> tuple[list[StoredItem], Vectors]:
+def read_items_with_vectors(db: Database, space: Space, keys: Sequence[int]) -> tuple[list[ItemToSend], Vectors]:
     """Return the items that exist among the keys, and their vectors in the same order."""
     rows = db.execute(
         """SELECT key, source, id, location, metadata, captions, vector
@@ -102,7 +103,7 @@ def read_items_with_vectors(db: Database, space: Space, keys: Sequence[int]) -> 
     items = []
     blobs = []
     for key, source, item_id, location, metadata, captions, vector in rows:
-        items.append(StoredItem(key, source, to_text(item_id), to_text(location), metadata, captions))
+        items.append(ItemToSend(key, source, to_text(item_id), to_text(location), metadata, captions))
         blobs.append(vector)
     return items, np.frombuffer(b"".join(blobs), "<f4").reshape(-1, space.dimensions)
 

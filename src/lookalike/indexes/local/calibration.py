@@ -14,7 +14,7 @@ from lookalike.indexes.local.refine import ApproximateIndex, RefinedSearch, Sear
 from lookalike.indexes.local.vector_file import VectorFile
 from lookalike.indexes.protocol import Neighbours
 from lookalike.models.encoder import Vectors
-from lookalike.models.heads import unit
+from lookalike.models.heads import l2_normalise
 
 _PICTURE_QUERIES = 600
 _SYNTHETIC_QUERIES = 200
@@ -103,9 +103,9 @@ def _draw_samples(vectors: VectorFile, texts: Vectors | None) -> tuple[list[Samp
 def _synthetic_texts(pictures: Vectors, rng: np.random.Generator) -> Vectors:
     """Return queries that are like texts: some likeness to a few items, and much that no item has."""
     weights = rng.uniform(0, 3, (len(pictures), 1)) / math.sqrt(pictures.shape[1])
-    likeness = weights * unit(pictures - pictures.mean(axis=0))
-    noise = unit(rng.standard_normal(pictures.shape))
-    return unit(likeness + noise)[:_SYNTHETIC_QUERIES]
+    likeness = weights * l2_normalise(pictures - pictures.mean(axis=0))
+    noise = l2_normalise(rng.standard_normal(pictures.shape))
+    return l2_normalise(likeness + noise)[:_SYNTHETIC_QUERIES]
 
 
 def _min_score(pictures: Sequence[SampleQuery], texts: Sequence[SampleQuery]) -> float:

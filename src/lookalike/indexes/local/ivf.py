@@ -15,7 +15,7 @@ from lookalike.indexes.local.refine import IdSelector
 from lookalike.indexes.local.vector_file import VectorFile
 from lookalike.indexes.protocol import Rows, Scores
 from lookalike.models.encoder import Vectors
-from lookalike.models.heads import unit
+from lookalike.models.heads import l2_normalise
 from lookalike.progress import progress
 
 _FILE = "lists.faiss"
@@ -168,7 +168,7 @@ def _write_lists(index: Any, folder: Path) -> None:
     for number in np.flatnonzero(sizes).tolist():
         rows = faiss.rev_swig_ptr(index.invlists.get_ids(number), int(sizes[number]))
         list_of_row[rows] = number
-    np.save(folder / "directions.npy", unit(centroids))
+    np.save(folder / "directions.npy", l2_normalise(centroids))
     np.save(folder / "lengths.npy", np.linalg.norm(centroids, axis=1))
     np.save(folder / "sizes.npy", sizes)
     np.save(folder / "lists.npy", list_of_row)

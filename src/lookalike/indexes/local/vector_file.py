@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from lookalike.indexes.exact import exact_search  # noqa: F401  # MOVED
 from lookalike.indexes.protocol import Neighbours, Rows
 from lookalike.models.encoder import Vectors
 

@@ -10,7 +10,7 @@ from lookalike.indexes.gallery import Gallery, ProbeTexts
 from lookalike.indexes.remote.connection import Connection
 from lookalike.indexes.remote.records import RemoteRecord
 from lookalike.models.encoder import Vectors
-from lookalike.models.heads import unit
+from lookalike.models.heads import l2_normalise
 from lookalike.progress import log
 from lookalike.store import items
 from lookalike.store.database import Database
@@ -65,9 +65,9 @@ def _draw_samples(db: Database, gallery: Gallery, texts: Vectors | None) -> tupl
     if texts is None:
         texts = np.zeros((0, gallery.dimensions), np.float32)
     with db.reading():
-        keys = rng.permutation(np.array(items.spread_keys(db, _PICTURE_QUERIES), np.int64))
+        keys = rng.permutation(np.array(items.evenly_spaced_keys(db, _PICTURE_QUERIES), np.int64))
         vectors = gallery.read_vectors(db, keys)
-        pictures = unit(vectors + _BLEND * np.roll(vectors, 1, axis=0))
+        pictures = l2_normalise(vectors + _BLEND * np.roll(vectors, 1, axis=0))
         hidden = [np.array([key]) for key in keys]
         return sample_queries(gallery.read_blocks(db), pictures, hidden, rng.permutation(texts))
 

@@ -20,7 +20,7 @@ from lookalike.indexes.remote.client import (
     Terms,
 )
 from lookalike.models.encoder import Vectors
-from lookalike.store.database import to_json
+from lookalike.store.encoding import to_json
 
 
 @contextmanager
