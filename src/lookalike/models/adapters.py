@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from lookalike.errors import ModelError, cause
 from lookalike.files import write_atomic
+from lookalike.models.arrays import Vectors
 from lookalike.models.choices import ModelChoice
-from lookalike.models.encoder import Vectors
 from lookalike.models.heads import Head, Heads, Layer
 from lookalike.models.word_tower import Vocabulary, WordTower
 

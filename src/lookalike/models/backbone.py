@@ -16,11 +16,11 @@ import numpy as np
 from lookalike.errors import ModelError
 from lookalike.images.decoding import Decoded, PictureLike, read_picture
 from lookalike.models.architectures import Architecture, Tower
+from lookalike.models.arrays import Pixels, Vectors
 from lookalike.models.cache import digest as digest  # MOVED
 from lookalike.models.checkpoints import find_checkpoint
 from lookalike.models.choices import TEXT_MODELS, ModelChoice
 from lookalike.models.devices import DevicePolicy, require_packages
-from lookalike.models.encoder import Pixels, Vectors
 from lookalike.models.onnx.towers import PATCHES, PICTURES, TEXTS, CpuTowers, GraphName, GraphSource
 from lookalike.models.preprocessing import Preprocessing
 from lookalike.models.text_tower import TextTower
@@ -94,10 +94,6 @@ class Backbone:
     def device(self) -> str:
         """The device as it was asked for, so it may be auto."""
         return self.device_policy.device
-
-    @property
-    def gpu(self) -> str | None:  # OBSOLETE
-        return self.device_policy.choose_gpu()
 
     @property
     def picture_weights(self) -> Weights:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 
 _NOTHING = np.zeros(0, np.float32)
 

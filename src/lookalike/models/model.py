@@ -8,10 +8,10 @@ from pathlib import Path
 from lookalike.errors import ModelError, UsageError
 from lookalike.models.adapters import Tuning, is_tuned, read_tuning
 from lookalike.models.arguments import AnyModel, LoadedModel, choose_model
+from lookalike.models.arrays import Vectors
 from lookalike.models.backbone import Backbone, Pictures
 from lookalike.models.cache import digest
 from lookalike.models.choices import InputSize, ModelChoice
-from lookalike.models.encoder import Vectors
 from lookalike.models.heads import Heads
 
 

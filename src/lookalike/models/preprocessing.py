@@ -9,15 +9,18 @@ from PIL import Image
 
 from lookalike.images.decoding import THUMBNAIL_SIDE, Decoded, Region
 from lookalike.models.architectures import Architecture, read_settings
+from lookalike.models.arrays import Pixels
 from lookalike.models.choices import ModelChoice
-from lookalike.models.encoder import Pixels
 
 FAST_SCALE = 0.77  # of each side: 224 pixels become 176 with patches of 16, and 168 with patches of 14
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Resizes a decoded picture to the model's input. Its fields, by name, are part of a space's fingerprint."""
+    """Resizes a decoded picture to the model's input.
+
+    It holds no weights and pickles, so it can run in another process. Its fields, by name, are part of a fingerprint.
+    """
 
     height: int
     width: int

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from lookalike.models.architectures import Architecture, Tower
+from lookalike.models.arrays import Vectors
 from lookalike.models.checkpoints import Checkpoint
-from lookalike.models.encoder import Vectors
 from lookalike.models.onnx.sessions import Inputs
 from lookalike.models.onnx.towers import TEXTS, CpuTowers
 from lookalike.models.tokenizer import Tokenizer

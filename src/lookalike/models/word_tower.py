@@ -10,7 +10,7 @@ import numpy as np
 
 from lookalike.errors import ModelError
 from lookalike.filtering.conditions import fold
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.models.heads import l2_normalise
 
 MAX_WORDS = 64

@@ -10,10 +10,10 @@ from typing import Literal, NamedTuple
 
 from lookalike.errors import ModelError
 from lookalike.models.architectures import Architecture
+from lookalike.models.arrays import Vectors
 from lookalike.models.cache import digest
 from lookalike.models.checkpoints import Checkpoint
 from lookalike.models.choices import ModelChoice
-from lookalike.models.encoder import Vectors
 from lookalike.models.onnx.runtime import open_session
 from lookalike.models.onnx.selection import choose_int8_kernels
 from lookalike.models.onnx.sessions import Inputs, KernelsName, Mode, Session
