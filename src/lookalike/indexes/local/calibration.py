@@ -100,7 +100,7 @@ def _draw_samples(vectors: VectorFile, texts: Vectors | None) -> tuple[list[Samp
     return sample_queries(vectors.blocks(), pictures, hidden, texts)
 
 
-def _synthetic_texts(pictures: Vectors, rng: np.random.Generator) -> Vectors:
+def _synthetic_texts(pictures: Vectors, rng: "np.random.Generator") -> Vectors:  # quoted, to load numpy.random late
     """Return queries that are like texts: some likeness to a few items, and much that no item has."""
     weights = rng.uniform(0, 3, (len(pictures), 1)) / math.sqrt(pictures.shape[1])
     likeness = weights * l2_normalise(pictures - pictures.mean(axis=0))
