@@ -24,6 +24,8 @@ BENCHMARKS = {
     "everywhere": everywhere.all_features,
     "indexing": indexing.small_pictures,
     "runtimes": indexing.runtimes,
+    "best-peer": indexing.best_peer,
+    "phone": indexing.phone_pictures,
     "camera": indexing.camera_pictures,
     "searching": searching.new_process,
     "sync": catalogues.nightly_sync,

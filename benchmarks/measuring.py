@@ -79,5 +79,5 @@ def machine():
     fields = dict(map(str.strip, line.split(":", 1)) for line in info.splitlines() if ":" in line)
     name = f"{fields.get('model name', platform.processor())} (family {fields.get('cpu family', '?')})"
     features = {"avx2", "avx_vnni", "avx512_vnni", "amx_int8"} & set(fields.get("flags", "").split())
-    packages = ", ".join(f"{one} {version(one)}" for one in ("onnxruntime", "torch", "transformers"))
+    packages = ", ".join(f"{one} {version(one)}" for one in ("onnxruntime", "openvino", "torch", "transformers"))
     return f"{name}, {cores()} cores, {' '.join(sorted(features))}; {packages}"

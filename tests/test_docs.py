@@ -27,7 +27,7 @@ from samples import draw, picture
 
 import lookalike
 from lookalike.cli import main
-from lookalike.models import backbone
+from lookalike.models import backbone, checkpoints
 from lookalike.models.choices import HUB_NAMES
 
 ROOT = Path(__file__).parents[1]
@@ -136,7 +136,7 @@ class Terminal:
 
 @pytest.fixture
 def terminal(catalogue, tmp_path, monkeypatch, tiny, other_tiny):
-    find, stand_ins = backbone.find_checkpoint, dict.fromkeys(HUB_NAMES, other_tiny) | {"siglip2": tiny}
+    find, stand_ins = checkpoints.find_checkpoint, dict.fromkeys(HUB_NAMES, other_tiny) | {"siglip2": tiny}
 
     def find_stand_in(name, revision):
         assert name in stand_ins or os.path.isabs(name), f"{name} would be downloaded: mark the block"

@@ -16,9 +16,9 @@ from lookalike.images.decoding import THUMBNAIL_SIDE
 from lookalike.images.formats import is_picture_name
 from lookalike.ingest.options import IndexOptions, ModelOptions, ReindexOptions
 from lookalike.models.arguments import AnyModel
+from lookalike.models.arrays import Vectors
 from lookalike.models.choices import InputSize
 from lookalike.models.devices import resolve_device
-from lookalike.models.encoder import Vectors
 from lookalike.results import Facet, IndexReport, Info, Match, Results
 from lookalike.search import browsing, feedback, retrieval
 from lookalike.search.info import collection_info
@@ -307,7 +307,7 @@ class Collection:
     def model(self) -> "Model":
         """The model that the collection's vectors come from."""
         with self._db.errors():
-            return self._models.of(spaces.required_space(self._db))
+            return self._models.for_space(spaces.required_space(self._db))
 
     def exists(self) -> bool:
         """Return whether an `index` has made it."""

@@ -113,10 +113,3 @@ def checksum(path: Path) -> int:
         while block := file.read(1024**2):
             total = zlib.crc32(block, total)
     return total
-
-
-workplace = temporary_folder_for  # MOVED
-clear_remains = remove_leftovers  # MOVED
-staged = temporary_path  # MOVED
-whole_file = open_atomic  # MOVED
-write_whole = write_atomic  # MOVED

@@ -11,10 +11,10 @@ from lookalike.sources.tables.options import TableOptions
 def classes(data):
     """Return each class's pictures, with the pictures of the classes that they are known not to match."""
     members = defaultdict(str)
-    for location, label in zip(data.locations, data.required("label"), strict=True):
+    for location, label in zip(data.locations, data.require_column("label"), strict=True):
         members[label] += location[-1]
     negatives = defaultdict(set)
-    for label, labels in zip(data.required("label"), data.required(NEGATIVES_COLUMN), strict=True):
+    for label, labels in zip(data.require_column("label"), data.require_column(NEGATIVES_COLUMN), strict=True):
         negatives[label].update(members[other] for other in labels.split())
     return {members[label]: negatives[label] for label in members}
 
@@ -35,4 +35,4 @@ def test_two_boxes_of_one_photo_are_two_products():
     left, right = (Entry("photo", "/photo", {}, box) for box in ("0,0,5,5", "5,0,9,5"))
     data = dataset_from_comparisons("marks", [Comparison(left, right, match=False)])
     assert data.boxes.tolist() == ["0,0,5,5", "5,0,9,5"]
-    assert len(set(data.ids)) == len(set(data.required("label"))) == 2
+    assert len(set(data.ids)) == len(set(data.require_column("label"))) == 2

@@ -174,7 +174,7 @@ def test_what_export_and_embed_write_is_a_dataset(collection, photos, tiny, tmp_
         assert data.ids[order].tolist() == ["000", "001", "002", "003"]
         assert data.locations[order].tolist() == [str(row["path"]) for row in rows]
         assert data.boxes[order].tolist() == ["", "", "", "0,0,20,20"]
-        assert data.required("tags").tolist() == ["x, é"] * 4
+        assert data.require_column("tags").tolist() == ["x, é"] * 4
         assert data.fingerprint == collection.model.fingerprint
         (run,) = lookalike.evaluate(file).runs  # and none on the captions
         assert run.metrics == pytest.approx(from_pictures)

@@ -18,6 +18,7 @@ import lookalike
 from lookalike.embedding import pipeline, ray_cluster
 from lookalike.embedding import ray as ray_backend
 from lookalike.models.devices import TORCH_CPU, likely_gpu
+from lookalike.sources import contents
 
 NODE = {"num_cpus": 1, "object_store_memory": 100 * 1024**2}
 
@@ -66,7 +67,7 @@ def test_a_cluster_gives_a_local_runs_result_and_is_as_incremental(cluster, pair
     (photos / "more").rename(photos / "moved")
     (photos / "1.png").unlink()
     draw(photos / "2.png", 100)
-    other, stamp_of = str(draw(photos / "new.png", 101)), pipeline.stamp_of
+    other, stamp_of = str(draw(photos / "new.png", 101)), contents.stamp_of
     with monkeypatch.context() as patch:  # as if the workers had another file of that name
         patch.setattr(pipeline, "stamp_of", lambda path: "1 2 3" if path == other else stamp_of(path))
         report = spread.index(ray=cluster.address)

@@ -14,7 +14,7 @@ from samples import clustered, draw_classes, picture, serving
 
 import lookalike
 from lookalike.errors import CollectionError, ModelError
-from lookalike.models.cache import cached
+from lookalike.models.cache import cached_folder
 
 STORED = Path(__file__).parent.parent / "stored" / "format-2.zip"
 COMMIT = "0" * 40
@@ -72,8 +72,8 @@ def test_a_thorough_check_reads_what_seems_untouched(monkeypatch):
     def build(folder):
         (folder / "file").write_text("sound")
 
-    (cached("thing", build) / "file").write_text("sounD")
-    assert (cached("thing", build, thoroughly=True) / "file").read_text() == "sound"
+    (cached_folder("thing", build) / "file").write_text("sounD")
+    assert (cached_folder("thing", build, thoroughly=True) / "file").read_text() == "sound"
 
 
 def test_a_digest_that_changed_in_its_record_is_not_believed(tiny, cache):

@@ -13,7 +13,7 @@ from samples import clustered
 
 from lookalike.filtering import operators
 from lookalike.filtering.tree import And, GroupIn, Not
-from lookalike.indexes.remote import rows
+from lookalike.indexes.remote import client, rows
 
 QUERY = clustered(1, 24)[0]
 KINDS = ["flat", "qdrant", "milvus", "weaviate"]
@@ -175,7 +175,7 @@ def test_held_values_of_a_columns_former_type_are_in_no_range(kind, collection, 
 @pytest.mark.parametrize("kind", ["qdrant", "weaviate"])
 def test_rows_of_the_first_format_are_sent_again(kind, collection, photos, url_of, monkeypatch):  # noqa: F811
     """They had nothing about a list of dates but its texts, and their record had no number for the format."""
-    row_type = rows.Row
+    row_type = client.Row
 
     def first_format_row(terms, numbers, **others):
         old_terms = [term for term in terms if not term.startswith("day~")]

@@ -14,8 +14,9 @@ from lookalike.indexes.local import update
 from lookalike.indexes.local.segments import Segment
 from lookalike.indexes.local.vector_file import VectorFile
 from lookalike.indexes.remote.connection import connection_to
-from lookalike.search import searcher
+from lookalike.search import grouping, searcher
 from lookalike.store import items, spaces
+from lookalike.store.vectors import item_vectors
 
 VECTORS = clustered(1000)
 NEVER = 60  # seconds, after which a test that would hang fails
@@ -72,7 +73,7 @@ def test_a_search_that_is_overtaken_by_writes_and_later_searches_sees_none_of_th
     collection = make(kind)
     expected = collection.search(VECTORS[0], 1000)
     expected = {match.id: match.score for match in expected if match.metadata["shelf"] == 0}
-    search_groups = searcher.search_groups
+    search_groups = grouping.search_groups
 
     def overtake():
         collection.remove("0")
@@ -90,20 +91,20 @@ def test_a_search_that_is_overtaken_by_writes_and_later_searches_sees_none_of_th
     monkeypatch.setattr(searcher, "search_groups", search_after_being_overtaken)
     found = collection.search(VECTORS[0], 1000, where="shelf=0")
     assert {match.id: match.score for match in found} == pytest.approx(expected, abs=1e-5)
-    assert searcher.search_groups is search_groups
+    assert grouping.search_groups is search_groups
 
 
 @pytest.mark.parametrize("kind", ["flat", "compressed", "hnsw", "qdrant", "weaviate"])
 def test_searches_beside_random_writes_agree_with_brute_force_in_their_own_transactions(kind, make, monkeypatch):
     collection = make(kind)
-    search_groups = searcher.search_groups
+    search_groups = grouping.search_groups
     hits = []
 
     def search_and_compare(db, index, queries, *, k, where, **options):
         [found] = search_groups(db, index, queries, k=k, where=where, **options)
         stored = items.read_items(db, items.all_keys(db).tolist())
         keys = [key for key, item in stored.items() if not where or item.metadata["shelf"] == 1]
-        scores = dict(zip(keys, spaces.item_vectors(db, spaces.required_space(db), keys) @ queries[0], strict=True))
+        scores = dict(zip(keys, item_vectors(db, spaces.required_space(db), keys) @ queries[0], strict=True))
         best = sorted(scores.values(), reverse=True)[:k]
         assert len({match.key for match in found}) == len(best)
         assert [match.score for match in found] == pytest.approx([scores[match.key] for match in found], abs=1e-5)

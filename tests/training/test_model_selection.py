@@ -28,7 +28,7 @@ def noisy(classes=40, each=8, seed=0, **columns):
 
 def split_of(arrays):
     data = read_dataset(arrays, TableOptions(), str)
-    classes = encode_labels(data.required("label"))
+    classes = encode_labels(data.require_column("label"))
     return classes, make_split(data, classes, has_labels=True, seed=0, notes=[])
 
 

@@ -12,9 +12,9 @@ from lookalike.errors import PictureError, SourceError, UsageError
 from lookalike.images.decoding import read_picture
 from lookalike.images.formats import extension, is_object, is_picture_name
 from lookalike.search.queries import Query, Subject
-from lookalike.sources.locations import open_binary, reading, resolved
-from lookalike.sources.reader import Reader
-from lookalike.sources.tars import is_apart
+from lookalike.sources.locations import open_binary, resolve, translate_read_errors
+from lookalike.sources.reader import ContentReader
+from lookalike.sources.tars import is_url_or_member
 
 MAX_STREAM_BYTES = 256 * 1024**2
 _WEIGHTED = re.compile(r"(.+)\^([-+]?(?:\d{1,9}(?:[.,]\d{1,30})?|\.\d{1,30}))", re.DOTALL)
@@ -33,13 +33,13 @@ def parse_term(term: str) -> Query:
 
 def read_queries(path: str) -> tuple[list[str], Iterable[Query]]:
     """Return a file's queries with their names: its ready vectors, its table's rows, or its lines."""
-    from lookalike.sources.tables.readers import is_table_name
-    from lookalike.sources.vectors import holds_vectors, open_arrays, unit_blocks
+    from lookalike.sources.tables.formats import is_table_name
+    from lookalike.sources.vectors import holds_vectors, open_vectors, unit_blocks
 
     if holds_vectors(path):
-        arrays = open_arrays(path)
-        names = [str(record.get("id", number)) for number, record in enumerate(arrays.records())]
-        return names, (Query(vector) for block, _ in unit_blocks(arrays) for vector in block)
+        ready = open_vectors(path)
+        names = [str(record.get("id", number)) for number, record in enumerate(ready.records())]
+        return names, (Query(vector) for block, _ in unit_blocks(ready) for vector in block)
     if is_table_name(path) and extension(path) != ".txt":
         names, terms = _table_terms(path)
     else:
@@ -50,7 +50,7 @@ def read_queries(path: str) -> tuple[list[str], Iterable[Query]]:
 
 
 def _lines(path: str) -> list[str]:
-    with reading(path), nullcontext(sys.stdin.buffer) if path == "-" else open_binary(path) as file:
+    with translate_read_errors(path), nullcontext(sys.stdin.buffer) if path == "-" else open_binary(path) as file:
         content = _read_stream(path, file)
     try:
         text = content.decode("utf-8-sig")
@@ -61,13 +61,13 @@ def _lines(path: str) -> list[str]:
 
 def _table_terms(path: str) -> tuple[list[str], list[str]]:
     """Return the names and the terms of the column `query`. A term's name is its row's `id`, else itself."""
-    from lookalike.sources.tables.layouts import plain
+    from lookalike.sources.tables.header import normalise_name
     from lookalike.sources.tables.options import TableOptions
-    from lookalike.sources.tables.readers import Grid
+    from lookalike.sources.tables.readers import TableReader
 
-    grid = Grid(path, TableOptions(path_column=["query"]), str)
-    rows = [cells for _, cells in grid.read_file()]
-    header = list(map(plain, grid.header))
+    reader = TableReader(path, TableOptions(path_column=["query"]), str)
+    rows = [cells for _, cells in reader.rows()]
+    header = list(map(normalise_name, reader.header))
     if "query" not in header:
         raise SourceError(f"{path} has no column `query`. Add that header, or give a .txt with a query on each line")
     records = [dict(zip(header, map(str, cells), strict=False)) for cells in rows]
@@ -81,8 +81,8 @@ def _subject(term: str) -> Subject:
     if term == "-":
         return _piped_picture("standard input", sys.stdin.buffer)
     path = os.path.expanduser(term)
-    if is_apart(path):
-        return _fetch(resolved(path) if is_object(path) else path)
+    if is_url_or_member(path):
+        return _fetch(resolve(path) if is_object(path) else path)
     if is_picture_name(term):
         if not os.path.lexists(path):
             raise PictureError(f"{term}: not found. To search for these very words, give them to --text")
@@ -127,7 +127,7 @@ def _piped_picture(name: str, stream: IO[bytes]) -> bytes:
 
 def _fetch(location: str) -> bytes:
     try:
-        with closing(Reader()) as reader:
+        with closing(ContentReader()) as reader:
             content = reader.start(location).result()
     except PictureError as error:
         raise PictureError(f"{location}: {error}") from None

@@ -7,7 +7,8 @@ import click
 from lookalike.cli import options
 from lookalike.cli.output import print_json, print_notice
 from lookalike.errors import UsageError
-from lookalike.training import settings
+from lookalike.training import hyperparameters
+from lookalike.training.losses import LOSSES
 
 
 @click.command("tune")
@@ -15,12 +16,12 @@ from lookalike.training import settings
 @options.collection_option
 @click.option("--out", metavar="FOLDER", help="Where the tuned model goes: a new folder, or an earlier tuned model.")
 @click.option("--plan", is_flag=True, help="Say what would be tried, why and for how long. Train nothing.")
-@click.option("--depth", type=click.Choice(settings.DEPTHS), help="How much is trained. auto: linear and head.")
+@click.option("--depth", type=click.Choice(hyperparameters.DEPTHS), help="How much is trained. auto: linear and head.")
 @click.option("--dimensions", type=int, metavar="N", help="The tuned vectors' width. Default: the best on validation.")
-@click.option("--supervision", type=click.Choice(settings.SUPERVISIONS), help="Learn from this alone.")
+@click.option("--supervision", type=click.Choice(hyperparameters.SUPERVISIONS), help="Learn from this alone.")
 @click.option("--keep-trained", is_flag=True, help="Keep the deepest recipe even if it lost on validation.")
-@click.option("--loss", help=f"auto, {', '.join(settings.LOSSES)}, ArcFaceLoss and the like, or triplet+0.5*proxynca.")
-@click.option("--miner", type=click.Choice(settings.MINERS), help="For triplets. Default: semihard.")
+@click.option("--loss", help=f"auto, {', '.join(LOSSES)}, ArcFaceLoss and the like, or triplet+0.5*proxynca.")
+@click.option("--miner", type=click.Choice(hyperparameters.MINERS), help="For triplets. Default: semihard.")
 @click.option("--margin", type=float, help="Default: 0.2 for triplet, 1 for contrastive, 0.4 for towers.")
 @click.option("--squared", is_flag=True, help="Triplets use squared distances.")
 @click.option("--temperature", type=float, help="For infonce and proxynca. Default: 0.1.")
@@ -31,7 +32,7 @@ from lookalike.training import settings
 @click.option("-K", "--pictures-per-class", type=int, metavar="K", help="In a batch.")
 @click.option("--blocks", type=int, metavar="N", help="How many of the last ones. Default: 4; all for lora.")
 @click.option("--rank", type=int, metavar="N", help="For lora. Default: 8.")
-@click.option("--augmentation", type=click.Choice(settings.AUGMENTATIONS), help="For views, and for deep runs.")
+@click.option("--augmentation", type=click.Choice(hyperparameters.AUGMENTATIONS), help="For views, and for deep runs.")
 @click.option("--seed", type=int, metavar="N", help="For splits and batches. Default: 0.")
 @options.split_options
 @options.model_options()

@@ -10,12 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lookalike.datasets import pairs
-from lookalike.datasets.columns import Texts as Texts  # MOVED
-from lookalike.datasets.columns import label_text, object_array
-from lookalike.datasets.columns import object_array as texts  # noqa: F401  # MOVED
+from lookalike.datasets.columns import Texts, label_text, object_array
 from lookalike.datasets.folders import list_labelled_folder
 from lookalike.datasets.ready_vectors import read_vector_columns
-from lookalike.datasets.splits import SPLITS as SPLITS  # MOVED
 from lookalike.errors import SourceError, suggestion
 from lookalike.images.formats import extension, is_object
 from lookalike.results import Skipped
@@ -57,7 +54,7 @@ class Dataset:
         by_name |= {normalise_name(spelling): values for spelling, values in self.columns.items()}
         return by_name.get(normalise_name(name))
 
-    def required(self, name: str) -> Texts:
+    def require_column(self, name: str) -> Texts:
         """Return the column with this name, or raise a SourceError that lists the others."""
         values = self.column(name)
         if values is None:
@@ -70,7 +67,7 @@ class Dataset:
         others = {name: values for name, values in self.columns.items() if normalise_name(name) not in columns}
         return replace(self, columns=others | columns)
 
-    def where(self, row: int) -> str:
+    def describe_row(self, row: int) -> str:
         """Return what a message calls a row: its picture's location, else its vector's id."""
         return str(self.locations[row] or f"vector {self.ids[row]}")
 

@@ -146,6 +146,3 @@ def _label_nodes(edges: list[tuple[int, int, bool]], size: int) -> list[int]:
     is_relative = np.isin(components, components[firsts[is_contradiction]])
     own_labels = size + np.arange(size)
     return list(np.where(is_relative, own_labels, components).tolist())
-
-
-RIVALS = NEGATIVES_COLUMN  # MOVED

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 
 from lookalike.indexes.exact import exact_search
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 
 # Candidates for each picture.
 BY_VECTOR = 10
@@ -47,6 +47,3 @@ def _approximate_pairs(queries: Vectors, gallery: Vectors, k: int, min_score: fl
     for query, (scores, rows) in enumerate(zip(*index.search(queries, k), strict=True)):
         for row in rows[scores > min_score].tolist():
             yield query, row
-
-
-exactly = exact_pairs  # MOVED

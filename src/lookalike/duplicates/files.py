@@ -10,10 +10,10 @@ from lookalike.errors import PictureError
 from lookalike.images.formats import extension, is_object
 from lookalike.results import Skipped
 from lookalike.sources.contents import read_content, stamp_of
-from lookalike.sources.tars import is_apart
+from lookalike.sources.tars import is_url_or_member
 from lookalike.store import duplicates as stored
-from lookalike.store import items
 from lookalike.store.database import Database
+from lookalike.store.pictures import path_of, picture_facts
 from lookalike.store.schema import KEPT_PICTURES
 from lookalike.store.sources import read_sources
 
@@ -84,12 +84,12 @@ class CollectionFiles:
         """Return the distinct files that have these bytes now."""
         if digest not in self._by_digest:
             references = map(self._reference, stored.items_with_digest(self._db, digest))
-            facts = items.picture_facts(self._db, digest)
+            facts = picture_facts(self._db, digest)
             self._by_digest[digest] = distinct_files(digest, references, facts, self.skipped)
         return self._by_digest[digest]
 
     def _reference(self, item: stored.ItemFile) -> Reference:
-        path = items.path_of(self._db, item.location)
+        path = path_of(self._db, item.location)
         return Reference(path, item.stamp, item.key, item.source, self._unmovable_reason(item, path))
 
     def _unmovable_reason(self, item: stored.ItemFile, path: str) -> str | None:
@@ -109,9 +109,9 @@ def distinct_pictures(db: Database) -> tuple[list[Picture], list[int]]:
     pictures = []
     keys = []
     for digest, key, location in stored.one_item_per_digest(db):
-        path = items.path_of(db, location)
+        path = path_of(db, location)
         if not os.path.exists(path):
-            same_bytes = (items.path_of(db, item.location) for item in stored.items_with_digest(db, digest))
+            same_bytes = (path_of(db, item.location) for item in stored.items_with_digest(db, digest))
             path = next(filter(os.path.exists, same_bytes), path)
         pictures.append(Picture(digest, path))
         keys.append(key)
@@ -126,7 +126,7 @@ def distinct_files(
     for reference in references:
         path = reference.path
         try:
-            status = None if is_apart(path) else _status_if_unchanged(reference, digest)
+            status = None if is_url_or_member(path) else _status_if_unchanged(reference, digest)
         except PictureError as error:
             skipped.append(Skipped(path, str(error)))
             continue

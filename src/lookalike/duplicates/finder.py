@@ -17,16 +17,18 @@ from lookalike.duplicates.results import KINDS, Duplicates, Group
 from lookalike.duplicates.verification import Pair, Verifier
 from lookalike.errors import SourceError, UsageError
 from lookalike.matching.copies import VERSION, Kind, Verdict
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.parallel import batched
 from lookalike.progress import count, log, progress
 from lookalike.results import Skipped
 from lookalike.search.searcher import Searcher
 from lookalike.sources.contents import file_thumbnail
-from lookalike.sources.tables.options import TableArguments, given_options
+from lookalike.sources.tables.options import TableArguments, check_table_arguments
 from lookalike.store import duplicates as stored
-from lookalike.store import items, spaces
+from lookalike.store import pictures, spaces
 from lookalike.store.database import Database
+from lookalike.store.feedback import read_distinct
+from lookalike.store.vectors import item_vectors
 
 if TYPE_CHECKING:
     from lookalike.models.model import Model
@@ -51,7 +53,7 @@ def find_duplicates(
     if against is None:
         against = ()
     sources = against if isinstance(against, tuple) else (against,)
-    if not sources and given_options(table_options):
+    if not sources and check_table_arguments(table_options):
         raise UsageError("options for a table go with --against")
     with db.errors(), closing(_Finder(db, searcher, similar, _resolve_folders(prefer))) as finder:
         if not sources:
@@ -99,7 +101,7 @@ class _Finder:
         for rows in batched(new, _PICTURES_PER_ROUND):
             self._check_rows(rows, signatures, has_detail)
 
-        marked_distinct = stored.read_marks(db, stored.NOT_DUPLICATES)
+        marked_distinct = read_distinct(db)
         grouper = Grouper(self._files, self._verifier, marked_distinct, self._preferred_folders)
         groups = list(grouper.group_identical(stored.repeated_digests(db)))
         for kind in self._kinds:
@@ -127,7 +129,7 @@ class _Finder:
     def _check_rows(self, rows: list[int], signatures: Vectors, has_detail: np.ndarray) -> None:
         """Compare pictures with their candidates, and mark those as checked for which every verdict is in."""
         db = self._db
-        vectors = spaces.item_vectors(db, spaces.required_space(db), (self._keys[row] for row in rows))
+        vectors = item_vectors(db, spaces.required_space(db), (self._keys[row] for row in rows))
         row_pairs = set()
         for query, other in self._propose(vectors, signatures[rows], signatures, in_gallery=True):
             if rows[query] != other and has_detail[other]:
@@ -172,14 +174,14 @@ class _Finder:
             yield Group(name, [as_duplicate(file) for file in (*files, outsider)], "it is in the collection")
 
     def _stored_thumbnail(self, picture: Picture) -> bytes | None:
-        found = (items.any_thumbnail(db, picture.digest) for db in self._stores_with_thumbnails)
+        found = (pictures.any_thumbnail(db, picture.digest) for db in self._stores_with_thumbnails)
         return next(filter(None, found), None)
 
     def _result(self, groups: list[Group], against: str | None = None, skipped: Sequence[Skipped] = ()) -> Duplicates:
         db = self._db
 
         def thumbnail(digest: bytes, path: str) -> bytes | None:
-            return items.stored_thumbnail(db, digest, "") or file_thumbnail(path, None)
+            return pictures.stored_thumbnail(db, digest, "") or file_thumbnail(path, None)
 
         return Duplicates(
             groups=sorted(groups, key=lambda group: (list(KINDS).index(group.kind), -group.bytes, group.paths)),

@@ -13,7 +13,7 @@ from lookalike.images.formats import is_picture_name
 from lookalike.results import Skipped
 from lookalike.sources.contents import read_content
 from lookalike.sources.folders import IGNORE_FILE, is_under
-from lookalike.sources.tars import is_apart
+from lookalike.sources.tars import is_url_or_member
 from lookalike.store import items
 from lookalike.store import moves as journal
 from lookalike.store.database import Database
@@ -57,13 +57,13 @@ def undo_moves(db: Database, dry_run: bool) -> Moves:
             except OSError as error:
                 moves.left.append(Skipped(aside, f"it cannot be restored: {_describe(error)}"))
                 continue
-        needs_indexing = is_picture_name(origin) and os.path.exists(origin) and not items.keys_of(db, origin)
+        needs_indexing = is_picture_name(origin) and os.path.exists(origin) and not items.keys_with_id(db, origin)
         if needs_indexing or not is_back:
             moves.moved.append((aside, origin))
         if not dry_run:
             remove_leftovers(Path(aside))
             remove_leftovers(Path(origin))
-            journal.restored(db, aside, origin, needs_indexing)
+            journal.record_restored(db, aside, origin, needs_indexing)
     return moves
 
 
@@ -116,7 +116,7 @@ class _Mover:
             return file.unmovable_reason
         if kind == "copy" and not self._moves_copies:
             return "it is an edited copy (--copies moves those)"
-        if is_apart(kept.path):
+        if is_url_or_member(kept.path):
             return "the one to keep is at a URL or in a shard"
         if kept is file:
             return "the one to keep is in another source, and this may be its backup (--across-sources moves it)"

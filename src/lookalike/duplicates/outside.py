@@ -16,10 +16,10 @@ from lookalike.embedding.embedder import Embedder
 from lookalike.embedding.records import CacheKey, Request, Result
 from lookalike.errors import PictureError, SourceError
 from lookalike.ingest.standalone import Listing, list_sources
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.results import Skipped
 from lookalike.sources.tables.options import TableArguments
-from lookalike.store import items
+from lookalike.store.pictures import picture_facts
 
 if TYPE_CHECKING:
     from lookalike.models.model import Model
@@ -55,7 +55,7 @@ def read_outside(sources: Sequence[Any], model: "Model", table_options: TableArg
             pictures=[Picture(digest, found[0].path) for digest, found in references.items()],
             vectors=np.array(vectors, np.float32).reshape(-1, model.backbone.dimensions),
             files=[
-                distinct_files(digest, found, items.picture_facts(cache.db, digest), skipped)
+                distinct_files(digest, found, picture_facts(cache.db, digest), skipped)
                 for digest, found in references.items()
             ],
             skipped=skipped,

@@ -26,12 +26,12 @@ from lookalike.matching.features import (
     comparison_pixels,
     extract_features,
 )
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.parallel import batched, cores
 from lookalike.progress import progress
 from lookalike.results import Skipped
 from lookalike.sources.contents import read_content
-from lookalike.sources.tars import is_apart
+from lookalike.sources.tars import is_url_or_member
 from lookalike.store import duplicates as stored
 from lookalike.store.database import Database
 
@@ -163,7 +163,7 @@ class Verifier:
 
     def _decode(self, picture: Picture) -> Array:
         try:
-            if is_apart(picture.path):
+            if is_url_or_member(picture.path):
                 return comparison_pixels(read_picture(self._thumbnail(picture) or b"").image)
             content = read_content(picture.path)
             with content.file:
@@ -195,6 +195,3 @@ def _thread_pool() -> Iterator[ThreadPoolExecutor]:
             yield pool
     finally:
         cv2.setNumThreads(opencv_threads)
-
-
-Checker = Verifier  # MOVED

@@ -56,7 +56,7 @@ class ModelLoader:
         """Forget the last model, so that the next is read from its files."""
         self._last_model = None
 
-    def of(self, space: Space) -> "Model":
+    def for_space(self, space: Space) -> "Model":
         """Return the model that made a space's vectors, or raise if it is unknown or has changed since."""
         if not space.model.name:
             raise CollectionError(

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 from lookalike.embedding.records import CacheKey, EmbeddedPicture
+from lookalike.models.arrays import Vectors
 from lookalike.models.choices import ModelChoice
-from lookalike.models.encoder import Vectors
 from lookalike.store import pictures, spaces, vector_cache, vectors
 from lookalike.store.database import Database
 

@@ -17,7 +17,7 @@ from lookalike.embedding.records import CacheKey, EmbeddedPicture, Request, Resu
 from lookalike.errors import PictureError
 from lookalike.images.boxes import Box
 from lookalike.images.decoding import Decoded, PictureLike, open_file, read_picture
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.parallel import batched, cores
 from lookalike.progress import progress
 from lookalike.sources.contents import digest_of

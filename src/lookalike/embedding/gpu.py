@@ -22,8 +22,9 @@ from lookalike.embedding.caches import CacheLookup, NoCache
 from lookalike.embedding.records import Request, Result
 from lookalike.embedding.threads import PictureEncoder, ThreadBackend
 from lookalike.errors import ModelError
+from lookalike.models.arrays import Pixels, Vectors
 from lookalike.models.devices import require_packages
-from lookalike.models.encoder import Pixels, Preprocessor, Vectors
+from lookalike.models.preprocessing import Preprocessing
 from lookalike.parallel import as_finished, batched
 
 if TYPE_CHECKING:
@@ -151,7 +152,7 @@ def _load_model(load_backbone: Callable[[str], "Backbone"], device: str, blank: 
     _process_state["backbone"] = backbone
 
 
-def _decode_chunk(requests: list[Request], preprocessor: Preprocessor, disk: int | None, folder: str) -> _DecodedChunk:
+def _decode_chunk(requests: list[Request], preprocessor: Preprocessing, disk: int | None, folder: str) -> _DecodedChunk:
     if "decoder" not in _process_state:
         encoder = PictureEncoder(preprocessor, embed_pixels=None)
         _process_state["decoder"] = ThreadBackend(NoCache(disk), lambda: encoder, threads=1)

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from lookalike.models.encoder import Pixels, Vectors
+from lookalike.models.arrays import Pixels, Vectors
 
 
 class CacheKey(NamedTuple):

@@ -11,7 +11,8 @@ from lookalike.embedding.records import CacheKey, EmbeddedPicture, Request, Resu
 from lookalike.errors import PictureError
 from lookalike.images.boxes import Box
 from lookalike.images.decoding import THUMBNAIL_SIDE, Decoded, decode
-from lookalike.models.encoder import Pixels, Preprocessor, Vectors
+from lookalike.models.arrays import Pixels, Vectors
+from lookalike.models.preprocessing import Preprocessing
 from lookalike.parallel import as_finished
 from lookalike.sources.contents import Content
 from lookalike.sources.reader import ContentReader
@@ -26,7 +27,7 @@ SMALL_FILE_BYTES = 100_000  # a file up to this size on the cache's own disk is 
 class PictureEncoder(NamedTuple):
     """The part of a model that runs on the threads."""
 
-    preprocessor: Preprocessor
+    preprocessor: Preprocessing
     embed_pixels: Callable[[Pixels], Vectors] | None  # None to stop at the pixels, which another process embeds
 
     @classmethod

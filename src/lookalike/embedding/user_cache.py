@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from lookalike.embedding.caches import StoreCache
 from lookalike.embedding.records import CacheKey, EmbeddedPicture
 from lookalike.errors import CollectionError
+from lookalike.models.arrays import Vectors
 from lookalike.models.backbone import Backbone
 from lookalike.models.cache import build_lock, cache_folder
-from lookalike.models.encoder import Vectors
 from lookalike.models.onnx.runtime import GRAPH_VERSION
 from lookalike.store import spaces, vector_cache
 from lookalike.store.database import Database

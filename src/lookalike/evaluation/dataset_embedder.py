@@ -8,7 +8,7 @@ from lookalike.embedding.records import CacheKey
 from lookalike.embedding.user_cache import UserCache
 from lookalike.evaluation.loading import LoadedDataset
 from lookalike.metrics import Integers
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.models.model import Model
 from lookalike.results import Skipped
 

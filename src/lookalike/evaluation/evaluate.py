@@ -80,7 +80,7 @@ def evaluate(
     loaded.data = rename_columns(loaded.data, split_column, role_column)
     label_columns = _prepare_labels(loaded, _as_list(table_options.get("label_column")), reid=bool(protocol))
     for column in _as_list(by):
-        loaded.data.required(column)
+        loaded.data.require_column(column)
 
     notes: list[str] = []
     selection = select_rows(loaded.data, split, notes)
@@ -162,7 +162,7 @@ def _prepare_labels(loaded: LoadedDataset, named: list[str], reid: bool) -> list
         loaded.data = with_identities_and_cameras(loaded.data, named[0] if named else "label")
         named = ["label", *named[1:]]
     for column in named:
-        loaded.data.required(column)
+        loaded.data.require_column(column)
     if named:
         return named
     default = default_label_column(loaded.data)

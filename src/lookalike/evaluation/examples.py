@@ -38,7 +38,7 @@ class ExampleCards:
 
     def _picture_card(self, row: int, heading: str) -> Card:
         data = self.dataset.data
-        name = data.where(row)
+        name = data.describe_row(row)
         details = []
         labels = data.column(self.label_column)
         if labels is not None:

@@ -17,7 +17,7 @@ from lookalike.evaluation.dataset_embedder import DatasetEmbedder
 from lookalike.evaluation.splits import Selection
 from lookalike.matching.copies import Kind
 from lookalike.metrics import Integers
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.progress import count, progress
 from lookalike.reports.text import list_some, short_path
 
@@ -43,7 +43,7 @@ def edited_copy_notes(
         return copies.notes
 
     def describe(copy: int, original: int) -> str:
-        return f"{short_path(data.where(copy))} of {short_path(data.where(original))}"
+        return f"{short_path(data.describe_row(copy))} of {short_path(data.describe_row(original))}"
 
     examples = list_some(itertools.starmap(describe, copies.pairs.tolist()))
     leaked = len(set(copies.pairs[:, 0]))

@@ -87,7 +87,7 @@ class LoadedDataset:
         offline = self.offline_rows(rows)
         if not offline:
             return []
-        examples = list_some(short_path(self.data.where(row)) for row in offline)
+        examples = list_some(short_path(self.data.describe_row(row)) for row in offline)
         return [
             f"{count(len(offline), 'picture')} cannot be read now: {examples}. "
             "Stored vectors stand in, and only stored thumbnails can be shown."

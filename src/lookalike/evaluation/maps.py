@@ -24,8 +24,8 @@ from lookalike.evaluation.splits import choose_split
 from lookalike.filtering.text import fold
 from lookalike.images import decoding
 from lookalike.models.arguments import AnyModel
+from lookalike.models.arrays import Vectors
 from lookalike.models.choices import InputSize
-from lookalike.models.encoder import Vectors
 from lookalike.models.model import Model
 from lookalike.parallel import cores
 from lookalike.progress import count, log
@@ -142,7 +142,7 @@ def _sample_dataset(
         title=os.path.basename(data.name),
         total=len(all_rows),
         vectors=vectors,
-        names=[data.where(row) for row in rows],
+        names=[data.describe_row(row) for row in rows],
         paths=data.locations[rows].tolist(),
         columns={name: values[rows].tolist() for name, values in data.columns.items()},
         captions=data.captions[rows].tolist(),

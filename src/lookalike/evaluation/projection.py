@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lookalike.metrics import Floats
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 
 _TSNE_INPUT_DIMENSIONS = 50
 _MIN_TSNE_POINTS = 5

@@ -52,7 +52,7 @@ def image_to_image_task(
 
     Rows that are not `usable` take no part. Those with equal `content` numbers are left out of each other's ranking.
     """
-    labels = data.required(label)
+    labels = data.require_column(label)
     evaluated = selection.is_evaluated if usable is None else selection.is_evaluated & usable
     evaluated = _drop_unlabelled(data, label, evaluated, reid, [] if notes is None else notes)
     is_query = selection.is_query & evaluated
@@ -72,7 +72,7 @@ def image_to_image_task(
     if not selection.has_roles and _classes_span_products(classes[evaluated], ids[evaluated]):
         exclusions["id"] = ids
     if reid:
-        exclusions["identity and camera"] = encode_labels(zip(labels, data.required("camera"), strict=True))
+        exclusions["identity and camera"] = encode_labels(zip(labels, data.require_column("camera"), strict=True))
     sequences = data.column("sequence")
     if sequences is not None:
         exclusions["sequence"] = encode_labels(sequences)
@@ -144,7 +144,7 @@ def caption_tasks(data: Dataset, rows: Integers, may_query: Mask | None = None) 
 
 def _drop_unlabelled(data: Dataset, label: str, evaluated: Mask, reid: bool, notes: list[str]) -> Mask:
     """Return the rows that have a class, of which there must be two or more."""
-    labels = data.required(label)
+    labels = data.require_column(label)
     is_empty = evaluated & (labels == "")
     if is_empty.any():
         notes.append(f"Left out {count(is_empty.sum(), 'picture')} with an empty {label}: {name_rows(data, is_empty)}.")

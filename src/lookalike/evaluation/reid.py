@@ -29,7 +29,7 @@ def with_identities_and_cameras(data: Dataset, label_column: str) -> Dataset:
         if not any(names):
             raise SourceError(
                 f"{data.name}: the protocol reid needs the column {columns[0]}, or file names "
-                f"like 0002_c1s1_000451_03.jpg, which {data.where(0)} is not"
+                f"like 0002_c1s1_000451_03.jpg, which {data.describe_row(0)} is not"
             )
         return np.array([_standard_number(name[part_of_name]) if name else "" for name in names], object)
 

@@ -15,7 +15,7 @@ from lookalike.images.decoding import Decoded
 from lookalike.indexes.protocol import Neighbours
 from lookalike.matching.patches import CANDIDATES, rerank_by_patches
 from lookalike.metrics import Integers, Ranks
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.models.model import Model
 from lookalike.parallel import batched, cores
 from lookalike.progress import progress

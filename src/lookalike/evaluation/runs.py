@@ -87,7 +87,8 @@ class Evaluator:
         values = {name: results.values[name] for name in self.metric_names}
         query_rows = task.pictures[results.queries]
         breakdown = {
-            column: _break_down(self.data.required(column)[query_rows], values) for column in self.breakdown_columns
+            column: _break_down(self.data.require_column(column)[query_rows], values)
+            for column in self.breakdown_columns
         }
         evidence = Evidence(
             values=values,
@@ -162,7 +163,7 @@ class Evaluator:
     def _note_unmatched_queries(self, task: Task, matched: Integers) -> None:
         rows = np.delete(task.pictures, matched)
         if task.label and len(rows):
-            labels = list_some(self.data.required(task.label)[rows])
+            labels = list_some(self.data.require_column(task.label)[rows])
             self.notes.append(
                 f"Left out {len(rows):,} of the queries, with no correct match in the gallery ({task.label} {labels})."
             )
@@ -170,7 +171,7 @@ class Evaluator:
     def _confusions(self, task: Task, results: _QueryResults) -> list[Confusion]:
         if not task.label:
             return []
-        labels = self.data.required(task.label)
+        labels = self.data.require_column(task.label)
         query_labels = labels[task.queries[results.queries[results.failed]]]
         result_labels = labels[task.gallery[results.best_wrong_item[results.failed]]]
         pairs = Counter(zip(query_labels, result_labels, strict=True))

@@ -65,7 +65,7 @@ def rename_columns(data: Dataset, split_column: str | None, role_column: str | N
     """
     for standard_name, column in (("split", split_column), ("role", role_column)):
         if column is not None:
-            values = data.required(column) if column else np.full(len(data), "", object)
+            values = data.require_column(column) if column else np.full(len(data), "", object)
             data = data.with_columns(**{standard_name: values})
     return data
 
@@ -99,7 +99,7 @@ def select_rows(data: Dataset, split_name: str | None, notes: list[str]) -> Sele
     split = choose_split(data, split_name)
     evaluated = split.is_member
     if split.name:
-        others = data.required("split")[~evaluated]
+        others = data.require_column("split")[~evaluated]
         unknown = [name or "(empty)" for name in others if fold(name) not in SPLITS]
         if unknown:
             notes.append(f"Left out {count(len(unknown), 'picture')} with an unknown split: {list_some(unknown)}.")
@@ -143,7 +143,7 @@ def read_roles(data: Dataset) -> Roles:
 
 def name_rows(data: Dataset, mask: Mask) -> str:
     """Return the first few of these rows' pictures, for a message."""
-    return list_some(short_path(data.where(row)) for row in np.flatnonzero(mask).tolist())
+    return list_some(short_path(data.describe_row(row)) for row in np.flatnonzero(mask).tolist())
 
 
 def _standard_name(split: str) -> str:

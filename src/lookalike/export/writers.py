@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.models.heads import Head
 from lookalike.parallel import batched
 from lookalike.store.export import ColumnType, ExportRows

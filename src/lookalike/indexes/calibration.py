@@ -11,7 +11,7 @@ import numpy as np
 
 from lookalike.indexes.exact import exact_search_blocks
 from lookalike.indexes.protocol import Keys, Neighbours, Scores
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 
 K = 10
 Parameters = TypeVar("Parameters")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from lookalike.indexes.protocol import Keys, Mask, Neighbours
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 
 NARROW_SHARE = 1 / 8  # with fewer rows allowed, copying them is quicker than scoring the rest too
 _SCORES_AT_ONCE = 16_000_000

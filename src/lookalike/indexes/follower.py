@@ -15,7 +15,7 @@ from lookalike.filtering.tree import Filter
 from lookalike.indexes.exact import exact_search
 from lookalike.indexes.gallery import Gallery
 from lookalike.indexes.protocol import Keys, Mask, Neighbours
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.store import changes
 from lookalike.store.database import Database
 from lookalike.store.filters import Selector

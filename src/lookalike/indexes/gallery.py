@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from lookalike.indexes.protocol import Keys
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.models.heads import Head
 from lookalike.store.database import Database
 from lookalike.store.spaces import Space

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lookalike.filtering.columns import Field
 from lookalike.filtering.tree import Filter
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.store.postings import ColumnPart
 
 Keys: TypeAlias = NDArray[np.int64]  # of items in the store

@@ -65,7 +65,9 @@ def index_sources(
             sizes = items.count_by_source(db)
 
         # 4. Embed. A picture's item is committed with its vector, so a stopped run resumes.
-        run.embed_pictures(Embedder(lambda: models.of(space), StoreCache(db, space), ray=options.ray), refresh_index)
+        run.embed_pictures(
+            Embedder(lambda: models.for_space(space), StoreCache(db, space), ray=options.ray), refresh_index
+        )
         for ready in run.ready_vectors:
             ready.save_vectors(db, staging, space)
 

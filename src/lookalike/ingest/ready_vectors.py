@@ -8,8 +8,8 @@ from typing import Any
 
 from lookalike.errors import SourceError, UsageError
 from lookalike.ingest.planning import Scan
+from lookalike.models.arrays import Vectors
 from lookalike.models.choices import ModelChoice
-from lookalike.models.encoder import Vectors
 from lookalike.progress import count, log, progress
 from lookalike.sources.entries import Entry
 from lookalike.sources.tables.options import TableOptions

@@ -11,7 +11,7 @@ from lookalike.ingest.arguments import normalise_sources
 from lookalike.ingest.listing import count_passed_over, list_scan
 from lookalike.ingest.planning import Scan, plan_scans
 from lookalike.ingest.ready_vectors import ReadyVectors
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.results import Skipped
 from lookalike.sources.entries import Entry
 from lookalike.sources.tables.options import TableArguments, check_table_arguments

@@ -50,7 +50,7 @@ def target_for_pictures(db: Database, models: ModelLoader, wanted: ModelChoice) 
         return TargetSpace.of_space(active)
     if active and items.has_items(db):
         if not active.model.name:
-            models.of(active)  # raises, and says what such a collection takes
+            models.for_space(active)  # raises, and says what such a collection takes
         if not _gives_same_vectors(models, wanted, active):
             is_retuned = str(wanted) == str(active.model)
             indexed_with = f"an earlier state of {active.model}" if is_retuned else active.model

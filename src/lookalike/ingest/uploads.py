@@ -33,7 +33,7 @@ def add_upload(
     digest = hashlib.sha256(content).digest()
     while True:
         space = spaces.required_space(db)
-        embedder = Embedder(models.of(space), StoreCache(db, space))
+        embedder = Embedder(models.for_space(space), StoreCache(db, space))
         embedded = embedder.embed_upload(content)
         with db.writing():
             if spaces.required_space(db).id != space.id:

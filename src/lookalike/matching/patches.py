@@ -30,6 +30,3 @@ def rerank_by_patches(vectors: Array, patches: Array, centre: Array) -> Array:
 
 def _normalise(vectors: Array) -> Array:
     return np.asarray(vectors / (np.sqrt(np.einsum("...i,...i", vectors, vectors))[..., None] + 1e-9))
-
-
-second_opinion = rerank_by_patches  # MOVED

@@ -148,6 +148,3 @@ def _tensor_file_name(content: bytes) -> str:
 
 def _short_hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
-
-
-mark_of = picture_key  # MOVED

@@ -17,7 +17,7 @@ from lookalike.errors import ModelError
 from lookalike.images.decoding import Decoded, PictureLike, read_picture
 from lookalike.models.architectures import Architecture, Tower
 from lookalike.models.arrays import Pixels, Vectors
-from lookalike.models.cache import digest as digest  # MOVED
+from lookalike.models.cache import digest
 from lookalike.models.checkpoints import find_checkpoint
 from lookalike.models.choices import TEXT_MODELS, ModelChoice
 from lookalike.models.devices import DevicePolicy, require_packages

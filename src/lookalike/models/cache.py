@@ -109,8 +109,3 @@ def _is_intact(folder: Path, verify: bool) -> bool:
                 files.write_atomic(folder / _MANIFEST, json.dumps(restamped).encode())
         return True
     return False
-
-
-exclusively = build_lock  # MOVED
-cached = cached_folder  # MOVED
-forget = remove_cached  # MOVED

@@ -94,6 +94,3 @@ class Heads:
     def for_gallery(self, by_text: bool) -> Head:
         """Return the head for the pictures that a query searches."""
         return self.described if by_text else self.pictures
-
-
-unit = l2_normalise  # MOVED

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from lookalike.errors import ModelError
-from lookalike.filtering.conditions import fold
+from lookalike.filtering.text import fold
 from lookalike.models.arrays import Vectors
 from lookalike.models.heads import l2_normalise
 

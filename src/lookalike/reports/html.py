@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lookalike.files import write_whole
+from lookalike.files import write_atomic
 from lookalike.reports.text import format_bytes, printable
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class HtmlReport(ABC):
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
         """Write the page to a file. An earlier file stays until the new one is complete."""
-        write_whole(path, self.html().encode())
+        write_atomic(path, self.html().encode())
 
     def _repr_html_(self) -> str:
         return render("notebook_frame.html", page=self.html())

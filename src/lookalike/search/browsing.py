@@ -9,7 +9,7 @@ from lookalike.errors import PictureError, UsageError
 from lookalike.filtering.parsing import Where
 from lookalike.images.boxes import Box
 from lookalike.images.decoding import THUMBNAIL_SIDE, Decoded, decode, read_picture
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.results import Facet, Match, Results
 from lookalike.search.lookup import picture_keys
 from lookalike.search.queries import Item

@@ -11,7 +11,7 @@ from lookalike.embedding.active_model import ModelLoader
 from lookalike.embedding.caches import StoreCache
 from lookalike.embedding.embedder import Embedder
 from lookalike.errors import UsageError
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.models.heads import Heads, l2_normalise
 from lookalike.results import Match
 from lookalike.search.lookup import missing_item, picture_keys
@@ -33,7 +33,7 @@ class QueryComposer:
         self._db = db
         self._space = space
         self._heads = heads
-        self._embedder = Embedder(lambda: models.of(space), StoreCache(db, space))
+        self._embedder = Embedder(lambda: models.for_space(space), StoreCache(db, space))
 
     def compose(self, queries: Sequence[list[Query]]) -> list[Vectors]:
         """Return a unit vector for each query, which is a list of parts."""

@@ -7,7 +7,7 @@ from lookalike.filtering.columns import ID, PATH, SOURCE, Field, Value
 from lookalike.filtering.text import group_key
 from lookalike.filtering.tree import Filter, GroupIn, Not
 from lookalike.indexes.protocol import Index, Neighbours
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.results import Match
 from lookalike.store.database import Database
 from lookalike.store.items import StoredItem, read_items

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lookalike.errors import ModelError
+from lookalike.models.arrays import Vectors
 from lookalike.models.cache import cached_folder, digest
-from lookalike.models.encoder import Vectors
 from lookalike.models.onnx.runtime import GRAPH_VERSION
 from lookalike.store.database import Database
 from lookalike.store.indexes import sample_captions

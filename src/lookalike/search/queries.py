@@ -117,6 +117,3 @@ def _as_part(query: Any) -> Query:
 
 def _is_weighted(query: Any) -> bool:
     return isinstance(query, tuple) and len(query) == 2 and isinstance(query[1], numbers.Real)
-
-
-parts_of = parse_query  # MOVED

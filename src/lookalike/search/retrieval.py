@@ -36,7 +36,7 @@ def search(
     options = _reusable(options)
     with db.errors():
         if rerank:
-            matches = search_and_rerank(db, searcher, models.of(required_space(db)), parts[0], options)
+            matches = search_and_rerank(db, searcher, models.for_space(required_space(db)), parts[0], options)
         else:
             [matches] = searcher.search([parts], options)
     return as_results(db, matches)

@@ -22,7 +22,7 @@ from lookalike.indexes.backend import Backend
 from lookalike.indexes.gallery import Gallery
 from lookalike.indexes.kinds import IndexChoice
 from lookalike.indexes.protocol import Index
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.models.heads import Heads
 from lookalike.progress import log
 from lookalike.results import Facet, Match
@@ -247,13 +247,13 @@ class Searcher:
 
     def _takes_text(self, space: spaces.Space) -> bool:
         with suppress(ModelError, CollectionError):  # without its model, an index still serves vectors
-            return bool(space.model.name) and self._models.of(space).takes_text
+            return bool(space.model.name) and self._models.for_space(space).takes_text
         return False
 
     def _probe_texts(self, gallery: Gallery) -> Vectors | None:
         if gallery.name != self.view(by_text=True).name or not self._takes_text(gallery.space):
             return None
-        return embed_probe_texts(self._db, self._models.of(gallery.space))
+        return embed_probe_texts(self._db, self._models.for_space(gallery.space))
 
 
 def _check_options(options: Options, schema: Schema) -> None:

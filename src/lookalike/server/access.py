@@ -10,7 +10,8 @@ from functools import cached_property
 from typing import Any
 
 from lookalike.errors import LookalikeError, UsageError
-from lookalike.filtering.conditions import fold, parse_filter
+from lookalike.filtering.parsing import parse_filter
+from lookalike.filtering.text import fold
 from lookalike.images.formats import is_url
 from lookalike.results import Match
 from lookalike.store.schema import KEPT_PICTURES

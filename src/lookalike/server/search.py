@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from lookalike.errors import MissingItemError, UsageError
 from lookalike.images.boxes import Box
 from lookalike.results import Match
-from lookalike.search.queries import Item, Query, parts_of
+from lookalike.search.queries import Item, Query, parse_query
 from lookalike.server import limits
 from lookalike.server.access import PUBLIC, ForbiddenError, is_location, present_to_owner
 from lookalike.server.responses import Json
@@ -176,7 +176,7 @@ async def _run_search(
         if is_public:
             like = [_confine_to_public(state, query) for query in like]
             unlike = [_confine_to_public(state, query) for query in unlike]
-        return parts_of(like, unlike, None)
+        return parse_query(like, unlike, None)
 
     def search_all(waiting: list[Callable[[], list[Query]]]) -> list[Sequence[Match]]:
         return [*state.collection.search_many([read() for read in waiting], k, **settings)]

@@ -34,6 +34,3 @@ class ListingReport:
         """Report a file or folder as skipped, and keep what was indexed there."""
         self.unsure[location] = f"cannot be read ({reason})"
         self.skipped.append(Skipped(location, reason))
-
-
-Findings = ListingReport  # MOVED

@@ -214,9 +214,3 @@ def _is_hidden_on_windows(child: os.DirEntry[str]) -> bool:
         return False
     attributes = getattr(child.stat(follow_symlinks=False), "st_file_attributes", 0)
     return bool(attributes & stat.FILE_ATTRIBUTE_HIDDEN)
-
-
-covers = walk_reaches  # MOVED
-entry = file_entry  # MOVED
-files = walk  # MOVED
-shows_something = has_visible_files  # MOVED

@@ -83,8 +83,3 @@ def translate_read_errors(name: str, read_as: str = "") -> Iterator[None]:
     except _READ_ERRORS as error:
         manner = f" as {read_as}" if read_as else ""
         raise SourceError(f"{name} cannot be read{manner}: {cause(error)}") from None
-
-
-resolved = resolve  # MOVED
-upwards = self_and_parents  # MOVED
-reading = translate_read_errors  # MOVED

@@ -60,6 +60,3 @@ def _read(location: str, stamp: str | None) -> Content | None:
     if info.stamp == stamp:
         return None
     return content_from_ranges(partial(buckets.read_range, location), info.size, info.stamp)
-
-
-Reader = ContentReader  # MOVED

@@ -218,7 +218,3 @@ def _parse_sidecar(suffix: str, content: bytes | None) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise PictureError(f"its {suffix} is not {'UTF-8 text' if column else 'one JSON object'}")
     return values
-
-
-find = find_shards  # MOVED
-Listings = ListingCache  # MOVED

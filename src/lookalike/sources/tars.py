@@ -164,7 +164,3 @@ def _read_shard_range(shard: str, start: int, size: int) -> bytes:
             return file.read(size)
     except OSError as error:
         raise PictureError(cause(error)) from None
-
-
-MEMBER_MARK = MEMBER_STAMP_PREFIX  # MOVED
-is_apart = is_url_or_member  # MOVED

@@ -160,6 +160,3 @@ def _table_records(reader: VectorReader, options: TableOptions) -> Iterator[dict
         if needs_ids:
             record["id"] = number
         yield record
-
-
-open_arrays = open_vectors  # MOVED

@@ -11,10 +11,6 @@ from typing import Any
 from lookalike.errors import CollectionError, LookalikeError, cause, disk_failure
 from lookalike.store import failures, schema
 from lookalike.store.connections import Connection, connect, file_state, open_connection
-from lookalike.store.encoding import range_under as range_under  # MOVED
-from lookalike.store.encoding import to_blob as to_blob  # MOVED
-from lookalike.store.encoding import to_json as to_json  # MOVED
-from lookalike.store.encoding import to_text as to_text  # MOVED
 
 _DAMAGE_CHECKS = (
     "SELECT 1 FROM pragma_integrity_check(1) WHERE integrity_check != 'ok'",

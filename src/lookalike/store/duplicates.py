@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from lookalike.store.database import Database, to_text
+from lookalike.store.database import Database
+from lookalike.store.encoding import to_text
 
-NOT_DUPLICATES = "not duplicates"
 _IS_READY_VECTOR = "source IN (SELECT id FROM sources WHERE kind = 'vectors')"
 
 
@@ -81,35 +81,3 @@ def mark_checked(db: Database, digests: Iterable[bytes]) -> None:
     """Note that all candidates of these pictures have been compared."""
     rows = ((digest,) for digest in digests)
     db.connection.executemany("UPDATE signatures SET is_checked = 1 WHERE digest = ?", rows)
-
-
-def save_marks(db: Database, kind: str, pairs: Iterable[tuple[int, int]]) -> None:
-    db.connection.executemany("INSERT OR IGNORE INTO marks VALUES (?, ?, ?)", ((kind, *sorted(pair)) for pair in pairs))
-
-
-def drop_marks(db: Database, kind: str, pairs: Iterable[tuple[int, int]]) -> None:
-    rows = ((kind, *sorted(pair)) for pair in pairs)
-    db.connection.executemany("DELETE FROM marks WHERE (kind, first, second) = (?, ?, ?)", rows)
-
-
-def read_marks(db: Database, kind: str) -> set[tuple[int, int]]:
-    """Pairs of keys, the lesser first."""
-    return set(db.execute("SELECT first, second FROM marks WHERE kind = ?", (kind,)))
-
-
-def hand_on_marks(db: Database, leaving: int, heir: int, is_identical: bool) -> None:
-    """What was said of a file holds for the one that is kept in its place. A lesson of the heir's own stands."""
-    for query, item, same in db.execute("SELECT * FROM lessons WHERE ?1 IN (query, item)", (leaving,)).fetchall():
-        pair = [heir if one == leaving else one for one in (query, item)]
-        if pair[0] != pair[1]:
-            ordered = sorted(pair) if isinstance(query, int) else pair
-            db.execute("INSERT OR IGNORE INTO lessons VALUES (?, ?, ?)", (*ordered, same))
-    if is_identical:
-        rows = db.execute("SELECT kind, first + second - ?1 FROM marks WHERE ?1 IN (first, second)", (leaving,))
-        for kind, other in rows.fetchall():
-            save_marks(db, kind, [(heir, other)] * (other != heir))
-
-
-def count_lessons(db: Database) -> dict[str, int]:
-    counts = dict(db.execute("SELECT same, count(*) FROM lessons WHERE item IN (SELECT key FROM items) GROUP BY same"))
-    return {"same": counts.get(1, 0), "different": counts.get(0, 0)}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.store.database import Database
 from lookalike.store.encoding import to_blob, to_json, to_text
 from lookalike.store.pictures import path_of

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.store.database import Database
 from lookalike.store.encoding import to_json, to_text
 from lookalike.store.spaces import Space

@@ -14,14 +14,6 @@ from lookalike.sources.entries import Entry
 from lookalike.store import pictures
 from lookalike.store.database import Database
 from lookalike.store.encoding import range_under, to_blob, to_json, to_text
-from lookalike.store.pictures import any_thumbnail as any_thumbnail  # MOVED
-from lookalike.store.pictures import has_picture as knows_picture  # noqa: F401  # MOVED
-from lookalike.store.pictures import item_thumbnail as item_thumbnail  # MOVED
-from lookalike.store.pictures import keep_picture as keep_picture  # MOVED
-from lookalike.store.pictures import path_of as path_of  # MOVED
-from lookalike.store.pictures import picture_facts as picture_facts  # MOVED
-from lookalike.store.pictures import save_picture as save_picture  # MOVED
-from lookalike.store.pictures import stored_thumbnail as stored_thumbnail  # MOVED
 from lookalike.store.schema import UPLOADS_SOURCE
 
 
@@ -40,9 +32,6 @@ class StoredItem(NamedTuple):
     def as_match(self, score: float) -> Match:
         """Return it as a search result."""
         return Match(self.id, self.path, score, self.metadata, self.captions, self.box, self.key)
-
-
-Item = StoredItem  # MOVED
 
 
 # Reading
@@ -101,15 +90,9 @@ def evenly_spaced_keys(db: Database, limit: int) -> list[int]:
     return sorted(keys - {None})
 
 
-spread_keys = evenly_spaced_keys  # MOVED
-
-
 def keys_with_id(db: Database, item_id: str) -> list[int]:
     """Return the keys of a product's pictures."""
     return [key for (key,) in db.execute("SELECT key FROM items WHERE id = ?", (to_blob(item_id),))]
-
-
-keys_of = keys_with_id  # MOVED
 
 
 def keys_in_source(db: Database, source: int) -> list[int]:

@@ -78,9 +78,6 @@ def record_restored(db: Database, target: str, origin: str, needs_indexing: bool
             _save(db, origin, origin)
 
 
-restored = record_restored  # MOVED
-
-
 def rewrite_paths(db: Database, rewrite: Callable[[str], str]) -> int:
     """Rewrite every target and origin, and return how many files' rows have changed."""
     changed = [

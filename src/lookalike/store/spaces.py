@@ -6,16 +6,8 @@ from typing import Any
 
 from lookalike.models.choices import ModelChoice
 from lookalike.store import failures
-from lookalike.store.changes import changed_keys as changed_keys  # MOVED
-from lookalike.store.changes import count_changes as count_changes  # MOVED
-from lookalike.store.changes import last_sequence as last_sequence  # MOVED
-from lookalike.store.changes import written_keys as written_keys  # MOVED
 from lookalike.store.database import Database
 from lookalike.store.encoding import to_json
-from lookalike.store.vectors import find_vector as find_vector  # MOVED
-from lookalike.store.vectors import item_vectors as item_vectors  # MOVED
-from lookalike.store.vectors import read_vectors as read_vectors  # MOVED
-from lookalike.store.vectors import save_vector as save_vector  # MOVED
 
 
 @dataclass(frozen=True)
@@ -46,9 +38,6 @@ def pending_space(db: Database) -> Space | None:
     """Return the space that an unfinished reindex is filling."""
     row = db.execute("SELECT * FROM spaces WHERE id IS NOT (SELECT space FROM state) ORDER BY id DESC").fetchone()
     return _from_row(row) if row else None
-
-
-filling_space = pending_space  # MOVED
 
 
 def save_space(db: Database, fingerprint: str, model: ModelChoice, dimensions: int) -> Space:

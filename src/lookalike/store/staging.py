@@ -59,17 +59,6 @@ class PendingPicture(NamedTuple):
     stamp: str | None  # its item's; but a shard's member has today's, which says where in the shard it lies
 
 
-class Task(NamedTuple):  # OBSOLETE
-    number: int
-    location: str
-    box: str
-    key: int | None
-    digest: bytes | None
-    stamp: str | None
-    source: int
-    row: int | None = None
-
-
 class PendingVector(NamedTuple):
     """A listed ready vector that is new, or differs from its item's."""
 

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing
 
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.store.database import Database
 from lookalike.store.spaces import Space
 

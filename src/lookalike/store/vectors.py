@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.store.database import Database
 from lookalike.store.encoding import to_text
 

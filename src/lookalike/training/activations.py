@@ -13,8 +13,8 @@ from lookalike.embedding.records import CacheKey
 from lookalike.errors import LookalikeError, PictureError
 from lookalike.images.decoding import Decoded
 from lookalike.metrics import Integers
+from lookalike.models.arrays import Pixels, Vectors
 from lookalike.models.backbone import Backbone
-from lookalike.models.encoder import Pixels, Vectors
 from lookalike.parallel import batched, cores
 from lookalike.progress import progress
 from lookalike.sources.contents import read_content

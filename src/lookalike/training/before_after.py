@@ -58,7 +58,7 @@ def plot_test_split(
         pairs = rng.permutation(len(task.queries))[:_MAX_PLOTTED_PAIRS]
         return [_plot_pairs(title, space, task.pictures[pairs], task.queries[pairs]) for title, space in spaces.items()]
     rows = _sample_largest_classes(data, rng)
-    labels = data.dataset.required("label")[rows].tolist()
+    labels = data.dataset.require_column("label")[rows].tolist()
     return [_plot_classes(title, space, rows, labels) for title, space in spaces.items()]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from lookalike.evaluation.splits import Mask
 from lookalike.metrics import Floats, Integers
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.models.heads import Head
 
 SHRINKAGES = (10, 3, 1, 0.3, 0.1)  # in units of the mean variance within a class

@@ -50,7 +50,7 @@ class TrainingData:
             self.notes.append(f"Left out {count(len(dataset.skipped), 'row')}: {list_some(dataset.skipped)}.")
 
         self.label_column = label_column or protocols.default_label_column(dataset) or "label"
-        labels = dataset.required(label_column) if label_column else dataset.column(self.label_column)
+        labels = dataset.require_column(label_column) if label_column else dataset.column(self.label_column)
         is_two_towers = hyperparameters.depth == "towers"
         self.supervision = choose_supervision(
             dataset,
@@ -61,7 +61,7 @@ class TrainingData:
         )
         has_labels = "labels" in self.supervision
         if has_labels:
-            self.dataset = dataset.with_columns(label=dataset.required(self.label_column))
+            self.dataset = dataset.with_columns(label=dataset.require_column(self.label_column))
         self.classes = self._find_classes()
         seed = hyperparameters.seed
         self.split = make_split(self.dataset, self.classes, has_labels=has_labels, seed=seed, notes=self.notes)
@@ -115,7 +115,7 @@ class TrainingData:
     def _find_classes(self) -> Integers:
         """Return equal numbers for rows that match, which is also what keeps them in one split."""
         if "labels" in self.supervision:
-            classes = encode_labels(self.dataset.required("label"))
+            classes = encode_labels(self.dataset.require_column("label"))
             unlabelled = np.count_nonzero(classes < 0)
             if unlabelled:
                 self.notes.append(f"Left out {count(int(unlabelled), 'picture')} with an empty label.")

@@ -8,7 +8,7 @@ import numpy as np
 from lookalike.errors import SourceError
 from lookalike.evaluation.dataset_embedder import DatasetEmbedder
 from lookalike.models.adapters import Tuning
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.progress import count
 from lookalike.training.activations import ActivationCache
 from lookalike.training.data import TrainingData

@@ -9,7 +9,7 @@ from lookalike.errors import SourceError
 from lookalike.evaluation.dataset_embedder import DatasetEmbedder
 from lookalike.evaluation.identical_copies import content_numbers
 from lookalike.evaluation.similarity import check_vectors
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.models.heads import l2_normalise
 from lookalike.progress import count
 from lookalike.reports.text import list_some

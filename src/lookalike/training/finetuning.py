@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from lookalike.models.adapters import Tuning
+from lookalike.models.arrays import Vectors
 from lookalike.models.backbone import Backbone
 from lookalike.models.cache import remove_cached
-from lookalike.models.encoder import Vectors
 from lookalike.models.heads import Head, Heads, l2_normalise
 from lookalike.training.activations import ActivationCache
 from lookalike.training.closed_form import HeadPair, ridge_regression

@@ -52,7 +52,7 @@ class PKSampler:
         rows = np.flatnonzero(train)
         self._labels = np.full(len(classes), -1)
         self._labels[rows] = np.unique(classes[rows], return_inverse=True)[1]
-        self._label_of_name = dict(zip(dataset.required("label")[rows], self._labels[rows], strict=True))
+        self._label_of_name = dict(zip(dataset.require_column("label")[rows], self._labels[rows], strict=True))
         self._rows_of_label = _group_by(rows, self._labels[rows])
         self._labels_with_positives = np.flatnonzero([len(members) > 1 for members in self._rows_of_label])
 

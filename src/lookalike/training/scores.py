@@ -11,7 +11,7 @@ from lookalike.evaluation.ranking import rank_matches
 from lookalike.evaluation.similarity import Similarity
 from lookalike.evaluation.tasks import Task
 from lookalike.metrics import Floats, PairedTest
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 
 METRICS = ("recall@1", "recall@5", "recall@10", "map@r")
 

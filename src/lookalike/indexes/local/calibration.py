@@ -13,7 +13,7 @@ from lookalike.indexes.calibration import K, SampleQuery, calibrate, is_enough, 
 from lookalike.indexes.local.refine import ApproximateIndex, RefinedSearch, SearchParameters
 from lookalike.indexes.local.vector_file import VectorFile
 from lookalike.indexes.protocol import Neighbours
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.models.heads import l2_normalise
 
 _PICTURE_QUERIES = 600

@@ -12,7 +12,7 @@ from lookalike.indexes.local import faiss_calls
 from lookalike.indexes.local.refine import IdSelector
 from lookalike.indexes.local.vector_file import VectorFile
 from lookalike.indexes.protocol import Rows
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.progress import progress
 
 _FILE = "graph.faiss"

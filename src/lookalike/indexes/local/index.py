@@ -12,7 +12,7 @@ from lookalike.indexes.listing import Listing
 from lookalike.indexes.local.checksums import is_intact
 from lookalike.indexes.local.segments import Segment, SegmentRecord, read_records, segment_folder
 from lookalike.indexes.protocol import Keys, Neighbours, merge_batches
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.store import changes
 from lookalike.store.database import Database
 from lookalike.store.filters import Selector

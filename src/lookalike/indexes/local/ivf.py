@@ -14,7 +14,7 @@ from lookalike.indexes.local import faiss_calls
 from lookalike.indexes.local.refine import IdSelector
 from lookalike.indexes.local.vector_file import VectorFile
 from lookalike.indexes.protocol import Rows, Scores
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.models.heads import l2_normalise
 from lookalike.progress import progress
 

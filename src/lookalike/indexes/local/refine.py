@@ -12,7 +12,7 @@ from lookalike.indexes.calibration import K
 from lookalike.indexes.exact import NARROW_SHARE, exact_search
 from lookalike.indexes.local.vector_file import VectorFile
 from lookalike.indexes.protocol import Mask, Neighbours, Rows
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 
 _SHORTLIST_POWER = 0.9  # to find n times as many neighbours, score n to this power as many candidates
 _MIN_K_FACTOR = 1.2  # candidates for each neighbour

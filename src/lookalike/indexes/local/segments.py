@@ -16,7 +16,7 @@ from lookalike.indexes.local.checksums import FileChecksum, flush_and_checksum
 from lookalike.indexes.local.refine import ApproximateIndex, RefinedSearch
 from lookalike.indexes.local.vector_file import VectorFile
 from lookalike.indexes.protocol import Keys, Mask, Neighbours
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.store import indexes as stored
 from lookalike.store.database import Database
 from lookalike.store.schema import INDEX_FOLDER

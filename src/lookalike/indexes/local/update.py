@@ -11,7 +11,7 @@ from lookalike.indexes.local import segments
 from lookalike.indexes.local.checksums import is_intact
 from lookalike.indexes.local.segments import SegmentRecord, read_records, segment_folder
 from lookalike.indexes.protocol import Keys
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.progress import progress
 from lookalike.store import changes, items, spaces
 from lookalike.store import indexes as stored

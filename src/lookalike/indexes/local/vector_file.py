@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from lookalike.indexes.protocol import Neighbours, Rows
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 
 _BLOCK_BYTES = 32 * 1024**2
 

@@ -9,7 +9,7 @@ from lookalike.indexes.calibration import K, SampleQuery, calibrate, is_enough, 
 from lookalike.indexes.gallery import Gallery, ProbeTexts
 from lookalike.indexes.remote.connection import Connection
 from lookalike.indexes.remote.records import RemoteRecord
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.models.heads import l2_normalise
 from lookalike.progress import log
 from lookalike.store import items

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 
 SEQUENCE = "sequence"  # the one field with a range that is not among a row's `numbers`
 

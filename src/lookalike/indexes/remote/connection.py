@@ -14,7 +14,7 @@ from typing import TypeVar
 from lookalike.errors import CollectionError, cause
 from lookalike.indexes.databases import DATABASES
 from lookalike.indexes.remote.client import Clauses, Client, Hits
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 
 # All in seconds.
 TIMEOUT = 8.0  # for a connection, or a ping

@@ -20,7 +20,7 @@ from lookalike.indexes.remote.client import Clauses, Hits
 from lookalike.indexes.remote.connection import Connection
 from lookalike.indexes.remote.filters import to_clauses
 from lookalike.indexes.remote.records import RemoteRecord
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.store import changes
 from lookalike.store.database import Database
 from lookalike.store.filters import Selector

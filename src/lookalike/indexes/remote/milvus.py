@@ -19,7 +19,7 @@ from lookalike.indexes.remote.client import (
     Row,
     Terms,
 )
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.store.encoding import to_json
 
 

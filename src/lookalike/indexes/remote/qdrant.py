@@ -12,7 +12,7 @@ from qdrant_client.common.client_exceptions import ResourceExhaustedResponse
 from qdrant_client.http.exceptions import ResponseHandlingException, UnexpectedResponse
 
 from lookalike.indexes.remote.client import SEQUENCE, Clauses, Hits, Range, Row, Terms
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 
 warnings.filterwarnings("ignore", "Payload indexes have no effect in the local|Local mode performs exact")
 

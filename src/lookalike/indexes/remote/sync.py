@@ -13,7 +13,7 @@ from lookalike.indexes.remote.client import SEQUENCE, Client, Range, Row
 from lookalike.indexes.remote.connection import Connection, DatabaseError
 from lookalike.indexes.remote.records import RemoteRecord, StoreAddress
 from lookalike.indexes.remote.rows import OUTSIZED, as_row
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.progress import count, log, progress
 from lookalike.store import changes, items, spaces
 from lookalike.store.changes import Change

@@ -17,7 +17,7 @@ from weaviate.connect import ConnectionParams
 
 from lookalike.indexes.databases import grpc_address
 from lookalike.indexes.remote.client import SEQUENCE, Clauses, Hits, Range, Row, Terms
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 
 _OPERATORS = {"<": "less_than", "<=": "less_or_equal", ">": "greater_than", ">=": "greater_or_equal"}
 _TRANSIENT_CODES = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from lookalike.errors import ModelError
+from lookalike.models.arrays import Pixels, Vectors
 from lookalike.models.devices import TORCH_CPU
-from lookalike.models.encoder import Pixels, Vectors
 from lookalike.models.preprocessing import Preprocessing
 from lookalike.progress import log
 

@@ -140,6 +140,3 @@ def parse_json_list(text: str) -> list[Any] | None:
     except (ValueError, RecursionError):
         return None
     return items if all(isinstance(item, str | int | float) for item in items) else None
-
-
-picture_file = encode_picture  # MOVED

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from lookalike.errors import SourceError, suggestion
 from lookalike.sources.tables.header import normalise_name, parse_template, picture_column_stem
-from lookalike.sources.tables.header import normalise_name as plain  # noqa: F401  # MOVED
 from lookalike.sources.tables.options import TableOptions
 
 BOX_COLUMNS = ("x_1", "y_1", "x_2", "y_2")
@@ -120,6 +119,3 @@ def _picture_columns(columns: _Columns) -> list[int]:
             "Name one with --path-column, or build it with --path-template 'images/{id}.jpg'"
         )
     return candidates[0]
-
-
-BOX = BOX_COLUMNS  # MOVED

@@ -77,6 +77,3 @@ def _check_values(given: dict[str, Any]) -> None:
         raise UsageError(f"there is no encoding {given['encoding']!r}: try cp1252 or utf-16") from None
     if given.get("path_column") and given.get("path_template"):
         raise UsageError("give --path-column or --path-template, not both")
-
-
-given_options = check_table_arguments  # MOVED

@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 from lookalike.errors import SourceError
 from lookalike.sources.locations import open_binary, translate_read_errors
 from lookalike.sources.tables.cells import Cell, Row, SavePicture, as_cell, as_picture_cell
-from lookalike.sources.tables.cells import SavePicture as Keep  # noqa: F401  # MOVED
-from lookalike.sources.tables.formats import TABLE_FORMAT_NAMES, Records, Rows, read_in_memory, table_format
-from lookalike.sources.tables.formats import TABLE_FORMAT_NAMES as TABLE_KINDS  # noqa: F401  # MOVED
-from lookalike.sources.tables.formats import is_table_name as is_table_name  # MOVED
+from lookalike.sources.tables.formats import (
+    TABLE_FORMAT_NAMES,
+    Records,
+    Rows,
+    read_in_memory,
+    table_format,
+)
 from lookalike.sources.tables.header import MAX_COLUMNS, MAX_HEADER_ROW, find_header, is_picture_column, normalise_name
 from lookalike.sources.tables.options import TableOptions
 
@@ -39,10 +42,6 @@ class TableReader:
         if isinstance(self._table, str):
             return self._file_rows(self._table)
         return self._record_rows(read_in_memory(self._table))
-
-    def read_file(self) -> Iterator[Row]:  # OBSOLETE
-        """Use `rows`."""
-        return self.rows()
 
     def _file_rows(self, path: str) -> Iterator[Row]:
         file_format = table_format(path)
@@ -99,6 +98,3 @@ class TableReader:
         self.header += (" ".join(name.split()) for name in names)
         if len(self.header) > MAX_COLUMNS:
             raise SourceError(f"{self.name} is over the limit of {MAX_COLUMNS:,} columns")
-
-
-Grid = TableReader  # MOVED

@@ -8,8 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from lookalike.filtering.columns import Column
-from lookalike.sources.tables.cells import Cell, as_list, parse_json_list
-from lookalike.sources.tables.cells import as_text as as_text  # MOVED
+from lookalike.sources.tables.cells import Cell, as_list, as_text, parse_json_list
 
 # These mean "no value" in typed columns only.
 _NULLS = {"", "-", "–", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"}

@@ -10,8 +10,8 @@ from torch.nn import functional
 
 from lookalike.metrics import Integers
 from lookalike.models import weights
+from lookalike.models.arrays import Vectors
 from lookalike.models.backbone import Backbone
-from lookalike.models.encoder import Vectors
 from lookalike.models.torch.towers import FrozenLinear, TopBlocks, float_tensor
 from lookalike.training.gradients.networks import to_numpy
 from lookalike.training.gradients.seeding import seeded

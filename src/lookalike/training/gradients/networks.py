@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from lookalike.errors import UsageError
 from lookalike.metrics import Integers
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.models.heads import NORM_EPSILON, Head, Layer
 from lookalike.models.torch.towers import float_tensor
 from lookalike.models.word_tower import Vocabulary, WordTower

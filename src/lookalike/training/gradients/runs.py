@@ -12,7 +12,7 @@ from torch import Tensor
 from lookalike.evaluation.splits import Mask
 from lookalike.evaluation.tasks import Task
 from lookalike.metrics import Integers
-from lookalike.models.encoder import Vectors
+from lookalike.models.arrays import Vectors
 from lookalike.models.heads import Head, l2_normalise
 from lookalike.models.word_tower import Vocabulary, WordTower
 from lookalike.training.closed_form import HeadPair
