@@ -73,7 +73,7 @@ def test_a_thorough_check_reads_what_seems_untouched(monkeypatch):
         (folder / "file").write_text("sound")
 
     (cached_folder("thing", build) / "file").write_text("sounD")
-    assert (cached_folder("thing", build, thoroughly=True) / "file").read_text() == "sound"
+    assert (cached_folder("thing", build, verify=True) / "file").read_text() == "sound"
 
 
 def test_a_digest_that_changed_in_its_record_is_not_believed(tiny, cache):

@@ -1,5 +1,6 @@
 """Read pictures' bytes side by side, wherever they are. It needs no collection, so it works in any process."""
 
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import cached_property, partial
@@ -26,11 +27,14 @@ class ContentReader:
         self._disk_pool = self._resources.enter_context(ThreadPoolExecutor(_DISK_THREADS))
         self._bucket_pool = self._resources.enter_context(ThreadPoolExecutor(_BUCKET_THREADS))
 
-    def start(self, location: str, stamp: str | None = None) -> Future[Content | None]:
+    def start(
+        self, location: str, stamp: str | None = None, allowed_hosts: Sequence[str] = ()
+    ) -> Future[Content | None]:
         """Start to read a picture. The result is None if the URL or object with this stamp is still current.
 
         A shard's member is always read, and its stamp saves looking for it. A picture that cannot be had ends in
-        PictureError, and an object store that does not answer in SourceError.
+        PictureError, and an object store that does not answer in SourceError. A URL may lead to a private address only
+        on one of the `allowed_hosts`.
         """
         if is_web(location):
             return self._downloader.start(location, stamp)

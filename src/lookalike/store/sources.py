@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,11 @@ class Source:
     appended_to: str | None = None  # the stamp of the table's file when a delta came on top of it
     fingerprint: str | None = None  # of the model that the user named for a file of ready vectors
     shards: list[str] | None = None  # those that were named one by one; None for all in the folder
+
+    @property
+    def allowed_hosts(self) -> Sequence[str]:
+        """The hosts whose private addresses its URLs may reach."""
+        return self.options.get("allow_host") or ()
 
 
 def read_sources(db: Database) -> list[Source]:
