@@ -18,6 +18,7 @@ class Space:
     fingerprint: str  # of the backbone's weights, preprocessing and input size
     model: ModelChoice  # its name is empty for ready vectors of no known model
     dimensions: int
+    has_regions: bool = False  # whether its pictures are also matched by their regions
 
 
 def active_space(db: Database) -> Space | None:
@@ -74,5 +75,5 @@ def save_previous_model(db: Database, model: ModelChoice) -> None:
 
 
 def _from_row(row: tuple[Any, ...]) -> Space:
-    space_id, fingerprint, model, dimensions = row
-    return Space(space_id, fingerprint, ModelChoice.from_json(json.loads(model)), dimensions)
+    space_id, fingerprint, model, dimensions, *has_regions = row  # a read-only file of format 2 lacks the last
+    return Space(space_id, fingerprint, ModelChoice.from_json(json.loads(model)), dimensions, any(has_regions))
