@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 import numpy as np
 
 from lookalike.errors import ModelError
+from lookalike.images.boxes import Box
 from lookalike.images.decoding import Decoded, PictureLike, read_picture
 from lookalike.models.architectures import Architecture, Tower
 from lookalike.models.arrays import Pixels, Vectors
@@ -21,8 +22,9 @@ from lookalike.models.cache import digest
 from lookalike.models.checkpoints import find_checkpoint
 from lookalike.models.choices import TEXT_MODELS, ModelChoice
 from lookalike.models.devices import DevicePolicy, require_packages
-from lookalike.models.onnx.towers import PATCHES, PICTURES, TEXTS, CpuTowers, GraphName, GraphSource
+from lookalike.models.onnx.towers import PATCHES, PICTURES, REGIONS, TEXTS, CpuTowers, GraphName, GraphSource
 from lookalike.models.preprocessing import Preprocessing
+from lookalike.models.regions import corner_windows
 from lookalike.models.text_tower import TextTower
 from lookalike.models.weights import Weights
 from lookalike.parallel import as_finished, cores
@@ -77,7 +79,7 @@ class Backbone:
             precision=self.precision,
         )
         self.cpu_towers = CpuTowers(source)
-        self._runners: dict[str, Runner] = {}
+        self._runners: dict[tuple[str, bool], Runner] = {}  # by device, and whether it gives regions
         self._starting_runner = threading.Lock()
 
     @property
@@ -89,6 +91,11 @@ class Backbone:
     def takes_text(self) -> bool:
         """Whether it has a text tower."""
         return bool(self.architecture.text)
+
+    @property
+    def has_regions(self) -> bool:
+        """Whether it gives vectors for parts of a picture from the same pass, which takes attention pooling."""
+        return self.architecture.family.vision.pooling == "attention"
 
     @property
     def device(self) -> str:
@@ -139,6 +146,22 @@ class Backbone:
             return self._normalise(runner(pixels))
         return np.concatenate([self._run(PICTURES, picture, bulk=True) for picture in pixels])
 
+    def embed_pixels_with_regions(self, pixels: Pixels) -> Vectors:
+        """As `embed_pixels`, with each picture's vector followed by its regions': (pictures, 5, dimensions)."""
+        if not self.has_regions:
+            raise ModelError(f"{self.choice.name} gives no vectors for regions. The SigLIP models do")
+        runner = self.runner(1, with_regions=True)
+        if runner:
+            return self._normalise(runner(pixels).reshape(len(pixels), -1, self.dimensions))
+        return np.stack([self._run(REGIONS, picture, bulk=True) for picture in pixels])
+
+    def region_boxes(self, width: int, height: int) -> list[Box]:
+        """Return where those regions lie in a picture of this size, in the order of their vectors."""
+        patch = self.architecture.vision["patch_size"]
+        windows = corner_windows(*self.preprocessor.patch_grid(patch))
+        parts = [Box(*(edge * patch for edge in window)) for window in windows]
+        return [self.preprocessor.locate(part, width, height) for part in parts]
+
     def tokens(self, pixels: Pixels, block: int, with_vector: bool) -> list[Vectors]:
         """Return one picture's tokens as they enter a block, (tokens, width); then its vector, if that is wanted."""
         graph = GraphName("tapped" if with_vector else "tokens", block)
@@ -175,9 +198,9 @@ class Backbone:
             )
         return self.architecture.family.text
 
-    def runner(self, pictures: int) -> "Runner | None":
+    def runner(self, pictures: int, with_regions: bool = False) -> "Runner | None":
         """Return the torch runner for a job of so many pictures, or None if an ONNX graph is to do it."""
-        gpu_runner = self.device_policy.start_gpu(self._runner_on, pictures)
+        gpu_runner = self.device_policy.start_gpu(partial(self._runner_on, with_regions=with_regions), pictures)
         if gpu_runner:
             return gpu_runner
         return self._runner_on("cpu") if self._library_network else None
@@ -219,13 +242,13 @@ class Backbone:
                 batch = next_batch
         return np.concatenate(vectors)
 
-    def _runner_on(self, device: str) -> "Runner":
+    def _runner_on(self, device: str, with_regions: bool = False) -> "Runner":
         with self._starting_runner:
-            if device not in self._runners:
-                self._runners[device] = self._start_runner(device)
-            return self._runners[device]
+            if (device, with_regions) not in self._runners:
+                self._runners[device, with_regions] = self._start_runner(device, with_regions)
+            return self._runners[device, with_regions]
 
-    def _start_runner(self, device: str) -> "Runner":
+    def _start_runner(self, device: str, with_regions: bool) -> "Runner":
         packages = ["torch"] if self.is_transformer else ["torch", "timm"]
         require_packages(f"the device {device}", *packages)
         from lookalike.models.torch import pretrained, runner, towers
@@ -234,7 +257,7 @@ class Backbone:
         if self._library_network:  # a runner moves its network to its device
             network = self._library_network if device == "cpu" else copy.deepcopy(self._library_network)
         elif self.is_transformer:
-            network = towers.PictureTower(self.architecture, self.picture_weights, self.preprocessor)
+            network = towers.PictureTower(self.architecture, self.picture_weights, self.preprocessor, with_regions)
         else:
             network = pretrained.load_resnet(self.checkpoint.folder)
         may_use_fp16 = self.choice.speed != "exact"

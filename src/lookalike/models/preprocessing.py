@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from lookalike.images.boxes import Box
 from lookalike.images.decoding import THUMBNAIL_SIDE, Decoded, Region
 from lookalike.models.architectures import Architecture, read_settings
 from lookalike.models.arrays import Pixels
@@ -77,14 +78,31 @@ class Preprocessing:
         region = self._centre_crop(picture.region) if self.resize == "crop" else picture.region
         return np.asarray(picture.resize((self.width, self.height), self.resample, region))
 
+    def locate(self, part: Box, width: int, height: int) -> Box:
+        """Return where a part of the model's input lies in a picture of this size. It has at least one pixel."""
+        shown: Region = (0, 0, width, height)
+        if self.resize == "crop":
+            shown = self._centre_crop(shown)
+        place = self._padded_place(width, height) if self.resize == "pad" else Box(0, 0, self.width, self.height)
+        left, right = np.interp((part.x_1, part.x_2), (place.x_1, place.x_2), (shown[0], shown[2]))
+        top, bottom = np.interp((part.y_1, part.y_2), (place.y_1, place.y_2), (shown[1], shown[3]))
+        x_1 = min(round(left), width - 1)
+        y_1 = min(round(top), height - 1)
+        return Box(x_1, y_1, max(round(right), x_1 + 1), max(round(bottom), y_1 + 1))
+
     def _pad(self, picture: Decoded) -> Image.Image:
-        image = picture.unconverted
-        scale = min(self.width / image.width, self.height / image.height)
-        width, height = (max(1, round(side * scale)) for side in image.size)
+        place = self._padded_place(*picture.unconverted.size)
         padded = Image.new("RGB", (self.width, self.height), "white")
-        corner = ((self.width - width) // 2, (self.height - height) // 2)
-        padded.paste(picture.resize((width, height), self.resample, picture.region), corner)
+        padded.paste(picture.resize((place.width, place.height), self.resample, picture.region), place)
         return padded
+
+    def _padded_place(self, width: int, height: int) -> Box:
+        """Where in the input a picture of this size lies, between its margins."""
+        scale = min(self.width / width, self.height / height)
+        width, height = (max(1, round(side * scale)) for side in (width, height))
+        left = (self.width - width) // 2
+        top = (self.height - height) // 2
+        return Box(left, top, left + width, top + height)
 
     def _centre_crop(self, region: Region) -> Region:
         """The part that resizing to whole pixels and then cutting out the centre would keep."""

@@ -68,7 +68,7 @@ class Fp32Kernels:
         return self.head_linear(x.values, layer)
 
     def head_linear(self, x: str, layer: Linear) -> str:
-        """A linear layer after pooling, on one token."""
+        """A linear layer after pooling, on a few tokens."""
         return self.graph("Add", self.graph("MatMul", x, layer.weight), layer.bias)
 
     def patch_linear(self, pixels: str, mean: Floats, layer: Linear) -> str:
@@ -152,7 +152,7 @@ class OpenVinoKernels(Int8Kernels):
     attention_type = TensorProto.FLOAT
 
     def head_linear(self, x: str, layer: Linear) -> str:
-        """With one token, the time goes to reading the weight. So only that is quantised."""
+        """With so few tokens, the time goes to reading the weight. So only that is quantised."""
         g = self.graph
         values, scales = quantise_weight(layer.weight, self.weight_limit)
         weight = g("Mul", g("Cast", values, to=TensorProto.FLOAT), scales[None])

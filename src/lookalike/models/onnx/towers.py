@@ -29,7 +29,7 @@ _MIN_TRIAL_WORK = 10**9  # multiplications a picture. A smaller model would not 
 class GraphName(NamedTuple):
     """One of a backbone's graphs. `Transformer.write_vision` says what each kind gives."""
 
-    kind: Literal["texts", "pictures", "patches", "tokens", "tapped", "top"]
+    kind: Literal["texts", "pictures", "regions", "patches", "tokens", "tapped", "top"]
     block: int | None = None  # where the last three kinds are cut
 
     def __str__(self) -> str:
@@ -38,6 +38,7 @@ class GraphName(NamedTuple):
 
 TEXTS = GraphName("texts")
 PICTURES = GraphName("pictures")
+REGIONS = GraphName("regions")
 PATCHES = GraphName("patches")
 
 

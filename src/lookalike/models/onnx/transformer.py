@@ -16,6 +16,7 @@ from lookalike.models.onnx.graph import Graph
 from lookalike.models.onnx.kernels import KERNELS
 from lookalike.models.onnx.sessions import KernelsName
 from lookalike.models.preprocessing import Preprocessing
+from lookalike.models.regions import pooling_masks
 from lookalike.models.weights import Floats, Linear, Norm, Weights
 
 Position = str | list[int]  # of one token: a graph's value or a constant
@@ -40,8 +41,9 @@ class Transformer:
     def write_vision(self, preprocessing: Preprocessing, kind: str, tap: int) -> None:
         """Write a graph from `pixels` (height, width, 3) to what `kind` names.
 
-        `pictures`: the vector. `patches`: one for each patch. `tokens`: the input of the block `tap`.
-        `tapped`: that input, and the vector. `top`: the vector, from such `tokens` in the place of pixels.
+        `pictures`: the vector. `regions`: that, and one for each window. `patches`: one for each patch.
+        `tokens`: the input of the block `tap`. `tapped`: that input, and the vector.
+        `top`: the vector, from such `tokens` in the place of pixels.
         """
         g = self.graph
         has_class_token = self.tower.pooling == "class token"
@@ -62,7 +64,8 @@ class Transformer:
         if has_class_token:
             pooled = self._encode(tapped, tokens, first=tap, only=[0])
         else:
-            pooled = self._pool_by_attention(self._encode(tapped, tokens, first=tap))
+            masks = pooling_masks(rows, columns) if kind == "regions" else np.zeros((1, tokens))
+            pooled = self._pool_by_attention(self._encode(tapped, tokens, first=tap), masks)
         vector = self._project(pooled)
         return g.save(tapped, vector) if kind == "tapped" else g.save(vector)
 
@@ -127,18 +130,23 @@ class Transformer:
         hidden = kernels.after_activation(self._activate(kernels.linear(normed, block.up)), tokens)
         return g("Add", x, kernels.linear(hidden, block.down))
 
-    def _pool_by_attention(self, x: str) -> str:
-        """SigLIP's head. Its query is constant, so tokens are averaged first and projected once a head."""
+    def _pool_by_attention(self, x: str, masks: Floats) -> str:
+        """SigLIP's head, once for each of the `masks` that are added to its scores: (1, masks, width).
+
+        Its query is constant, so tokens are averaged first and projected once a head.
+        """
         g, weights, heads = self.graph, self.weights, self.heads
         query, key, value = weights["head.attention.in_proj_weight"].reshape(3, heads, -1, self.width)
         query_bias, _, value_bias = weights["head.attention.in_proj_bias"].reshape(3, heads, -1)
         probe = query @ weights["head.probe"].ravel() + query_bias  # (heads, head width)
         scorer = np.einsum("hd,hdw->wh", probe, key) / math.sqrt(probe.shape[1])
 
-        attention = g("Softmax", g("Transpose", g("MatMul", x, scorer), perm=[0, 2, 1]))  # (1, heads, tokens)
-        means = g("Reshape", g("MatMul", attention, x), [heads, 1, self.width])
-        values = g("MatMul", means, value.transpose(0, 2, 1))  # (heads, 1, head width)
-        x = g("Add", g("Reshape", values, [1, 1, -1]), value_bias.ravel())
+        scores = g("Transpose", g("MatMul", x, scorer), perm=[2, 0, 1])  # (heads, 1, tokens)
+        attention = g("Reshape", g("Softmax", g("Add", scores, masks)), [1, heads * len(masks), -1])
+        means = g("Reshape", g("MatMul", attention, x), [heads, len(masks), self.width])
+        values = g("MatMul", means, value.transpose(0, 2, 1))  # (heads, masks, head width)
+        x = g("Reshape", g("Transpose", values, perm=[1, 0, 2]), [1, len(masks), self.width])
+        x = g("Add", x, value_bias.ravel())
         x = self._head_linear(x, "head.attention.out_proj")
 
         hidden = self._head_linear(self._norm(x, weights.norm("head.layernorm")), "head.mlp.fc1")

@@ -13,7 +13,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lookalike.models.architectures import Architecture
+from lookalike.models.arrays import Vectors
 from lookalike.models.preprocessing import Preprocessing
+from lookalike.models.regions import pooling_masks
 from lookalike.models.weights import Block, Linear, Norm, Weights
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -53,13 +55,13 @@ def _frozen_norm(norm: Norm, config: dict[str, Any]) -> nn.Module:
     return module.requires_grad_(False)
 
 
-def _attention(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
-    """Multi-head attention, from and to (pictures, tokens, width)."""
+def _attention(query: Tensor, key: Tensor, value: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
+    """Multi-head attention, from and to (pictures, tokens, width). `mask` is added to the scores."""
 
     def split_heads(x: Tensor) -> Tensor:
         return x.reshape(*x.shape[:2], heads, -1).transpose(1, 2)  # (pictures, heads, tokens, head width)
 
-    attended = functional.scaled_dot_product_attention(split_heads(query), split_heads(key), split_heads(value))
+    attended = functional.scaled_dot_product_attention(split_heads(query), split_heads(key), split_heads(value), mask)
     return attended.transpose(1, 2).flatten(2)
 
 
@@ -88,11 +90,12 @@ class _TransformerBlock(nn.Module):
 
 
 class _AttentionPool(nn.Module):
-    """SigLIP's head, in which one learnt probe attends to all tokens."""
+    """SigLIP's head, in which one learnt probe attends to all tokens, or once to those of each of the `masks`."""
 
     probe: Tensor
+    masks: Tensor | None  # (masks, tokens)
 
-    def __init__(self, weights: Weights, config: dict[str, Any]) -> None:
+    def __init__(self, weights: Weights, config: dict[str, Any], masks: Vectors | None) -> None:
         super().__init__()
         self.heads = config["num_attention_heads"]
         self.activation = _ACTIVATIONS[config["hidden_act"]]
@@ -106,19 +109,29 @@ class _AttentionPool(nn.Module):
         self.down = FrozenLinear(weights.linear("head.mlp.fc2"))
         self.norm = _frozen_norm(weights.norm("head.layernorm"), config)
         self.register_buffer("probe", float_tensor(weights["head.probe"]), persistent=False)
+        self.register_buffer("masks", None if masks is None else float_tensor(masks), persistent=False)
 
     def forward(self, x: Tensor) -> Any:
-        query = self.query(self.probe).expand(len(x), -1, -1)  # (pictures, 1, width)
-        x = self.output(_attention(query, self.key(x), self.value(x), self.heads))
+        probes = 1 if self.masks is None else len(self.masks)
+        query = self.query(self.probe).expand(len(x), probes, -1)
+        x = self.output(_attention(query, self.key(x), self.value(x), self.heads, self.masks))
         hidden = self.activation(self.up(self.norm(x)))
         return x + self.down(hidden)
 
 
 class TopBlocks(nn.Module):
-    """The blocks from the number `first` on, with pooling and projection: from tokens to vectors."""
+    """The blocks from the number `first` on, with pooling and projection: from tokens to vectors.
+
+    With `masks`, a picture's row has the vector of each mask, one after the other.
+    """
 
     def __init__(
-        self, architecture: Architecture, weights: Weights, first: int = 0, make_linear: LinearFactory = FrozenLinear
+        self,
+        architecture: Architecture,
+        weights: Weights,
+        first: int = 0,
+        make_linear: LinearFactory = FrozenLinear,
+        masks: Vectors | None = None,
     ) -> None:
         super().__init__()
         config = architecture.vision
@@ -127,15 +140,15 @@ class TopBlocks(nn.Module):
         self.blocks = nn.ModuleList(_TransformerBlock(weights.block(number), config, make_linear) for number in numbers)
         self.norm = _frozen_norm(weights.norm("last norm"), config)
         self.has_class_token = tower.pooling == "class token"
-        self.pool = nn.Identity() if self.has_class_token else _AttentionPool(weights, config)
+        self.pool = nn.Identity() if self.has_class_token else _AttentionPool(weights, config, masks)
         self.project = FrozenLinear(weights.linear(f"/{tower.projection}")) if tower.projection else nn.Identity()
 
     def forward(self, x: Tensor) -> Any:
         for block in self.blocks:
             is_last = block is self.blocks[-1]
             x = block(x, class_token_only=self.has_class_token and is_last)
-        pooled = self.pool(self.norm(x))  # (pictures, 1, width)
-        return self.project(pooled)[:, 0]
+        pooled = self.pool(self.norm(x))  # (pictures, vectors, width)
+        return self.project(pooled).flatten(1)
 
 
 class PictureTower(nn.Module):
@@ -143,16 +156,18 @@ class PictureTower(nn.Module):
 
     positions: Tensor  # (tokens, width)
 
-    def __init__(self, architecture: Architecture, weights: Weights, preprocessing: Preprocessing) -> None:
+    def __init__(
+        self, architecture: Architecture, weights: Weights, preprocessing: Preprocessing, with_regions: bool = False
+    ) -> None:
         super().__init__()
         config = architecture.vision
         self.patch_size = config["patch_size"]
-        self.grid = (preprocessing.height // self.patch_size, preprocessing.width // self.patch_size)
+        self.grid = preprocessing.patch_grid(self.patch_size)
         self.patch_embedding = FrozenLinear(weights.patches())
         self.register_buffer("positions", float_tensor(weights.positions(*self.grid)))
         has_first_norm = "first norm/weight" in weights
         self.norm = _frozen_norm(weights.norm("first norm"), config) if has_first_norm else nn.Identity()
-        self.top = TopBlocks(architecture, weights)
+        self.top = TopBlocks(architecture, weights, masks=pooling_masks(*self.grid) if with_regions else None)
 
     def forward(self, x: Tensor) -> Any:
         rows, columns = self.grid
