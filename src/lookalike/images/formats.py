@@ -12,7 +12,7 @@ RAW_EXTENSIONS = frozenset(
 )
 RAW_ADVICE = "RAW files need the extra `raw`: pip install rawpy"
 # The only protocols that reach fsspec, with the package that each needs.
-STORES = {"s3": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
+STORES = {"s3": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs", "abfss": "adlfs"}
 _STORE_STARTS = tuple(f"{protocol}://" for protocol in STORES)
 
 
