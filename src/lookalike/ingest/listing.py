@@ -45,7 +45,7 @@ def list_scan(scan: Scan, folder: str) -> StampedEntries:
     """
     checked_schemes: set[str] = set()
     for entry, stamp in _list_by_kind(scan, folder):
-        if stamp:
+        if stamp or not entry.has_picture:
             yield entry, stamp
         elif not is_url(entry.location):
             yield entry, stamp_of(entry.location)

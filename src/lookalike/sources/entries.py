@@ -8,6 +8,14 @@ from lookalike.filtering.columns import Column
 from lookalike.results import Skipped
 
 
+class Variant(NamedTuple):
+    """One of the forms in which a product is sold, such as a size in a colour."""
+
+    sku: str  # empty if it has none
+    metadata: dict[str, Any]
+    locations: tuple[str, ...] = ()  # of its own pictures, which are among its product's entries
+
+
 class Entry(NamedTuple):
     """One picture, or one box in it, as a source names it."""
 
@@ -17,6 +25,9 @@ class Entry(NamedTuple):
     box: str = ""
     captions: tuple[str, ...] = ()
     row: int | None = None  # in a table, from 1
+    variants: tuple[Variant, ...] = ()  # all of its product's, on one of the product's entries
+    sku: str = ""  # of the variant that its row stands for, if the table has a column for that beside the id
+    has_picture: bool = True  # without one, its row is one more variant, or a delta's change
 
 
 @dataclass
