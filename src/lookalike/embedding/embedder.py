@@ -94,6 +94,7 @@ class Embedder:
         boxes: Sequence[str],
         rows: Iterable[int],
         known_digests: Mapping[int, bytes] | None = None,
+        allowed_hosts: Sequence[str] = (),
     ) -> Embeddings:
         """Embed some rows of a table of pictures, into one array.
 
@@ -123,7 +124,7 @@ class Embedder:
         for row in map(int, rows):
             if row not in known_digests or not take(row, CacheKey(known_digests[row], boxes[row])):
                 unread.append(row)
-        requests = (Request(locations[row], boxes[row], tag=row) for row in unread)
+        requests = (Request(locations[row], boxes[row], tag=row, allowed_hosts=allowed_hosts) for row in unread)
         self.embed_stream(requests, len(unread), on_result)
         return found
 

@@ -1,5 +1,6 @@
 """What goes into the embedding pipeline and what comes out. All of it pickles, for other processes and machines."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from lookalike.models.arrays import Pixels, Vectors
@@ -23,6 +24,7 @@ class Request(NamedTuple):
     box: str = ""
     stamp: str | None = None
     tag: Any = None  # the caller's own, which comes back with the result. It must pickle
+    allowed_hosts: Sequence[str] = ()  # whose private addresses a URL may reach
 
 
 class EmbeddedPicture(NamedTuple):

@@ -79,7 +79,7 @@ class ThreadBackend:
             self._uncommitted.pop(result.key, None)
 
     def _start_reading(self, request: Request) -> Future[Content | None]:
-        return self._reader.start(request.location, request.stamp)
+        return self._reader.start(request.location, request.stamp, request.allowed_hosts)
 
     def _start_embedding(self, request: Request, read: Future[Content | None]) -> Future[Result]:
         """Decode and embed, unless the cache or an earlier request has these very bytes."""

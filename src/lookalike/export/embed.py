@@ -136,7 +136,8 @@ def _requests(listing: Listing) -> Iterator[Request]:
         # A member's stamp says where it lies in its shard. Any other would say that the picture need not be read.
         is_member = listed.stamp is not None and listed.stamp.startswith(MEMBER_STAMP_PREFIX)
         stamp = listed.stamp if is_member else None
-        yield Request(listed.entry.location, listed.entry.box, stamp, _RowTag(key, listed.table, listed.entry.row))
+        tag = _RowTag(key, listed.table, listed.entry.row)
+        yield Request(listed.entry.location, listed.entry.box, stamp, tag, listed.source.allowed_hosts)
 
 
 def _complete_report(report: IndexReport, listing: Listing, added: int) -> None:

@@ -17,6 +17,7 @@ from lookalike.search.searcher import Searcher
 from lookalike.sources.tars import MEMBER_STAMP_PREFIX
 from lookalike.store import items, pictures, spaces, vectors
 from lookalike.store.database import Database
+from lookalike.store.sources import read_sources
 from lookalike.store.spaces import Space
 from lookalike.store.vectors import UnembeddedItem
 
@@ -96,6 +97,7 @@ class _Backfill:
     def __init__(self, db: Database, space: Space) -> None:
         self._db = db
         self._space = space
+        self._allowed_hosts = {source.id: source.allowed_hosts for source in read_sources(db)}
         self._changed: list[Result] = []  # their new digests have no vector in the old space, so they wait
         self._given_up: set[int] = set()  # the keys of the skipped and the changed
         self.skipped: list[Skipped] = []
@@ -128,7 +130,9 @@ class _Backfill:
     def _request(self, item: UnembeddedItem) -> Request:
         # The bytes are needed even if they are unchanged. Only a shard's member has a stamp that helps to get them.
         stamp = item.stamp if item.stamp.startswith(MEMBER_STAMP_PREFIX) else None
-        return Request(pictures.path_of(self._db, item.location), item.box, stamp, tag=item)
+        return Request(
+            pictures.path_of(self._db, item.location), item.box, stamp, item, self._allowed_hosts.get(item.source, ())
+        )
 
     def _note(self, result: Result) -> None:
         item: UnembeddedItem = result.request.tag

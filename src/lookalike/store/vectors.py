@@ -28,6 +28,7 @@ class UnembeddedItem(NamedTuple):
     box: str
     digest: bytes
     stamp: str
+    source: int
 
 
 def save_vector(db: Database, space: "Space", digest: bytes, box: str, vector: Vectors) -> bool:
@@ -83,9 +84,9 @@ def unpack_checked(db: Database, blobs: Sequence[bytes]) -> Vectors:
 
 def unembedded_items(db: Database, space: "Space") -> Iterator[UnembeddedItem]:
     """Yield the items that have no vector in a space, by key. The caller may commit between them."""
-    statement = f"SELECT key, location, box, digest, stamp {_ITEMS_WITHOUT_VECTOR} ORDER BY key"
-    for key, location, box, digest, stamp in db.paginate(statement, space.id):
-        yield UnembeddedItem(key, to_text(location), box, digest, stamp)
+    statement = f"SELECT key, location, box, digest, stamp, source {_ITEMS_WITHOUT_VECTOR} ORDER BY key"
+    for key, location, box, digest, stamp, source in db.paginate(statement, space.id):
+        yield UnembeddedItem(key, to_text(location), box, digest, stamp, source)
 
 
 def count_unembedded(db: Database, space: "Space") -> int:
