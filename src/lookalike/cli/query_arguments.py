@@ -12,6 +12,7 @@ from lookalike.errors import PictureError, SourceError, UsageError
 from lookalike.images.decoding import read_picture
 from lookalike.images.formats import extension, is_object, is_picture_name
 from lookalike.search.queries import Query, Subject
+from lookalike.sources.hosts import host_of
 from lookalike.sources.locations import open_binary, resolve, translate_read_errors
 from lookalike.sources.reader import ContentReader
 from lookalike.sources.tars import is_url_or_member
@@ -125,10 +126,18 @@ def _piped_picture(name: str, stream: IO[bytes]) -> bytes:
     raise PictureError(f"{name} is empty: pipe a picture in")
 
 
+def _own_host(location: str) -> list[str]:
+    """Allow the host of a URL that the user typed, though not where it redirects to."""
+    try:
+        return [host_of(location)]
+    except ValueError:  # it is no URL, or fetching it says what is wrong
+        return []
+
+
 def _fetch(location: str) -> bytes:
     try:
         with closing(ContentReader()) as reader:
-            content = reader.start(location).result()
+            content = reader.start(location, allowed_hosts=_own_host(location)).result()
     except PictureError as error:
         raise PictureError(f"{location}: {error}") from None
     assert content is not None  # the request had no condition
