@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Any, TypedDict
 
 from lookalike.errors import UsageError, suggestion
+from lookalike.sources.hosts import parse_allowed_host
 
 DECIMALS = ("point", "comma")
 DATE_ORDERS = ("dmy", "mdy")
@@ -26,6 +27,7 @@ class TableArguments(TypedDict, total=False):
     sheet: str | None
     decimal: str | None
     date_order: str | None
+    allow_host: str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class TableOptions:
     sheet: str | None = None
     decimal: str | None = None
     date_order: str | None = None
+    allow_host: Sequence[str] = ()  # hosts whose private addresses the pictures' URLs may reach
 
 
 def check_table_arguments(arguments: TableArguments) -> dict[str, Any]:
@@ -54,9 +57,11 @@ def check_table_arguments(arguments: TableArguments) -> dict[str, Any]:
             raise UsageError(f"there is no option {name!r}.{suggestion(name, known)}")
         if value is not None and value != ():
             given[name] = value
-    for name in given.keys() & {"path_column", "list_column"}:
-        columns = [given[name]] if isinstance(given[name], str) else given[name]
-        given[name] = [column for column in columns if column]
+    for name in given.keys() & {"path_column", "list_column", "allow_host"}:
+        values = [given[name]] if isinstance(given[name], str) else given[name]
+        given[name] = [value for value in values if value]
+    if "allow_host" in given:
+        given["allow_host"] = list(map(parse_allowed_host, given["allow_host"]))
     if given.get("root"):
         from lookalike.sources.locations import resolve  # which brings numpy, and `--help` loads this module
 
