@@ -52,7 +52,9 @@ def find_verdict(db: Database, first: bytes, second: bytes, version: int) -> tup
 
 def save_verdicts(db: Database, version: int, verdicts: Iterable[tuple[Any, ...]]) -> None:
     """Store rows of two names, a kind and three flaws."""
-    db.connection.executemany(f"INSERT OR REPLACE INTO verdicts VALUES (?, ?, {version}, ?, ?, ?, ?)", verdicts)
+    columns = "version, first, second, kind, cropped, covered, greyed"
+    statement = f"INSERT OR REPLACE INTO verdicts ({columns}) VALUES ({version}, ?, ?, ?, ?, ?, ?)"
+    db.connection.executemany(statement, verdicts)
 
 
 def matching_pairs(db: Database, version: int, min_kind: int) -> list[tuple[bytes, bytes]]:
