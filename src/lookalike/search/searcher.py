@@ -3,11 +3,11 @@
 import math
 import numbers
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -31,12 +31,16 @@ from lookalike.search.facets import build_facet
 from lookalike.search.grouping import search_groups
 from lookalike.search.probe_texts import embed_probe_texts
 from lookalike.search.queries import Query, has_text
+from lookalike.search.snapshot import Snapshot
 from lookalike.store import spaces
 from lookalike.store.changes import last_write
 from lookalike.store.database import Database
 from lookalike.store.filters import read_schema
 from lookalike.store.items import digests_of, read_items
 from lookalike.store.sources import read_sources
+
+Prepared = TypeVar("Prepared")
+Result = TypeVar("Result")
 
 _OVERSAMPLING = (1, 10, 200)  # times k neighbours are tried in turn, since identical files each take a place
 
@@ -99,6 +103,18 @@ class Searcher:
         """Return the matches of each query, and its vector."""
         state = self._state()
         return state.backend.run_search(partial(self._search, queries, options), self._repair)
+
+    def read(
+        self,
+        by_text: bool,
+        prepare: Callable[[spaces.Space, Heads, Schema], Prepared],
+        work: Callable[[Snapshot, Prepared], Result],
+    ) -> Result:
+        """Return what `work` gives within one transaction. Both functions may be called more than once.
+
+        `prepare` runs before the transaction, while the index is loading, so it is the place to embed queries.
+        """
+        return self._state().backend.run_search(partial(self._read, by_text, prepare, work), self._repair)
 
     def nearest_pictures(self, vectors: Vectors, k: int) -> list[list[bytes]]:
         """Return for each of the backbone's vectors the digests of its k nearest distinct pictures, or of fewer."""
@@ -176,6 +192,23 @@ class Searcher:
                     )
                     matches |= zip(own_numbers, found, strict=True)
             return Answers([matches[number] for number in range(len(queries))], vectors)
+
+    def _read(
+        self,
+        by_text: bool,
+        prepare: Callable[[spaces.Space, Heads, Schema], Prepared],
+        work: Callable[[Snapshot, Prepared], Result],
+    ) -> Result:
+        while True:
+            before = self._state()
+            gallery = before.gallery(by_text)
+            with before.backend.preloading([gallery], self._repair):
+                prepared = prepare(before.space, before.heads, before.schema)
+            index = before.backend.open(gallery)
+            with self._db.reading():
+                state = self._state()
+                if state.has_same_indexes(before):  # else a reindex has ended meanwhile
+                    return work(Snapshot(self._db, state.schema, gallery, index, by_text), prepared)
 
     def _nearest_pictures(self, vectors: Vectors, k: int) -> list[list[bytes]]:
         with self._reading_pictures() as (state, index):
