@@ -22,21 +22,39 @@ class Match:
     captions: list[str]
     box: Box | None
     key: int  # the item's own number, which survives a move and is never reused
+    matched: list[str] = field(default_factory=list)  # the columns whose words matched the query's
+    relevant: bool | None = None  # whether it fits the query. None where there is no evidence either way
+    region: Box | None = None  # the part of the picture that matched, if that was not the whole
+    variant: dict[str, Any] | None = None  # the columns of the variant that matched, if its product has variants
+    variants: list[dict[str, Any]] = field(default_factory=list)  # all that pass the filter and that its picture shows
 
 
 class Results(list[Match]):
-    """Matches, best first. A notebook shows them as thumbnails."""
+    """Matches, best first. A notebook shows them as thumbnails.
 
-    def __init__(self, matches: Iterable[Match], thumbnail: Callable[[Match], bytes | None]) -> None:
+    `total` counts all the products that fit, where the search has found that out. Unless `is_total_exact`, a limit
+    on the work cut the count short.
+    """
+
+    def __init__(
+        self,
+        matches: Iterable[Match],
+        thumbnail: Callable[[Match], bytes | None],
+        total: int | None = None,
+        is_total_exact: bool = True,
+    ) -> None:
         super().__init__(matches)
         self._thumbnail = thumbnail
+        self.total = total
+        self.is_total_exact = is_total_exact
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)  # the collection behind the thumbnails does not travel
 
     def as_dict(self) -> dict[str, Any]:
         """Return what --json prints."""
-        return {"results": [dict(vars(match)) for match in self]}
+        matches = [dict(vars(match)) for match in self]
+        return {"results": matches, "total": self.total, "is_total_exact": self.is_total_exact}
 
     def contact_sheet(self, title: str = "Results") -> str:
         """Return a self-contained HTML page of the matches' thumbnails."""
@@ -53,7 +71,8 @@ class Results(list[Match]):
             lines.append(max(texts, key=len))  # most likely a title
         columns = [f"{column}: {value}" for column, value in match.metadata.items()]
         tooltip = "; ".join([match.path, *columns])
-        return Card(self._thumbnail(match), heading=f"{match.score:.3f}", lines=lines, tooltip=tooltip)
+        heading = f"{match.score:.3f}, weak" if match.relevant is False else f"{match.score:.3f}"
+        return Card(self._thumbnail(match), heading=heading, lines=lines, tooltip=tooltip)
 
 
 @dataclass(frozen=True)
@@ -154,6 +173,7 @@ class Info:
     index: IndexInfo
     previous_model: str | None  # that `reindex --back` returns to
     marks: dict[str, int]  # same and different
+    regions: bool = False  # whether pictures also match by their parts
 
     def as_dict(self) -> dict[str, Any]:
         """Return what --json prints."""

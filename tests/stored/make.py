@@ -109,7 +109,7 @@ def forget_place(root):
 def main(root):
     os.environ |= {"HF_HUB_CACHE": str(root / "hub"), "HF_HUB_OFFLINE": "1", "LOOKALIKE_CACHE": str(root / "cache")}
     import lookalike
-    from lookalike.store.schema import FORMAT_VERSION
+    from lookalike.store.migrations import FORMAT_VERSION
 
     backbone, rows, album = save_backbone(root), draw_shop(root / "shop"), root / "album"
     draw_album(album)

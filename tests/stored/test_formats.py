@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 import shutil
 import zipfile
@@ -66,6 +67,17 @@ def test_the_stored_index_answers_as_the_reference_does(stored, expected, root):
         assert [match.id for match in found] == sorted(scores, key=scores.get, reverse=True)[:5]
         assert [match.score for match in found] == pytest.approx([scores[match.id] for match in found], abs=1e-3)
     assert (stored.info().index.kind, sorted((stored.folder / "index").iterdir())) == ("hnsw", segments)
+
+
+def test_it_is_searched_where_it_cannot_be_written(stored, expected, root, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)  # permissions would not hold for root
+    before = (stored.folder / "collection.sqlite").read_bytes()
+    assert stored.search(root / "shop" / "7.jpg", where="price>0")[0].id == "007"
+    assert len(stored.search("red thing", k=5)) == 5
+    assert stored.info().items == stored.browse(1)[1] == len(expected["vectors"]) + len(ALBUM)
+    assert stored.facets()
+    stored.close()
+    assert (stored.folder / "collection.sqlite").read_bytes() == before
 
 
 def test_marks_are_kept(stored):

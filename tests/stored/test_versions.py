@@ -7,7 +7,7 @@ import pytest
 from samples import everything, picture
 
 from lookalike.errors import CollectionError
-from lookalike.store import schema
+from lookalike.store import migrations
 
 
 def execute(collection, statement):
@@ -33,9 +33,13 @@ def test_a_format_that_cannot_be_read_is_refused_and_left_alone(collection, vers
 def test_an_older_file_is_taken_through_the_migrations_that_it_lacks(collection, photos, monkeypatch):
     collection.index(photos)
     before = everything(collection)
-    for script in ("CREATE TABLE notes (text);", "INSERT INTO notes VALUES ('once');"):
+    steps = [
+        migrations.Migration("CREATE TABLE notes (text);", ""),
+        migrations.Migration("", "INSERT INTO notes VALUES ('once');"),
+    ]
+    for step in steps:
         collection.close()
-        monkeypatch.setattr(schema, "MIGRATIONS", (*schema.MIGRATIONS, script))
-        monkeypatch.setattr(schema, "FORMAT_VERSION", schema.FORMAT_VERSION + 1)
+        monkeypatch.setattr(migrations, "MIGRATIONS", (*migrations.MIGRATIONS, step))
+        monkeypatch.setattr(migrations, "FORMAT_VERSION", migrations.FORMAT_VERSION + 1)
         assert everything(collection) == before
-    assert execute(collection, "SELECT * FROM notes, pragma_user_version") == [("once", schema.FORMAT_VERSION)]
+    assert execute(collection, "SELECT * FROM notes, pragma_user_version") == [("once", migrations.FORMAT_VERSION)]

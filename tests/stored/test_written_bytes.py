@@ -15,7 +15,7 @@ import pytest
 import lookalike
 from lookalike.store import moves
 from lookalike.store.database import Database
-from lookalike.store.schema import FORMAT_VERSION
+from lookalike.store.migrations import FORMAT_VERSION
 
 ARCHIVE = Path(__file__).parent / f"format-{FORMAT_VERSION}.zip"
 # Keys of this format that the archive does without, and that readers must therefore not require.

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from lookalike.errors import CollectionError
 from lookalike.files import stamp
-from lookalike.store import failures, schema
+from lookalike.store import failures, migrations, schema
 from lookalike.store.encoding import to_text
 
 _BUSY_SECONDS = 60
@@ -103,28 +103,27 @@ def _prepare_tables(connection: Connection, folder: str, *, create: bool) -> Non
             raise failures.no_collection(folder)
         connection.execute("PRAGMA page_size = 16384")  # five vectors a page, with little left over
         connection.execute("PRAGMA journal_mode = WAL")
-        _run_schema_script(connection, schema.CREATE)
+        migrations.migrate(connection, migrations.OLDEST_VERSION, schema.CREATE)
     elif application != schema.APPLICATION_ID:
         raise CollectionError(f"{os.path.join(folder, schema.FILE_NAME)} is another program's database")
-    elif version > schema.FORMAT_VERSION:
+    elif version > migrations.FORMAT_VERSION:
         raise CollectionError(
             f"{folder} has format version {version}, from a newer Lookalike; this one reads up to "
-            f"version {schema.FORMAT_VERSION}. Upgrade Lookalike to open it"
+            f"version {migrations.FORMAT_VERSION}. Upgrade Lookalike to open it"
         )
-    elif version < schema.OLDEST_VERSION:
+    elif version < migrations.OLDEST_VERSION:
         raise CollectionError(
             f"{folder} has format version {version}, from before Lookalike's first release; this one reads "
-            f"version {schema.OLDEST_VERSION} and later. Rename the folder and index again"
+            f"version {migrations.OLDEST_VERSION} and later. Rename the folder and index again"
         )
-    elif version < schema.FORMAT_VERSION:
-        _run_schema_script(connection, "".join(schema.MIGRATIONS[version - schema.OLDEST_VERSION :]))
+    elif version < migrations.FORMAT_VERSION:
+        _upgrade(connection, version)
 
 
-def _run_schema_script(connection: Connection, script: str) -> None:
-    """Run it in one transaction. It fails if another process has just done the same, which is as good."""
+def _upgrade(connection: Connection, version: int) -> None:
     try:
-        connection.executescript(f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {schema.FORMAT_VERSION}; COMMIT;")
-    except sqlite3.OperationalError:
-        connection.rollback()
-        if connection.execute("PRAGMA user_version").fetchone() != (schema.FORMAT_VERSION,):
+        migrations.migrate(connection, version)
+    except sqlite3.OperationalError as error:
+        if not error.sqlite_errorname.startswith("SQLITE_READONLY"):
             raise
+        migrations.add_temporary_tables(connection, version)

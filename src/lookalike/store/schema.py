@@ -1,13 +1,9 @@
 """The stored format: the names in a collection's folder, and the tables in its SQLite file.
 
-To change the tables, edit CREATE and add the script that upgrades an existing file to MIGRATIONS.
+CREATE is format 2, and never changes. `migrations.py` has all that later formats add.
 """
 
 APPLICATION_ID = int.from_bytes(b"Look")
-
-OLDEST_VERSION = 2
-MIGRATIONS: tuple[str, ...] = ()  # the first takes a file from OLDEST_VERSION to the next, and so on
-FORMAT_VERSION = OLDEST_VERSION + len(MIGRATIONS)
 
 FILE_NAME = "collection.sqlite"
 JOB_LOCK = "job.lock"

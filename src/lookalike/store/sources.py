@@ -31,6 +31,7 @@ class Source:
     appended_to: str | None = None  # the stamp of the table's file when a delta came on top of it
     fingerprint: str | None = None  # of the model that the user named for a file of ready vectors
     shards: list[str] | None = None  # those that were named one by one; None for all in the folder
+    exported: str | None = None  # the stamp of the table's file when it was last read in full
 
     @property
     def allowed_hosts(self) -> Sequence[str]:
@@ -57,6 +58,7 @@ def save_source(db: Database, source: Source) -> None:
         "appended_to": source.appended_to,
         "fingerprint": source.fingerprint,
         "shards": source.shards,
+        "exported": source.exported,
     }
     location = to_blob(source.location) if source.location else None
     values = (source.id, to_blob(source.name), source.kind, location, to_json(settings))
