@@ -2,7 +2,11 @@
 
 import functools
 import importlib.util
+import itertools
+import math
 import os
+import re
+import unicodedata
 
 EXTENSIONS = frozenset(
     ".jpg .jpeg .jpe .jfif .png .webp .heic .heif .hif .avif .tif .tiff .gif .bmp".split()  # noqa: SIM905
@@ -14,6 +18,7 @@ RAW_ADVICE = "RAW files need the extra `raw`: pip install rawpy"
 # The only protocols that reach fsspec, with the package that each needs.
 STORES = {"s3": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs", "abfss": "adlfs"}
 _STORE_STARTS = tuple(f"{protocol}://" for protocol in STORES)
+_MAX_MIXED_SPELLINGS = 64
 
 
 def extension(name: str) -> str:
@@ -45,3 +50,17 @@ def is_object(location: str) -> bool:
 def is_url(location: str) -> bool:
     """Return whether a location is on the web or in an object store, and so not a path."""
     return is_web(location) or is_object(location)
+
+
+def accent_spellings(path: str) -> list[str]:
+    """Return a path, and then the others that look the same, with each name's accents composed or decomposed."""
+    if path.isascii():
+        return [path]
+    names = [_normal_forms(name) for name in re.split(r"([/\\])", path)]
+    if math.prod(map(len, names)) > _MAX_MIXED_SPELLINGS:
+        return _normal_forms(path)
+    return ["".join(spelling) for spelling in itertools.product(*names)]
+
+
+def _normal_forms(text: str) -> list[str]:
+    return list(dict.fromkeys([text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)]))

@@ -3,7 +3,7 @@
 import os
 
 from lookalike.errors import MissingItemError
-from lookalike.images.formats import is_object, is_url
+from lookalike.images.formats import accent_spellings, is_object, is_url
 from lookalike.sources import locations
 from lookalike.store.database import Database
 from lookalike.store.encoding import range_under, to_blob
@@ -32,7 +32,11 @@ def find_keys(db: Database, name: str = "", *, key: int | None = None, source: i
 
 
 def path_spellings(name: str) -> list[str]:
-    """Return the locations under which a path may be stored: as it is given, and with links resolved."""
+    """Return the locations under which a path may be stored: as given, with links resolved, or with other accents."""
+    return [location for spelling in accent_spellings(name) for location in _absolute_spellings(spelling)]
+
+
+def _absolute_spellings(name: str) -> list[str]:
     if is_object(name):
         return [locations.resolve(name)]
     if is_url(name) or not name or "\0" in name:
