@@ -1,0 +1,44 @@
+"""Tell by its name what a column is for, in any table: the title, the price, the SKU and so on."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from lookalike.sources.tables.header import normalise_name
+
+_SKU = "(variant_|product_|item_|seller_)?sku(_?(id|code))?"
+_BARCODE = r"(variant_)?(barcodes?|gtin|ean|upc|isbn)(_?\d\d?|_code)?|gtin,_upc.*"
+
+_USUAL_NAMES = {  # for each role, the likeliest first
+    "title": ("title", "name", "(product|item)_?(display_?)?(title|name)", "display_?name"),
+    "description": ("description", r"body(_\(?html\)?)?", "(product|short)_?description"),
+    "brand": ("brand(_?name)?", "vendor", "manufacturer"),
+    "price": ("price", "(variant|regular|product|retail|unit|list)_?price"),
+    "currency": ("(price_)?currency(_?code)?",),
+    "sku": (_SKU,),
+    "barcode": (_BARCODE,),
+    "link": ("link", "(product|page)_?(url|link)", "permalink", "url"),
+    "group": ("item_group_id",),
+}
+
+
+def find_roles(names: Iterable[str], keys: Sequence[str] | None = None) -> dict[str, str]:
+    """Return the name of the column that has each role. `keys` are the columns' keys in their layout."""
+    names = list(names)
+    keys = keys or [normalise_name(name) for name in names]
+    roles = {}
+    for role, patterns in _USUAL_NAMES.items():
+        position = first_column(patterns, keys)
+        if position is not None:
+            roles[role] = names[position]
+    return roles
+
+
+def source_roles(stored: Mapping[str, str], columns: Iterable[str]) -> dict[str, str]:
+    """Return a source's roles: those stored with it, and for the rest its columns with the usual names."""
+    return find_roles(columns) | dict(stored)
+
+
+def first_column(patterns: Iterable[str], keys: Sequence[str]) -> int | None:
+    """Return the position of the first key that matches the earliest pattern."""
+    matches = (position for pattern in patterns for position, key in enumerate(keys) if re.fullmatch(pattern, key))
+    return next(matches, None)
