@@ -109,7 +109,7 @@ def open_file(path: str | os.PathLike[str]) -> IO[bytes]:
 def read_picture(picture: PictureLike, side: int | None = None, box: Box | None = None) -> Decoded:
     """Decode a path, a file's bytes or a PIL image, as `decode` does. Errors name the file."""
     if isinstance(picture, Image.Image):
-        with _picture_errors():
+        with picture_errors():
             return _render(picture, side, box, may_draft=False)
     if isinstance(picture, bytes):
         return decode(io.BytesIO(picture), "", side, box)
@@ -124,7 +124,7 @@ def read_picture(picture: PictureLike, side: int | None = None, box: Box | None 
 
 def decode(file: IO[bytes], name: str, side: int | None = None, box: Box | None = None) -> Decoded:
     """Decode the picture or a box in it, shrinking it only while its shorter side stays at least `side`."""
-    with _picture_errors():
+    with picture_errors():
         file.seek(0)
         if extension(name) in RAW_EXTENSIONS:
             preview, exif = open_preview(file)
@@ -132,9 +132,16 @@ def decode(file: IO[bytes], name: str, side: int | None = None, box: Box | None 
         return _render(_open(file), side, box)
 
 
+def open_image(file: IO[bytes]) -> Image.Image:
+    """Open a picture in any format but RAW, and read only its header."""
+    with picture_errors():
+        file.seek(0)
+        return _open(file)
+
+
 def pixel_count(content: bytes) -> int:
     """Return how many pixels a picture has, from its header alone."""
-    with _picture_errors():
+    with picture_errors():
         return math.prod(_open(io.BytesIO(content)).size)
 
 
@@ -155,7 +162,8 @@ def _shrink_to_fit(image: Image.Image, side: int) -> Image.Image:
 
 
 @contextmanager
-def _picture_errors() -> Iterator[None]:
+def picture_errors() -> Iterator[None]:
+    """Turn whatever a decoder raises into a PictureError."""
     try:
         yield
     except PictureError:
