@@ -40,6 +40,10 @@ class ListingReport:
     passed_over: Counter[str] = field(default_factory=Counter)  # files that are not pictures, by extension
     unsure: dict[str, str] = field(default_factory=dict)  # path: why pictures at or under it may still exist
     drives: set[str] = field(default_factory=set)  # folders that are, or last were, mount points
+    layout: str | None = None  # of a table, by its name: "plain", "shopify"
+    roles: dict[str, str] = field(default_factory=dict)  # the names of the columns with the id, title, price and so on
+    odd_cells: list[Skipped] = field(default_factory=list)  # they do not fit their columns' types, and have no value
+    has_new_ids: bool = False  # whether the ids are found in another way than those of the source's stored items
 
     def add_unreadable(self, location: str, reason: str) -> None:
         """Report a file or folder as skipped, and keep what was indexed there."""
