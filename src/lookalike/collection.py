@@ -74,6 +74,8 @@ class Collection:
         append: bool = False,
         allow_removals: bool = False,
         recheck_urls: bool = True,
+        exclude: str | Sequence[str] = (),
+        forget_excludes: bool = False,
         model: AnyModel | None = None,
         speed: str | None = None,
         input_size: InputSize | None = None,
@@ -94,6 +96,8 @@ class Collection:
             append=append,
             allow_removals=allow_removals,
             recheck_urls=recheck_urls,
+            exclude=[exclude] if isinstance(exclude, str) else list(exclude),
+            forget_excludes=forget_excludes,
             ray=ray,
         )
         return index_sources(self._db, self._models, sources, options, self._refresh_index)

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from lookalike.images.boxes import Box
+from lookalike.images.presence import missing_files
 from lookalike.reports.html import Card, render
 
 _NOTEBOOK_CARDS = 100
@@ -27,6 +28,11 @@ class Match:
     region: Box | None = None  # the part of the picture that matched, if that was not the whole
     variant: dict[str, Any] | None = None  # the columns of the variant that matched, if its product has variants
     variants: list[dict[str, Any]] = field(default_factory=list)  # all that pass the filter and that its picture shows
+
+    @property
+    def missing(self) -> str | None:
+        """Whether its file is "gone", or "away" with its drive. It is looked up now, and not by the search."""
+        return missing_files([self.path]).get(self.path)
 
 
 class Results(list[Match]):
@@ -53,7 +59,8 @@ class Results(list[Match]):
 
     def as_dict(self) -> dict[str, Any]:
         """Return what --json prints."""
-        matches = [dict(vars(match)) for match in self]
+        missing = missing_files([match.path for match in self])
+        matches = [vars(match) | {"missing": missing.get(match.path)} for match in self]
         return {"results": matches, "total": self.total, "is_total_exact": self.is_total_exact}
 
     def contact_sheet(self, title: str = "Results") -> str:
@@ -111,6 +118,9 @@ class IndexReport:
     passed_over: dict[str, int] = field(default_factory=dict)  # files that are not pictures, by extension
     held: list[Held] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)  # why tables could not be refreshed
+    passed_over_folders: list[str] = field(default_factory=list)  # hidden ones, caches and the like
+    excluded: int = 0  # files and folders that a pattern left out
+    removed_earlier: int = 0  # pictures that `remove` took out, and that stay out
 
     def as_dict(self) -> dict[str, Any]:
         """Return what --json prints."""

@@ -34,6 +34,8 @@ class IndexOptions:
     append: bool
     allow_removals: bool
     recheck_urls: bool
+    exclude: list[str]
+    forget_excludes: bool
     ray: str | None
 
 

@@ -40,6 +40,12 @@ CREATE TABLE variants (
 -- The pictures that have passed a server's public filter at some time. `filter` is a hash of its conditions.
 CREATE TABLE published (filter BLOB, key INTEGER, digest BLOB NOT NULL, PRIMARY KEY (filter, key)) WITHOUT ROWID;
 
+-- Pictures that `remove` took out of a folder, which its scans pass over. `named` is the path that was given.
+CREATE TABLE removed (location BLOB PRIMARY KEY, named BLOB NOT NULL) WITHOUT ROWID;
+
+-- Pictures whose facts and colours an earlier release read. `index` reads their headers again.
+CREATE TABLE outdated (digest BLOB PRIMARY KEY) WITHOUT ROWID;
+
 -- The keyword index. It follows `changes` before each commit, and can always be made again.
 CREATE VIRTUAL TABLE keywords USING fts5(terms, tokenize = ascii, detail = none, columnsize = 0);  -- by items' keys
 CREATE TABLE keyword_fields (
@@ -57,7 +63,13 @@ CREATE UNIQUE INDEX variants_by_id ON variants (id, source, number);
 CREATE INDEX variants_by_sku ON variants (sku) WHERE sku != x'';
 ALTER TABLE spaces ADD COLUMN has_regions INTEGER NOT NULL DEFAULT 0;  -- whether pictures also match by their regions
 
--- URLs now reach private addresses only on allowed hosts. A source keeps the hosts that it uses most.
+ALTER TABLE verdicts ADD COLUMN changes INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE verdicts ADD COLUMN derived INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE verdicts ADD COLUMN evidence INTEGER NOT NULL DEFAULT 0;
+
+INSERT INTO outdated SELECT DISTINCT digest FROM pictures;
+
+-- URLs reach private addresses only on allowed hosts. A source keeps the hosts that it uses most.
 UPDATE sources SET settings = json_set(settings, '$.options.allow_host', (
     SELECT json_group_array(host) FROM (
         SELECT web_host(location) AS host FROM items WHERE source = sources.id AND host IS NOT NULL

@@ -32,6 +32,7 @@ class Source:
     fingerprint: str | None = None  # of the model that the user named for a file of ready vectors
     shards: list[str] | None = None  # those that were named one by one; None for all in the folder
     exported: str | None = None  # the stamp of the table's file when it was last read in full
+    exclude: list[str] = field(default_factory=list)  # patterns of the files and folders that a scan leaves out
 
     @property
     def allowed_hosts(self) -> Sequence[str]:
@@ -59,6 +60,7 @@ def save_source(db: Database, source: Source) -> None:
         "fingerprint": source.fingerprint,
         "shards": source.shards,
         "exported": source.exported,
+        "exclude": source.exclude,
     }
     location = to_blob(source.location) if source.location else None
     values = (source.id, to_blob(source.name), source.kind, location, to_json(settings))
