@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 from lookalike.embedding.records import CacheKey, EmbeddedPicture
 from lookalike.models.arrays import Vectors
 from lookalike.models.choices import ModelChoice
-from lookalike.store import pictures, spaces, vector_cache, vectors
+from lookalike.store import pictures, regions, spaces, vector_cache, vectors
 from lookalike.store.database import Database
 
 if TYPE_CHECKING:
@@ -22,6 +22,10 @@ class CacheLookup(Protocol):
     @property
     def disk(self) -> int | None:
         """The device number of the cache's disk. A picture from anywhere else gets a thumbnail."""
+
+    @property
+    def keeps_regions(self) -> bool:
+        """Whether a picture is to be embedded with its regions."""
 
     def has_vector(self, key: CacheKey) -> bool:
         """Return whether the picture needs no model."""
@@ -43,7 +47,7 @@ class Cache(CacheLookup, Protocol):
         """Return a transaction, which `save_picture` and `save_vector` need."""
 
     def save_picture(self, key: CacheKey, picture: EmbeddedPicture) -> bool:
-        """Keep a picture's facts, thumbnail and vector. Return whether that added a vector."""
+        """Keep a picture's facts, thumbnail and vectors. Return whether that added a vector."""
 
     def save_vector(self, key: CacheKey, vector: Vectors) -> bool:
         """Keep a vector. Return whether it is new."""
@@ -51,6 +55,8 @@ class Cache(CacheLookup, Protocol):
 
 class NoCache:
     """A `Cache` that keeps nothing, so that every picture is embedded."""
+
+    keeps_regions = False
 
     def __init__(self, disk: int | None = None) -> None:
         self.disk = disk
@@ -111,7 +117,14 @@ class StoreCache:
     def disk(self) -> int:
         return os.stat(self.db.folder).st_dev
 
+    @property
+    def keeps_regions(self) -> bool:
+        return self.space.has_regions
+
     def has_vector(self, key: CacheKey) -> bool:
+        with self.db.errors():
+            if self.keeps_regions and not regions.has_regions(self.db, self.space, key.digest, key.box):
+                return False
         return self.find_vector(key) is not None
 
     def has_picture(self, key: CacheKey, with_thumbnail: bool) -> bool:
@@ -135,7 +148,10 @@ class StoreCache:
 
     def save_picture(self, key: CacheKey, picture: EmbeddedPicture) -> bool:
         pictures.save_picture(self.db, key.digest, key.box, picture.facts, picture.thumbnail)
-        return picture.vector is not None and self.save_vector(key, picture.vector)
+        is_new = picture.vector is not None and self.save_vector(key, picture.vector)
+        if picture.regions:
+            is_new |= regions.save_regions(self.db, self.space, key.digest, key.box, picture.regions)
+        return is_new
 
     def save_vector(self, key: CacheKey, vector: Vectors) -> bool:
         return vectors.save_vector(self.db, self.space, key.digest, key.box, vector)

@@ -176,10 +176,15 @@ class Embedder:
         return self.model.embed_queries(texts)
 
     def embed_upload(self, content: bytes) -> EmbeddedPicture:
-        """Return a file's facts, thumbnail and vector, for `cache.save_picture` in the caller's own transaction."""
+        """Return a file's facts, thumbnail and vectors, for `cache.save_picture` in the caller's own transaction."""
         decoded = read_picture(content, self.backbone.preprocessor.decode_side)
-        vector = self.backbone.embed_images([decoded])[0]
-        return EmbeddedPicture(decoded.facts, decoded.thumbnail(), vector)
+        picture = EmbeddedPicture(decoded.facts, decoded.thumbnail(), None)
+        if not self.cache.keeps_regions:
+            return picture._replace(vector=self.backbone.embed_images([decoded])[0])
+        from lookalike.embedding.threads import PictureEncoder  # a query needs none of its readers
+
+        [output] = self.backbone.embed_pixels_with_regions(self.backbone.preprocessor(decoded)[None])
+        return PictureEncoder.of(self.backbone, with_regions=True).with_output(picture, "", output)
 
     def _embed_uncached(self, keys: Sequence[CacheKey], embed: Callable[[list[int]], Vectors], unit: str) -> Vectors:
         """Return a vector for each key. `embed` is given the positions of a batch of those that are not cached."""

@@ -59,6 +59,7 @@ class GpuBackend:
     def __init__(self, backbone: "Backbone", device: str, cache: CacheLookup, decoders: int) -> None:
         require_packages(f"the device {device}", "torch", "loky")
         self._preprocessor = backbone.preprocessor
+        self._encoder = PictureEncoder.of(backbone, cache.keeps_regions)
         self._cache = cache
         self._chunks_in_decoding = decoders + 2
         blank = np.zeros((1, self._preprocessor.height, self._preprocessor.width, 3), np.uint8)
@@ -68,7 +69,7 @@ class GpuBackend:
             self._decoders = _start_pool(decoders, stack)
             self._model = _start_pool(1, stack)
             self._decoders.submit(os.getpid)  # any task starts them, which they do while the model loads
-            _result_of(self._model.submit(_load_model, backbone.portable(), device, blank))
+            _result_of(self._model.submit(_load_model, backbone.portable(), device, cache.keeps_regions, blank))
             self._resources = stack.pop_all()
 
     def close(self) -> None:
@@ -82,7 +83,7 @@ class GpuBackend:
         embeddings = as_finished(self._start_embedding, chunks, _CHUNKS_QUEUED_FOR_MODEL)
         with closing(decodings), closing(embeddings):
             for chunk, embedding in embeddings:
-                yield from _with_vectors(chunk.results, _result_of(embedding))
+                yield from _with_vectors(chunk.results, _result_of(embedding), self._encoder)
 
     def embed_chunk(self, requests: Iterable[Request]) -> list[Result]:
         """Return all results at once."""
@@ -109,13 +110,17 @@ def _start_pool(processes: int, stack: ExitStack) -> Any:
     return pool
 
 
-def _with_vectors(results: list[Result], embedded: _EmbeddedChunk) -> Generator[Result, None, None]:
+def _with_vectors(
+    results: list[Result], embedded: _EmbeddedChunk, encoder: PictureEncoder
+) -> Generator[Result, None, None]:
     row = 0
     for result in results:
         if result.picture is None:
             yield result
             continue
-        picture = result.picture._replace(vector=embedded.vectors.get(row), seconds=embedded.seconds_per_picture)
+        picture = result.picture._replace(seconds=embedded.seconds_per_picture)
+        if row in embedded.vectors:
+            picture = encoder.with_output(picture, result.request.box, embedded.vectors[row])
         yield result._replace(picture=picture)
         row += 1
 
@@ -146,10 +151,11 @@ def _tie_to_parent(parent: int) -> None:
         threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
-def _load_model(load_backbone: Callable[[str], "Backbone"], device: str, blank: Pixels) -> None:
+def _load_model(load_backbone: Callable[[str], "Backbone"], device: str, with_regions: bool, blank: Pixels) -> None:
     backbone = load_backbone(device)
-    backbone.embed_pixels(blank)
-    _process_state["backbone"] = backbone
+    embed_pixels = backbone.embed_pixels_with_regions if with_regions else backbone.embed_pixels
+    embed_pixels(blank)
+    _process_state["embed_pixels"] = embed_pixels
 
 
 def _decode_chunk(requests: list[Request], preprocessor: Preprocessing, disk: int | None, folder: str) -> _DecodedChunk:
@@ -177,6 +183,6 @@ def _embed_chunk(pixel_file: Path, rows: list[int]) -> _EmbeddedChunk:
         return _EmbeddedChunk({}, 0.0)
     if len(rows) < len(pixels):
         pixels = pixels[rows]
-    vectors = _process_state["backbone"].embed_pixels(pixels)
+    vectors = _process_state["embed_pixels"](pixels)
     seconds = time.perf_counter() - started
     return _EmbeddedChunk(dict(zip(rows, vectors, strict=True)), seconds / len(rows))

@@ -115,7 +115,7 @@ class Pipeline:
         backbone = self._load_backbone()
         if self._may_use_gpu and backbone.device_policy.choose_gpu():
             return None
-        return PictureEncoder.of(backbone)
+        return PictureEncoder.of(backbone, self._cache.keeps_regions)
 
     def _embed_on_cluster(self, requests: Iterator[Request], total: int, address: str) -> Generator[Result, None, None]:
         """Embed on Ray. A file that a worker does not see as this machine does is embedded here afterwards."""

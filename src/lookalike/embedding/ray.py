@@ -146,6 +146,7 @@ class _CacheSnapshot:
 
     def __init__(self, cache: Cache) -> None:
         self.disk = cache.disk
+        self.keeps_regions = cache.keeps_regions
         hashes = np.fromiter(itertools.starmap(_hash_key, cache.vector_keys()), np.uint64)
         self._hashes: NDArray[np.uint64] = np.sort(hashes)
 
@@ -209,4 +210,5 @@ class _Worker:
         if backbone.fingerprint != self._config.fingerprint:
             raise ModelError("the model there is not the same as here. Give every machine the same files")
         on_gpu = backbone.device_policy.start_gpu(lambda gpu: GpuBackend(backbone, gpu, self._cache, pool.cores_each))
-        return on_gpu or ThreadBackend(self._cache, lambda: PictureEncoder.of(backbone), pool.cores_each)
+        encoder = PictureEncoder.of(backbone, self._cache.keeps_regions)
+        return on_gpu or ThreadBackend(self._cache, lambda: encoder, pool.cores_each)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from lookalike.models.arrays import Pixels, Vectors
+from lookalike.store.regions import Regions
 
 
 class CacheKey(NamedTuple):
@@ -35,6 +36,7 @@ class EmbeddedPicture(NamedTuple):
     vector: Vectors | None  # None if the cache has it
     seconds: float = 0.0  # in the model, divided by the number of pictures that went through it side by side
     pixels: Pixels | None = None  # in the place of the vector, where another process runs the model
+    regions: Regions | None = None  # if the cache keeps them
 
 
 class Result(NamedTuple):

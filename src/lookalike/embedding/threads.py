@@ -16,6 +16,7 @@ from lookalike.models.preprocessing import Preprocessing
 from lookalike.parallel import as_finished
 from lookalike.sources.contents import Content
 from lookalike.sources.reader import ContentReader
+from lookalike.store.regions import Regions
 
 if TYPE_CHECKING:
     from lookalike.models.backbone import Backbone
@@ -29,11 +30,26 @@ class PictureEncoder(NamedTuple):
 
     preprocessor: Preprocessing
     embed_pixels: Callable[[Pixels], Vectors] | None  # None to stop at the pixels, which another process embeds
+    region_boxes: Callable[[int, int], list[Box]] | None = None  # if `embed_pixels` gives regions too
 
     @classmethod
-    def of(cls, backbone: "Backbone") -> "PictureEncoder":
+    def of(cls, backbone: "Backbone", with_regions: bool) -> "PictureEncoder":
         """Return the encoder that runs all of a backbone."""
+        if with_regions:
+            return cls(backbone.preprocessor, backbone.embed_pixels_with_regions, backbone.region_boxes)
         return cls(backbone.preprocessor, backbone.embed_pixels)
+
+    def with_output(self, picture: EmbeddedPicture, box: str, output: Vectors) -> EmbeddedPicture:
+        """Return the picture with what `embed_pixels` gave for it, or for a box in it."""
+        if self.region_boxes is None:
+            return picture._replace(vector=output)
+        width, height = picture.facts["width"], picture.facts["height"]
+        shown = Box.of(box).within(width, height) if box else Box(0, 0, width, height)
+        boxes = [
+            Box(shown.x_1 + part.x_1, shown.y_1 + part.y_1, shown.x_1 + part.x_2, shown.y_1 + part.y_2)
+            for part in self.region_boxes(shown.width, shown.height)
+        ]
+        return picture._replace(vector=output[0], regions=Regions(boxes, output[1:]))
 
 
 class ThreadBackend:
@@ -122,19 +138,19 @@ class ThreadBackend:
                 content.check_unchanged()
         except PictureError as error:
             return Result(request, error=str(error), digest=content.digest)
-        picture = self._encode(decoded, encoder) if encoder else EmbeddedPicture(decoded.facts, None, None)
+        picture = self._encode(decoded, request.box, encoder) if encoder else EmbeddedPicture(decoded.facts, None, None)
         if wants_thumbnail:
             picture = picture._replace(thumbnail=decoded.thumbnail())
         return Result(request, digest=content.digest, picture=picture)
 
-    def _encode(self, decoded: Decoded, encoder: PictureEncoder) -> EmbeddedPicture:
+    def _encode(self, decoded: Decoded, box: str, encoder: PictureEncoder) -> EmbeddedPicture:
         started = time.perf_counter()
         pixels = encoder.preprocessor(decoded)  # (height, width, 3)
         if encoder.embed_pixels is None:
             return EmbeddedPicture(decoded.facts, thumbnail=None, vector=None, pixels=pixels)
-        vector = encoder.embed_pixels(pixels[None])[0]
+        output = encoder.embed_pixels(pixels[None])[0]
         seconds = (time.perf_counter() - started) / self._threads
-        return EmbeddedPicture(decoded.facts, thumbnail=None, vector=vector, seconds=seconds)
+        return encoder.with_output(EmbeddedPicture(decoded.facts, None, None, seconds), box, output)
 
 
 def _completed(result: Result) -> Future[Result]:

@@ -9,6 +9,7 @@ from lookalike.indexes.databases import DATABASES
 from lookalike.indexes.gallery import Gallery, ProbeTexts
 from lookalike.indexes.kinds import IndexChoice
 from lookalike.indexes.local.backend import LocalBackend, delete_unused_segments
+from lookalike.indexes.regions import RegionBackend
 from lookalike.results import IndexInfo
 from lookalike.store import indexes as stored
 from lookalike.store.database import Database
@@ -26,8 +27,8 @@ def make_backend(db: Database, choice: IndexChoice) -> Backend:
     if choice.kind in DATABASES:
         from lookalike.indexes.remote.backend import RemoteBackend
 
-        return RemoteBackend(db, choice)
-    return LocalBackend(db, choice)
+        return RegionBackend(db, RemoteBackend(db, choice))
+    return RegionBackend(db, LocalBackend(db, choice))
 
 
 def describe(db: Database, galleries: Sequence[Gallery]) -> IndexInfo:
@@ -47,7 +48,10 @@ def update(db: Database, backend: Backend, galleries: Sequence[Gallery], probe_t
         choice = read_choice(db)
         if choice != backend.choice:  # the lock's last holder has switched
             backend = make_backend(db, choice)
-        backend.update(galleries, probe_texts, thorough=False, hurried=not wait)
+        try:
+            backend.update(galleries, probe_texts, thorough=False, hurried=not wait)
+        finally:
+            delete_unused_segments(db, choice, galleries)  # those that were replaced, or left half written
 
 
 def switch(db: Database, backend: Backend, galleries: Sequence[Gallery], probe_texts: ProbeTexts) -> None:
@@ -55,10 +59,12 @@ def switch(db: Database, backend: Backend, galleries: Sequence[Gallery], probe_t
     from lookalike.indexes.remote.backend import drop_unused_collections
 
     with db.errors(), _build_lock(db, _FOREVER):
-        backend.update(galleries, probe_texts, thorough=True, hurried=False)
-        with db.writing():
-            stored.save_choice(db, backend.choice.to_json())
-        delete_unused_segments(db, backend.choice, galleries)
+        try:
+            backend.update(galleries, probe_texts, thorough=True, hurried=False)
+            with db.writing():
+                stored.save_choice(db, backend.choice.to_json())
+        finally:
+            delete_unused_segments(db, read_choice(db), galleries)
         drop_unused_collections(db, backend.choice, galleries)
 
 

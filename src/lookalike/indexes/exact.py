@@ -6,13 +6,17 @@ import numpy as np
 
 from lookalike.indexes.protocol import Keys, Mask, Neighbours
 from lookalike.models.arrays import Vectors
+from lookalike.store.quantised import inner_products
 
 NARROW_SHARE = 1 / 8  # with fewer rows allowed, copying them is quicker than scoring the rest too
 _SCORES_AT_ONCE = 16_000_000
 
 
 def exact_search(gallery: Vectors, queries: Vectors, k: int, allowed: Mask | None = None) -> list[Neighbours]:
-    """Return each query's k best rows of the gallery, or all if fewer are allowed. The neighbours' keys are rows."""
+    """Return each query's k best rows of the gallery, or all if fewer are allowed. The neighbours' keys are rows.
+
+    The gallery may be quantised. A row may then be several vectors, and scores the best of them.
+    """
     rows = np.arange(len(gallery)) if allowed is None else np.flatnonzero(allowed)
     if len(rows) < NARROW_SHARE * len(gallery):
         gallery = gallery[rows]
@@ -60,6 +64,9 @@ def _queries_at_once(gallery: Vectors) -> int:
 
 def _scores(queries: Vectors, gallery: Vectors) -> Vectors:
     """Return the inner products as (queries, gallery)."""
+    if gallery.dtype.names:
+        products = inner_products(queries, gallery)
+        return products if gallery.ndim == 1 else np.asarray(products.max(axis=2))
     if len(queries) == 1:  # BLAS is quicker at a matrix times a vector
         return np.atleast_2d(gallery @ queries[0])
     return queries @ gallery.T

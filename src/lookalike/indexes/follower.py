@@ -104,6 +104,13 @@ class Part:
         passing = self.selector.mask(where)
         return passing if self.alive is None else passing & self.alive
 
+    def among(self, keys: Keys) -> Mask:
+        """Return which rows are alive and have one of these keys."""
+        mask = np.zeros(len(self.keys), bool)
+        rows, _ = find_rows(self.keys, keys)
+        mask[rows] = True
+        return mask if self.alive is None else mask & self.alive
+
     def allowed_keys(self, where: Filter) -> Keys:
         """Return the keys of the rows that are alive and pass the filter."""
         allowed = self.allowed(where)
@@ -122,7 +129,8 @@ class Tail:
     def starting_at(cls, db: Database, gallery: Gallery, start: int, left_out: Keys | None = None) -> "Tail":
         """Return a tail that has yet to catch up. `left_out` are the sorted keys of older items that it must hold."""
         keys = np.zeros(0, np.int64) if left_out is None else left_out
-        return cls(start, Part(keys, Selector(db, keys), start), gallery.read_vectors(db, keys))
+        vectors = gallery.read_vectors(db, keys) if len(keys) else gallery.empty(0)
+        return cls(start, Part(keys, Selector(db, keys), start), vectors)
 
     def catch_up(self, db: Database, gallery: Gallery, sequence: int) -> "Tail":
         """Return the tail as it is at `sequence`, the last one that the transaction sees."""
@@ -134,7 +142,7 @@ class Tail:
 
         # With no index the tail is the whole gallery, so the blocks go straight into their places.
         keys = np.empty(kept + len(changed), np.int64)
-        vectors = np.empty((len(keys), gallery.dimensions), np.float32)
+        vectors = gallery.empty(len(keys))
         keys[:kept] = self.part.keys[unchanged]
         vectors[:kept] = self.vectors[unchanged]
         filled = kept
@@ -154,5 +162,9 @@ class Tail:
 
     def search(self, queries: Vectors, k: int, where: Filter) -> list[Neighbours]:
         """Return each query's k nearest items that pass."""
-        found = exact_search(self.vectors, queries, k, self.part.allowed(where))
+        return self.search_rows(queries, k, self.part.allowed(where))
+
+    def search_rows(self, queries: Vectors, k: int, allowed: Mask | None) -> list[Neighbours]:
+        """Return each query's k nearest items among the allowed rows."""
+        found = exact_search(self.vectors, queries, k, allowed)
         return [Neighbours(self.part.keys[rows], scores) for rows, scores in found]

@@ -44,6 +44,10 @@ class IndexChoice:
             return IndexChoice(kind, recall, self.url)
         return IndexChoice(kind, recall, check_address(kind, url or ""))
 
+    def for_regions(self) -> "IndexChoice":
+        """Return the choice for the index of regions. Any other kind would take four times the pictures' room."""
+        return IndexChoice("flat" if self.kind == "flat" else "auto", self.recall)
+
     def kind_for(self, size: int, dimensions: int) -> str:
         """Return the local kind to build for so many vectors. Too few for the chosen kind are searched exactly."""
         if self.kind == "auto":

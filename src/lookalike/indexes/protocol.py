@@ -37,6 +37,14 @@ class Neighbours(NamedTuple):
         return cls(keys[order], scores[order])
 
     @classmethod
+    def best_distinct(cls, keys: Keys, scores: Scores, k: int) -> "Neighbours":
+        """Return the k best keys, where a key may be given several times. Its highest score counts."""
+        ranked = cls.best(keys, scores, len(keys))
+        _, firsts = np.unique(ranked.keys, return_index=True)
+        kept = np.sort(firsts)[:k]
+        return cls(ranked.keys[kept], ranked.scores[kept])
+
+    @classmethod
     def none(cls) -> "Neighbours":
         """Return an empty result."""
         return cls(np.zeros(0, np.int64), np.zeros(0, np.float32))
@@ -64,6 +72,9 @@ class Index(Protocol):
 
     def search(self, queries: Vectors, k: int, where: Filter, by_text: bool) -> list[Neighbours]:
         """Return for each of the (queries, dimensions) the k nearest items that pass, or all if fewer do."""
+
+    def search_among(self, query: Vectors, keys: Keys, k: int, by_text: bool) -> Neighbours:
+        """Return the query's k nearest of the items with these sorted keys."""
 
     def keys(self, where: Filter) -> Keys:
         """Return the sorted keys of all the items that pass."""

@@ -16,6 +16,7 @@ from lookalike.store.spaces import Space
 
 Json: TypeAlias = dict[str, Any]
 
+REGIONS_SUFFIX = " regions"  # of the names of the indexes of regions
 _REMOTE_PREFIX = "remote "  # of the names of remote collections' rows
 _IS_REMOTE = f"name GLOB '{_REMOTE_PREFIX}*'"
 
@@ -60,6 +61,11 @@ def save_segments(db: Database, name: str, segments: list[Json]) -> None:
 def delete_local_index(db: Database, name: str) -> None:
     """Delete the records of a local index's segments. Their folders stay."""
     db.execute("DELETE FROM indexes WHERE name = ?", (name,))
+
+
+def delete_region_indexes(db: Database) -> None:
+    """Delete the records of all indexes of regions. Their folders stay."""
+    db.execute("DELETE FROM indexes WHERE name GLOB ?", (f"*{REGIONS_SUFFIX}",))
 
 
 def read_remote_records(db: Database) -> list[Json]:

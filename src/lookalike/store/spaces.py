@@ -59,6 +59,7 @@ def set_fingerprint(db: Database, space: Space, fingerprint: str) -> None:
 def activate(db: Database, space: Space) -> None:
     """Make it the space that is searched, and delete all others with their vectors."""
     db.execute("UPDATE state SET space = ?", (space.id,))
+    db.execute("DELETE FROM regions WHERE space != ?", (space.id,))
     db.execute("DELETE FROM vectors WHERE space != ?", (space.id,))
     db.execute("DELETE FROM spaces WHERE id != ?", (space.id,))
 

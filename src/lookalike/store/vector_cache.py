@@ -10,8 +10,9 @@ from lookalike.store.spaces import Space
 
 
 def vector_keys(db: Database, space: Space) -> Iterator[tuple[bytes, str]]:
-    """Yield the digest and box of each vector in a space."""
-    with closing(db.execute("SELECT digest, box FROM vectors WHERE space = ?", (space.id,))) as rows:
+    """Yield the digest and box of each picture that needs no more embedding in a space."""
+    table = "regions" if space.has_regions else "vectors"
+    with closing(db.execute(f"SELECT digest, box FROM {table} WHERE space = ?", (space.id,))) as rows:
         yield from rows
 
 

@@ -16,12 +16,12 @@ _FLOAT32 = "<f4"
 _READ_BATCH = 4096
 _SPARE_VECTORS = 1000  # that never count as many, however few the items are
 
-_ITEMS_WITHOUT_VECTOR = """FROM items WHERE key > ?1 AND NOT EXISTS
-    (SELECT 1 FROM vectors WHERE (space, vectors.digest, vectors.box) = (?2, items.digest, items.box))"""
+_LACKS_ROW = "NOT EXISTS (SELECT 1 FROM {0} WHERE (space, {0}.digest, {0}.box) = (?2, items.digest, items.box))"
+_IS_PICTURE = "source NOT IN (SELECT id FROM sources WHERE kind = 'vectors')"
 
 
 class UnembeddedItem(NamedTuple):
-    """An item that has no vector in some space."""
+    """An item that has no vector in some space, or lacks the regions that the space has."""
 
     key: int
     location: str
@@ -83,15 +83,15 @@ def unpack_checked(db: Database, blobs: Sequence[bytes]) -> Vectors:
 
 
 def unembedded_items(db: Database, space: "Space") -> Iterator[UnembeddedItem]:
-    """Yield the items that have no vector in a space, by key. The caller may commit between them."""
-    statement = f"SELECT key, location, box, digest, stamp, source {_ITEMS_WITHOUT_VECTOR} ORDER BY key"
+    """Yield the items that are still to be embedded in a space, by key. The caller may commit between them."""
+    statement = f"SELECT key, location, box, digest, stamp, source {_unembedded(space)} ORDER BY key"
     for key, location, box, digest, stamp, source in db.paginate(statement, space.id):
         yield UnembeddedItem(key, to_text(location), box, digest, stamp, source)
 
 
 def count_unembedded(db: Database, space: "Space") -> int:
-    """Count the items that have no vector in a space."""
-    return int(db.one(f"SELECT count(*) {_ITEMS_WITHOUT_VECTOR}", (0, space.id)))
+    """Count the items that are still to be embedded in a space."""
+    return int(db.one(f"SELECT count(*) {_unembedded(space)}", (0, space.id)))
 
 
 def has_many_unused(db: Database) -> bool:
@@ -103,7 +103,16 @@ def has_many_unused(db: Database) -> bool:
 
 def prune_vectors(db: Database) -> None:
     """Delete the vectors that no item uses. Until then, a picture that comes back is not embedded again."""
-    db.execute(
-        """DELETE FROM vectors WHERE NOT EXISTS
-        (SELECT 1 FROM items WHERE (items.digest, items.box) = (vectors.digest, vectors.box))"""
-    )
+    for table in ("vectors", "regions"):
+        db.execute(
+            f"""DELETE FROM {table} WHERE NOT EXISTS
+            (SELECT 1 FROM items WHERE (items.digest, items.box) = ({table}.digest, {table}.box))"""
+        )
+
+
+def _unembedded(space: "Space") -> str:
+    """Return the clauses that pick such items after the key ?1, in the space ?2. A ready vector needs no regions."""
+    condition = _LACKS_ROW.format("vectors")
+    if space.has_regions:
+        condition += f" OR ({_LACKS_ROW.format('regions')} AND {_IS_PICTURE})"
+    return f"FROM items WHERE key > ?1 AND ({condition})"

@@ -11,7 +11,7 @@ from lookalike.errors import CollectionError
 from lookalike.indexes.backend import Repair, Result
 from lookalike.indexes.databases import DATABASES
 from lookalike.indexes.follower import Follower
-from lookalike.indexes.gallery import Gallery, ProbeTexts
+from lookalike.indexes.gallery import Gallery, ProbeTexts, region_galleries
 from lookalike.indexes.kinds import IndexChoice
 from lookalike.indexes.local.index import LocalIndex, LocalSnapshot, catch_up_local
 from lookalike.indexes.local.segments import read_records
@@ -63,12 +63,9 @@ class LocalBackend:
         """Do nothing, since the indexes are where the store is."""
 
     def update(self, galleries: Sequence[Gallery], probe_texts: ProbeTexts, *, thorough: bool, hurried: bool) -> None:
-        """Write the segments that are due, and delete those that they replace or that were left half written."""
-        try:
-            for gallery in galleries:
-                update_segments(self._db, gallery, self.choice, probe_texts, thorough)
-        finally:
-            delete_unused_segments(self._db, self.choice, galleries)
+        """Write the segments that are due."""
+        for gallery in galleries:
+            update_segments(self._db, gallery, self.choice, probe_texts, thorough)
 
     def describe(self, galleries: Sequence[Gallery]) -> IndexInfo:
         """Return the kind of the pictures' base segment, the measured recalls, and the size of all segments."""
@@ -86,7 +83,7 @@ class LocalBackend:
             asked_kind=self.choice.kind,
             target_recall=self.choice.recall,
             recall=recall or {"pictures": 1.0},
-            memory_bytes=sum(record.memory_bytes for record in segments) + 4 * galleries[0].dimensions * tail,
+            memory_bytes=sum(record.memory_bytes for record in segments) + galleries[0].empty(1).nbytes * tail,
             disk_bytes=sum(record.disk_bytes for record in segments),
         )
 
@@ -110,6 +107,7 @@ def delete_unused_segments(db: Database, choice: IndexChoice, galleries: Sequenc
     A reader keeps what it has open. Where the system refuses that, a later call deletes it.
     """
     used = set() if choice.kind in DATABASES else {gallery.name for gallery in galleries}
+    used |= {gallery.name for gallery in region_galleries(galleries)}
     unused = set(stored.local_index_names(db)) - used
     if unused:
         with db.writing():

@@ -39,6 +39,13 @@ class LocalIndex:
         self._snapshot = snapshot
 
     def search(self, queries: Vectors, k: int, where: Filter, by_text: bool) -> list[Neighbours]:
+        """Return each query's k nearest items that pass, and explain a filter that may be a slip."""
+        found = self.nearest(queries, k, where, by_text)
+        if needs_hints(where, has_results=len(found[0].keys) > 0):
+            log_hints(where, self.columns)
+        return found
+
+    def nearest(self, queries: Vectors, k: int, where: Filter, by_text: bool) -> list[Neighbours]:
         """Return each query's k nearest items that pass, from the segments and the tail."""
         snapshot = self._snapshot()
         batches = [
@@ -46,10 +53,17 @@ class LocalIndex:
         ]
         if len(snapshot.tail) or not batches:
             batches.append(snapshot.tail.search(queries, k, where))
-        found = merge_batches(batches, k)
-        if needs_hints(where, has_results=len(found[0].keys) > 0):
-            log_hints(where, self.columns)
-        return found
+        return merge_batches(batches, k)
+
+    def search_among(self, query: Vectors, keys: Keys, k: int, by_text: bool) -> Neighbours:
+        """Return the query's k nearest of the items with these sorted keys."""
+        snapshot = self._snapshot()
+        queries = query[None]
+        batches = [
+            segment.search(queries, k, part.among(keys), by_text) for segment, part in snapshot.segments.values()
+        ]
+        batches.append(snapshot.tail.search_rows(queries, k, snapshot.tail.part.among(keys)))
+        return merge_batches(batches, k)[0]
 
     def keys(self, where: Filter) -> Keys:
         """Return the sorted keys of all the items that pass."""

@@ -38,6 +38,7 @@ class SegmentRecord:
     target_recall: float
     calibration: Calibration | None  # None if it is flat
     checksums: dict[str, FileChecksum]
+    regions: int = 0  # quantised vectors for each item, in a segment of regions
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "SegmentRecord":
@@ -51,6 +52,7 @@ class SegmentRecord:
             target_recall=record["target"],
             calibration=Calibration.from_json(record["calibration"]) if record["calibration"] else None,
             checksums={name: FileChecksum(*checksum) for name, checksum in record["seals"].items()},
+            regions=record.get("regions", 0),
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -64,6 +66,7 @@ class SegmentRecord:
             "target": self.target_recall,
             "calibration": self.calibration.to_json() if self.calibration else None,
             "seals": self.checksums,
+            "regions": self.regions,
         }
 
     @property
@@ -96,7 +99,7 @@ def write_vectors(folder: Path, blocks: Iterable[tuple[Keys, Vectors]]) -> int:
     with (folder / _VECTORS).open("wb") as file:
         for block_keys, vectors in blocks:
             key_blocks.append(block_keys)
-            file.write(np.ascontiguousarray(vectors, "<f4").data)
+            file.write(np.ascontiguousarray(vectors).view(np.uint8).data)
     keys = np.concatenate(key_blocks)
     np.save(folder / _KEYS, keys)
     return len(keys)
@@ -108,6 +111,7 @@ def write_index(
     sequence: int,
     size: int,
     dimensions: int,
+    regions: int,
     choice: IndexChoice,
     probe_texts: Callable[[], Vectors | None],
 ) -> SegmentRecord:
@@ -116,7 +120,7 @@ def write_index(
     calibration = None
     if kind != "flat":
         index_class = _index_class(kind)
-        with closing(VectorFile(folder / _VECTORS, size, dimensions)) as vectors:
+        with closing(_open_vectors(folder, size, dimensions, regions)) as vectors:
             index_class.write(folder, kind, vectors)
             texts = probe_texts()
             if texts is not None:
@@ -131,6 +135,7 @@ def write_index(
         target_recall=choice.recall,
         calibration=calibration,
         checksums=flush_and_checksum(folder),
+        regions=regions,
     )
 
 
@@ -144,18 +149,30 @@ class Segment:
 
     def __init__(self, folder: Path, record: SegmentRecord) -> None:
         self.keys = np.asarray(np.load(folder / _KEYS, mmap_mode="r"))
-        self._vectors = VectorFile(folder / _VECTORS, record.size, record.dimensions)
+        self._vectors = _open_vectors(folder, record.size, record.dimensions, record.regions)
+        self._regions = record.regions
         self._calibration = record.calibration
         self._index = _index_class(record.kind)(folder) if record.calibration else None
 
     def search(self, queries: Vectors, k: int, allowed: Mask | None, by_text: bool) -> list[Neighbours]:
-        """Return each query's k nearest items among the allowed rows."""
+        """Return each query's k nearest items among the allowed ones."""
+        if not self._regions:
+            found = self._nearest_rows(queries, k, allowed, by_text)
+            return [Neighbours(self.keys[rows], scores) for rows, scores in found]
+        allowed_rows = None if allowed is None else allowed.repeat(self._regions)
+        found = self._nearest_rows(queries, k * self._regions, allowed_rows, by_text)  # so many hold k items
+        return [Neighbours.best_distinct(self.keys[rows // self._regions], scores, k) for rows, scores in found]
+
+    def _nearest_rows(self, queries: Vectors, k: int, allowed: Mask | None, by_text: bool) -> list[Neighbours]:
         if self._index and self._calibration:
             refined = RefinedSearch(self._index, self._vectors, allowed)
-            found = [self._calibration.search(refined, query, k, by_text) for query in queries]
-        else:
-            found = exact_search(self._vectors.mapped(), queries, k, allowed)
-        return [Neighbours(self.keys[rows], scores) for rows, scores in found]
+            return [self._calibration.search(refined, query, k, by_text) for query in queries]
+        return exact_search(self._vectors.mapped(), queries, k, allowed)
+
+
+def _open_vectors(folder: Path, size: int, dimensions: int, regions: int) -> VectorFile:
+    """Open a segment's vectors: a row for each item, or for each of its regions."""
+    return VectorFile(folder / _VECTORS, size * max(1, regions), dimensions, is_quantised=regions > 0)
 
 
 def _index_class(kind: str) -> type[ApproximateIndex]:

@@ -41,7 +41,8 @@ def update_segments(
     """Write the segment that is due, if any, and record it in place of those that it replaces."""
     folder = segment_folder(db, uuid4().hex[:SEGMENT_NAME_LENGTH])
     with db.reading():
-        if spaces.required_space(db).id != gallery.space.id:  # a reindex has switched to another
+        space = spaces.required_space(db)
+        if space.id != gallery.space.id or (gallery.regions and not space.has_regions):  # a reindex has switched
             return
         records = read_records(db, gallery)
         intact = [is_intact(segment_folder(db, record.name), record.checksums, thorough) for record in records]
@@ -62,7 +63,13 @@ def update_segments(
         if base and choice.kind != "flat":  # a recent segment takes the kind that suits its own size
             choice = replace(choice, kind="auto")
         written = segments.write_index(
-            folder, sequence=sequence, size=size, dimensions=gallery.dimensions, choice=choice, probe_texts=texts
+            folder,
+            sequence=sequence,
+            size=size,
+            dimensions=gallery.dimensions,
+            regions=gallery.regions,
+            choice=choice,
+            probe_texts=texts,
         )
         current.append(written)
     if current or records:

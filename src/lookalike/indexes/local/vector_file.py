@@ -1,4 +1,4 @@
-"""A segment's vectors: a file of float32 rows, from which all scores come."""
+"""A segment's vectors: a file of rows, from which all scores come."""
 
 import errno
 import os
@@ -7,21 +7,24 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lookalike.indexes.protocol import Neighbours, Rows
 from lookalike.models.arrays import Vectors
+from lookalike.store.quantised import dequantise, quantised_type
 
 _BLOCK_BYTES = 32 * 1024**2
 
 
 class VectorFile:
-    """An open file of (size, dimensions) little-endian float32. Many threads may read it at once."""
+    """An open file of `size` vectors, in little-endian float32 or quantised. Many threads may read it at once."""
 
-    def __init__(self, path: Path, size: int, dimensions: int) -> None:
+    def __init__(self, path: Path, size: int, dimensions: int, is_quantised: bool = False) -> None:
         self.size = size
         self.dimensions = dimensions
-        self._row_bytes = 4 * dimensions
-        self._block_rows = max(1, _BLOCK_BYTES // self._row_bytes)
+        self._row_type = quantised_type(dimensions) if is_quantised else np.dtype(("<f4", (dimensions,)))
+        self._row_bytes = self._row_type.itemsize
+        self._block_rows = max(1, _BLOCK_BYTES // (4 * dimensions))
         self._mapped: Vectors | None = None
         self._position_lock = threading.Lock()  # held by whatever moves the file's position
         self._file = path.open("rb", buffering=0)
@@ -35,26 +38,26 @@ class VectorFile:
             self.close()
 
     def mapped(self) -> Vectors:
-        """Return all the vectors, mapped into memory."""
+        """Return all the vectors as they are stored, mapped into memory."""
         with self._position_lock:
             if self._mapped is None:
-                self._mapped = np.asarray(np.memmap(self._file, "<f4", "r", shape=(self.size, self.dimensions)))
+                self._mapped = np.asarray(np.memmap(self._file, self._row_type, "r", shape=(self.size,)))
             return self._mapped
 
     def take(self, rows: Rows) -> Vectors:
         """Read some rows. Through the map, the system would keep up to megabytes around each row resident."""
-        vectors = np.empty((len(rows), self.dimensions), "<f4")
-        for vector, offset in zip(vectors, (rows * self._row_bytes).tolist(), strict=True):
-            self._read_into(vector, offset)
-        return vectors
+        content = np.empty((len(rows), self._row_bytes), np.uint8)
+        for row, offset in zip(content, (rows * self._row_bytes).tolist(), strict=True):
+            self._read_into(row, offset)
+        return self._as_floats(content)
 
     def blocks(self) -> Iterator[tuple[Rows, Vectors]]:
         """Yield all rows and their vectors, in order and in bounded memory."""
         for start in range(0, self.size, self._block_rows):
             rows = np.arange(start, min(start + self._block_rows, self.size))
-            block = np.empty((len(rows), self.dimensions), "<f4")
-            self._read_into(block, start * self._row_bytes)
-            yield rows, block
+            content = np.empty((len(rows), self._row_bytes), np.uint8)
+            self._read_into(content, start * self._row_bytes)
+            yield rows, self._as_floats(content)
 
     def nearest_among(self, rows: Rows, query: Vectors, k: int) -> Neighbours:
         """Return the k best of the given rows, by their true scores."""
@@ -64,12 +67,16 @@ class VectorFile:
             scores[block] = self.take(rows[block]) @ query
         return Neighbours.best(rows, scores, k)
 
-    def _read_into(self, vectors: Vectors, offset: int) -> None:
+    def _as_floats(self, content: NDArray[np.uint8]) -> Vectors:
+        vectors = np.frombuffer(content, self._row_type)
+        return dequantise(vectors) if self._row_type.names else vectors
+
+    def _read_into(self, content: NDArray[np.uint8], offset: int) -> None:
         if hasattr(os, "preadv"):
-            length = os.preadv(self._file.fileno(), [vectors], offset)  # type: ignore[list-item]
+            length = os.preadv(self._file.fileno(), [content], offset)  # type: ignore[list-item]
         else:  # Windows has no read at an offset
             with self._position_lock:
                 self._file.seek(offset)
-                length = self._file.readinto(vectors)  # type: ignore[arg-type]
-        if length != vectors.nbytes:
+                length = self._file.readinto(content)  # type: ignore[arg-type]
+        if length != content.nbytes:
             raise OSError(errno.EIO, "it ends too early", self._file.name)

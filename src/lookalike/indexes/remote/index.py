@@ -7,7 +7,7 @@ import numpy as np
 
 from lookalike.filtering.columns import Field
 from lookalike.filtering.hints import log_hints, needs_hints
-from lookalike.filtering.tree import Filter
+from lookalike.filtering.tree import NO_FILTER, Filter
 from lookalike.indexes.exact import exact_search_blocks
 from lookalike.indexes.follower import Tail
 from lookalike.indexes.gallery import Gallery
@@ -29,6 +29,8 @@ from lookalike.store.postings import ColumnPart
 
 _EF_FACTOR = 4  # on ef_search for a filter, and on k to give the least ef_search
 _LIMIT_FACTOR = 4  # on the number of hits to ask for, each time that too few of them count
+_DEPTH_AMONG_KEYS = 20  # times k hits are looked through for given keys, before those are read from the store
+_MIN_DEPTH_AMONG_KEYS = 1000
 _MAX_KEYS_FOR_HINTS = 200_000  # with more, reading a column to explain a slip would take longer than the search
 
 
@@ -85,6 +87,16 @@ class RemoteIndex:
         if needs_hints(where, has_results=len(found[0].keys) > 0) and largest_key(self.db) <= _MAX_KEYS_FOR_HINTS:
             log_hints(where, self.columns)
         return found
+
+    def search_among(self, query: Vectors, keys: Keys, k: int, by_text: bool) -> Neighbours:
+        """Return the query's k nearest of the items with these sorted keys."""
+        depth = max(_DEPTH_AMONG_KEYS * k, _MIN_DEPTH_AMONG_KEYS)
+        if depth < len(keys) and depth <= self.connection().client_class.max_results // 2:
+            [nearest] = self.search(query[None], depth, NO_FILTER, by_text)
+            is_wanted = np.isin(nearest.keys, keys)
+            if np.count_nonzero(is_wanted) >= k:
+                return Neighbours.best(nearest.keys[is_wanted], nearest.scores[is_wanted], k)
+        return exact_search_blocks(self.gallery.read_blocks_of(self.db, keys), query[None], k)[0]
 
     def keys(self, where: Filter) -> Keys:
         """Return the sorted keys of all the items that pass."""
