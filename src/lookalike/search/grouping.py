@@ -1,25 +1,31 @@
-"""Grouping the nearest items into matches: one for each product, or for each value of a column."""
+"""Grouping the best items into matches: one for each product, or for each value of a column."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+import numpy as np
 
 from lookalike.filtering.columns import ID, PATH, SOURCE, Field, Value
 from lookalike.filtering.text import group_key
 from lookalike.filtering.tree import Filter, GroupIn, Not
-from lookalike.indexes.protocol import Index, Neighbours
-from lookalike.models.arrays import Vectors
+from lookalike.indexes.gallery import Gallery
+from lookalike.indexes.protocol import Index, Keys, Neighbours
 from lookalike.results import Match
+from lookalike.search.fusion import Ranker, Ranking, Target, cosines
 from lookalike.store.database import Database
 from lookalike.store.items import StoredItem, read_items
 
 _GROWTH = 4  # times as many neighbours are asked for, when too few groups are among them
 _EXCLUSION_DEPTH = 16  # times k neighbours without k groups: the groups are large, and are then filtered out
+_KEYWORD_DEPTH = 100  # neighbours. The lower their last cosine, the fewer tiers of keyword hits need a search
 
 
 def search_groups(
     db: Database,
     index: Index,
-    queries: Vectors,
+    gallery: Gallery,
+    targets: Sequence[Target],
     *,
     k: int,
     where: Filter,
@@ -28,9 +34,19 @@ def search_groups(
     by_text: bool,
 ) -> list[list[Match]]:
     """Return each query's k best groups, each shown by its best item. Call it within a transaction."""
-    search = _GroupedSearch(db, index, k, where, group_by, min_score, by_text)
-    nearest = index.search(queries, k, where, by_text)
-    return [search.complete(query, neighbours) for query, neighbours in zip(queries, nearest, strict=True)]
+    search = _GroupedSearch(db, index, gallery, k, where, group_by, min_score, by_text)
+    nearest = search.nearest(targets, k, where)
+    return [search.complete(target, neighbours) for target, neighbours in zip(targets, nearest, strict=True)]
+
+
+def build_matches(
+    db: Database, gallery: Gallery, keys: Keys | Sequence[int], target: Target | None, where: Filter
+) -> list[Match]:
+    """Return the matches of items that pass the filter, in the order of their keys. Call it within a transaction."""
+    keys = np.asarray(keys, np.int64)
+    items = read_items(db, keys.tolist())
+    scores = cosines(db, gallery, target, keys).clip(-1, 1).tolist()
+    return _describe(db, gallery, [items[key] for key in keys.tolist()], scores, target)
 
 
 class _Group(NamedTuple):
@@ -38,52 +54,89 @@ class _Group(NamedTuple):
     is_fallback: bool = False  # an item with no value in the column stands with its product alone
 
 
+class _Best(NamedTuple):
+    """A group's best item."""
+
+    item: StoredItem
+    score: float
+    fused: float
+
+
 @dataclass(frozen=True)
 class _GroupedSearch:
     db: Database
     index: Index
+    gallery: Gallery
     k: int
     where: Filter
     group_by: Field
     min_score: float | None
     by_text: bool
 
-    def complete(self, query: Vectors, neighbours: Neighbours) -> list[Match]:
-        """Start from a query's k nearest items, and ask for more until they hold k groups or there are no more."""
-        best: dict[_Group, Match] = {}
+    def nearest(self, targets: Sequence[Target], depth: int, where: Filter) -> list[Neighbours]:
+        """Return for each query at least `depth` nearest items, or all. One with no vector has none."""
+        if any(target.hits for target in targets):
+            depth = max(depth, _KEYWORD_DEPTH)
+        vectors = [target.vector for target in targets if target.vector is not None]
+        found = iter(self.index.search(np.array(vectors), depth, where, self.by_text) if vectors else [])
+        return [Neighbours.none() if target.vector is None else next(found) for target in targets]
+
+    def complete(self, target: Target, neighbours: Neighbours) -> list[Match]:
+        """Start from a query's k best items, and ask for more until they hold k groups or there are no more."""
+        ranker = Ranker(self.db, self.index, self.gallery, target, min_score=self.min_score, by_text=self.by_text)
+        best: dict[_Group, _Best] = {}
         items: dict[int, StoredItem] = {}
         depth = self.k
         where = self.where
         while True:
             known_groups = len(best)
-            self._keep_best(neighbours, best, items)
-            if len(best) >= self.k or self._is_exhausted(neighbours, depth):
-                return sorted(best.values(), key=lambda match: (-match.score, match.key))[: self.k]
+            ranking = ranker.rank(neighbours, depth, None if where is self.where else where)
+            self._keep_best(ranking, target, best, items)
+            if len(best) >= self.k or len(ranking.keys) < depth:
+                break
             has_more_to_exclude = len(best) > known_groups or where is self.where
             if depth >= _EXCLUSION_DEPTH * self.k and has_more_to_exclude:
                 found = tuple(group.value for group in best if not group.is_fallback)
                 where = self.where.narrowed(Not(GroupIn(self.group_by, found)))
             else:
                 depth *= _GROWTH
-            [neighbours] = self.index.search(query[None], depth, where, self.by_text)
+            [neighbours] = self.nearest([target], depth, where)
+        top = sorted(best.values(), key=lambda one: (-one.fused, one.item.key))[: self.k]
+        return _describe(self.db, self.gallery, [one.item for one in top], [one.score for one in top], target)
 
-    def _keep_best(self, neighbours: Neighbours, best: dict[_Group, Match], items: dict[int, StoredItem]) -> None:
-        """Update each group's best match. `items` holds those that have been read."""
-        keys = neighbours.keys.tolist()
-        scores = neighbours.scores.clip(-1, 1).tolist()
+    def _keep_best(
+        self, ranking: Ranking, target: Target, best: dict[_Group, _Best], items: dict[int, StoredItem]
+    ) -> None:
+        """Update each group's best item. `items` holds those that have been read."""
+        keys = ranking.keys.tolist()
         items |= read_items(self.db, [key for key in keys if key not in items])
-        min_score = -1 if self.min_score is None else self.min_score
-        for key, score in zip(keys, scores, strict=True):
-            if score < min_score:
-                break
-            group = _group_of(items[key], self.group_by)
-            if group not in best or score > best[group].score:
-                best[group] = items[key].as_match(score)
+        for key, score, fused in zip(keys, ranking.scores.tolist(), ranking.fused.tolist(), strict=True):
+            item = items[key]
+            if item.id in target.excluded_ids:
+                continue
+            group = _group_of(item, self.group_by)
+            if group not in best or fused > best[group].fused:
+                best[group] = _Best(item, score, fused)
 
-    def _is_exhausted(self, neighbours: Neighbours, depth: int) -> bool:
-        if len(neighbours.keys) < depth:
-            return True
-        return self.min_score is not None and min(float(neighbours.scores[-1]), 1) < self.min_score
+
+def _describe(
+    db: Database, gallery: Gallery, items: list[StoredItem], scores: list[float], target: Target | None
+) -> list[Match]:
+    """Return items as matches, each with what of it matched and whether it is relevant."""
+    matches = [item.as_match(score) for item, score in zip(items, scores, strict=True)]
+    if target is None:
+        return matches
+    keys = np.array([item.key for item in items], np.int64)
+    if (cutoff := target.cutoff) is not None:
+        matches = [replace(match, relevant=match.score >= cutoff) for match in matches]
+    if hits := target.hits:
+        matches = [
+            replace(match, matched=columns, relevant=True if is_complete else match.relevant)
+            for match, columns, is_complete in zip(
+                matches, hits.matched_columns(keys), hits.are_complete(keys), strict=True
+            )
+        ]
+    return matches
 
 
 def _group_of(item: StoredItem, field: Field) -> _Group:

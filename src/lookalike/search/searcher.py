@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-import numpy as np
-
 from lookalike.embedding.active_model import ModelLoader
 from lookalike.errors import CollectionError, ModelError, UsageError
 from lookalike.filtering.binding import bind_filter
@@ -28,7 +26,9 @@ from lookalike.progress import log
 from lookalike.results import Facet, Match
 from lookalike.search.composer import QueryComposer
 from lookalike.search.facets import build_facet
+from lookalike.search.fusion import Target
 from lookalike.search.grouping import search_groups
+from lookalike.search.keywords import KeywordMatcher
 from lookalike.search.probe_texts import embed_probe_texts
 from lookalike.search.queries import Query, has_text
 from lookalike.search.snapshot import Snapshot
@@ -91,6 +91,7 @@ class Searcher:
     def __init__(self, db: Database, models: ModelLoader) -> None:
         self._db = db
         self._models = models
+        self.keywords = KeywordMatcher(models)
         self._latest: _State | None = None
         self._state_lock = threading.Lock()  # so that threads end up with one back end, and share its indexes
         self._next_backend: Backend | None = None  # held, so that what it has opened stays open for the next
@@ -183,7 +184,8 @@ class Searcher:
                     found = search_groups(
                         self._db,
                         index,
-                        np.array([vectors[number] for number in own_numbers]),
+                        galleries[by_text],
+                        [Target(vectors[number]) for number in own_numbers],
                         k=int(options.k),
                         where=_bind(options.where, state, index),
                         group_by=state.schema.group_field(options.group_by),

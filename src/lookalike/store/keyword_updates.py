@@ -1,0 +1,123 @@
+"""Keep the keyword index in step with the items, from the change log, in the transaction that changed them."""
+
+import json
+import os
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+
+from lookalike.images.formats import is_url
+from lookalike.store.encoding import to_blob, to_json, to_text
+from lookalike.store.keyword_terms import KeywordField, Origin, Text, item_texts, term, value_words
+from lookalike.store.words import has_digit
+
+_BATCH = 10_000  # items
+_CACHED_VALUES = 4096  # such as a category or a brand, which many items share
+_AMONG_KEYS = "IN (SELECT value FROM json_each(?))"
+
+
+def update_keywords(connection: sqlite3.Connection) -> None:
+    """Index the words of the items that have changed since the last call. Call it within a transaction."""
+    indexed, latest = connection.execute(
+        "SELECT sequence, (SELECT coalesce(max(sequence), 0) FROM changes) FROM keyword_state"
+    ).fetchone()
+    if indexed == latest:
+        return
+    writer = _Writer(connection)
+    changed = connection.execute("SELECT key FROM changes WHERE sequence > ? ORDER BY +key", (indexed,))
+    while rows := changed.fetchmany(_BATCH):
+        writer.update([key for (key,) in rows])
+    connection.execute(
+        "UPDATE keyword_state SET sequence = ?, version = iif(?, random(), version)", (latest, writer.has_changed)
+    )
+
+
+def read_fields(connection: sqlite3.Connection) -> dict[int, KeywordField]:
+    """Return the fields that have ever had a word, by their numbers."""
+    rows = connection.execute("SELECT number, name, kind, of_variants FROM keyword_fields")
+    return {number: KeywordField(to_text(name), kind, bool(of_variants)) for number, name, kind, of_variants in rows}
+
+
+class _Writer:
+    """One update. An item whose words are as they were, as after a change of price, is not written again."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._origins = _read_origins(connection)
+        self._numbers = {field: number for number, field in read_fields(connection).items()}
+        self._words: defaultdict[int, set[str]] = defaultdict(set)  # by field, for the vocabulary
+        self._terms = lru_cache(_CACHED_VALUES)(self._value_terms)
+        last = connection.execute("SELECT rowid FROM keywords ORDER BY rowid DESC LIMIT 1").fetchone()
+        self._last_key = last[0] if last else 0
+        self.has_changed = False  # whether any words have, or the set of keys may have
+
+    def update(self, keys: list[int]) -> None:
+        """Bring some items' terms up to date. The keys are sorted."""
+        old = self._stored_terms(keys)
+        new = dict(self._current_terms(keys))
+        stale = [key for key in keys if old.get(key, "") != new.get(key)]
+        self.has_changed |= bool(stale) or len(old) < len(keys)
+        self._connection.executemany("DELETE FROM keywords WHERE rowid = ?", ((key,) for key in stale if key in old))
+        self._connection.executemany(
+            "INSERT INTO keywords (rowid, terms) VALUES (?, ?)", ((key, new[key]) for key in stale if new.get(key))
+        )
+        if stale:  # else all the words are there already
+            self._connection.executemany(
+                "INSERT OR IGNORE INTO keyword_vocabulary VALUES (?, ?)",
+                sorted((word, field) for field, words in self._words.items() for word in words if not has_digit(word)),
+            )
+        self._words.clear()
+
+    def _stored_terms(self, keys: list[int]) -> dict[int, str]:
+        if keys[0] > self._last_key:
+            return {}
+        return dict(
+            self._connection.execute(f"SELECT rowid, terms FROM keywords WHERE rowid {_AMONG_KEYS}", (to_json(keys),))
+        )
+
+    def _current_terms(self, keys: list[int]) -> Iterator[tuple[int, str]]:
+        rows = self._connection.execute(
+            f"SELECT key, source, id, location, metadata, captions FROM catalogue WHERE key {_AMONG_KEYS}",
+            (to_json(keys),),
+        ).fetchall()
+        for key, source, item_id, location, metadata, captions in rows:
+            texts = item_texts(
+                to_text(item_id),
+                to_text(location),
+                {} if metadata == "{}" else json.loads(metadata),
+                () if captions == "[]" else json.loads(captions),
+                self._origins[source],
+            )
+            yield key, "".join(map(self._terms, texts))
+
+    def _value_terms(self, value: Text) -> str:
+        """Return a value's terms, each with a space after it."""
+        words, whole = value_words(value.text)
+        if not words:
+            return ""
+        number = self._numbers.get(value.field) or self._add_field(value.field)
+        self._words[number].update(words)
+        start = term(number, "")
+        terms = start + f" {start}".join(dict.fromkeys(words))
+        return f"{terms} {term(number, whole, is_whole=True)} " if whole else f"{terms} "
+
+    def _add_field(self, field: KeywordField) -> int:
+        number = len(self._numbers) + 1
+        self._connection.execute(
+            "INSERT INTO keyword_fields VALUES (?, ?, ?, ?)",
+            (number, to_blob(field.name), field.kind, field.of_variants),
+        )
+        self._numbers[field] = number
+        return number
+
+
+def _read_origins(connection: sqlite3.Connection) -> dict[int, Origin]:
+    origins = {}
+    for source, kind, stored, settings in connection.execute("SELECT id, kind, location, settings FROM sources"):
+        location = to_text(stored) if stored else ""
+        folder = os.path.dirname(location) if kind in ("table", "vectors") else location
+        root = json.loads(settings)["options"].get("root") or folder
+        separator = "/" if is_url(root) else os.sep
+        origins[source] = Origin(root and root.rstrip(separator) + separator, is_folder=kind in ("folder", "files"))
+    return origins
