@@ -121,7 +121,7 @@ def kill_asker(request):
 def test_a_picture_that_kills_every_worker_ends_the_run(cluster, pair, monkeypatch):
     monkeypatch.setattr(ray_backend, "_MAX_ATTEMPTS", 1)
     with serving(kill_asker) as site, pytest.raises(lookalike.LookalikeError, match=r"died again.*/bad.png"):
-        pair[0].index([{"path": f"{site}/bad.png"}], ray=cluster.address)
+        pair[0].index([{"path": f"{site}/bad.png"}], ray=cluster.address, allow_host=site)
 
 
 def test_a_worker_that_is_killed_midway_loses_nothing_and_nothing_comes_twice(cluster, pair):
@@ -138,10 +138,10 @@ def test_a_worker_that_is_killed_midway_loses_nothing_and_nothing_comes_twice(cl
 
     with serving(answer) as site:
         rows = [{"id": number, "path": f"{site}/{number}.png"} for number in range(120)]
-        report = spread.index(rows, ray=cluster.address)
+        report = spread.index(rows, ray=cluster.address, allow_host=site)
         assert len(killed) == 1
         assert 120 < asked.total() <= 120 + 16  # only the dead worker's chunks were fetched again
-        assert report == local.index(rows)
+        assert report == local.index(rows, allow_host=site)
     assert (report.added, report.embedded) == (120, 120)
     assert_same(spread, local)
 
@@ -161,7 +161,7 @@ def test_a_local_cluster_stays_on_this_machine_and_ends_with_the_command(tmp_pat
     with serving(answer) as site:
         (tmp_path / "one.csv").write_text(f"path\n{site}/0.png\n")
         plain = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
-        done = run("index", "one.csv", "--model", tiny, "--ray", "local", cwd=tmp_path, env=plain)
+        done = run("index", "one.csv", "--model", tiny, "--ray", "local", "--allow-host", site, cwd=tmp_path, env=plain)
     assert done.out.startswith("1 added"), done.err
     assert [line for line in done.err.split("\n") if line and "Embedding" not in line and "Preparing" not in line] == []
     assert listening == {"127.0.0.1"}
