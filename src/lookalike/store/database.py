@@ -11,6 +11,7 @@ from typing import Any
 from lookalike.errors import CollectionError, LookalikeError, cause, disk_failure
 from lookalike.store import failures, schema
 from lookalike.store.connections import Connection, connect, file_state, open_connection
+from lookalike.store.keyword_updates import update_keywords
 
 _DAMAGE_CHECKS = (
     "SELECT 1 FROM pragma_integrity_check(1) WHERE integrity_check != 'ok'",
@@ -80,11 +81,12 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Hold a write transaction, under the next sequence number of the change log."""
+        """Hold a write transaction, under the change log's next sequence number. The keyword index follows it."""
         self._drop_immutable_connection()
         with self._transaction("BEGIN IMMEDIATE"):
             self.execute("UPDATE state SET sequence = sequence + 1")
             yield
+            update_keywords(self.connection)
 
     @contextmanager
     def bulk_job(self, create: bool = False) -> Iterator[None]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from lookalike.sources.hosts import host_of
 from lookalike.store.encoding import to_text
+from lookalike.store.keyword_updates import update_keywords
 
 
 class Migration(NamedTuple):
@@ -92,9 +93,9 @@ def migrate(connection: sqlite3.Connection, version: int, first_script: str = ""
     steps = "".join(step.new_tables + step.changes for step in MIGRATIONS[version - OLDEST_VERSION :])
     connection.create_function("web_host", 1, _web_host, deterministic=True)
     try:
-        connection.executescript(
-            f"BEGIN IMMEDIATE; {first_script} {steps} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
-        )
+        connection.executescript(f"BEGIN IMMEDIATE; {first_script} {steps} PRAGMA user_version = {FORMAT_VERSION};")
+        update_keywords(connection)
+        connection.commit()
     except sqlite3.OperationalError:
         connection.rollback()
         if connection.execute("PRAGMA user_version").fetchone() != (FORMAT_VERSION,):
@@ -102,9 +103,12 @@ def migrate(connection: sqlite3.Connection, version: int, first_script: str = ""
 
 
 def add_temporary_tables(connection: sqlite3.Connection, version: int) -> None:
-    """Let a connection read an older file that cannot be written, with the tables that it lacks left empty."""
+    """Let a connection read an older file that cannot be written, with temporary tables for those it lacks."""
     for step in MIGRATIONS[version - OLDEST_VERSION :]:
         connection.executescript(re.sub("CREATE (VIRTUAL )?TABLE ", r"\g<0>temp.", step.new_tables))
+    with connection:
+        connection.execute("BEGIN")
+        update_keywords(connection)
 
 
 def _web_host(location: bytes) -> str | None:
