@@ -95,6 +95,8 @@ class Ranker:
         vector = self._target.vector
         if vector is None:
             keys = keys[:k]
+        elif len(keys) > _MAX_LOOKUPS:
+            return self._index.search_among(vector, keys, k, self._by_text)
         return Neighbours.best(keys, cosines(self._db, self._gallery, self._target, keys), k)
 
     def _best(self, keys: Keys, scores: Scores, depth: int) -> Ranking:
@@ -122,4 +124,4 @@ def cosines(db: Database, gallery: Gallery, target: Target | None, keys: Keys) -
     """Return the cosines of items, as an index gives them. With no vector to compare with, they are 0."""
     if target is None or target.vector is None or not len(keys):
         return np.zeros(len(keys), np.float32)
-    return gallery.read_vectors(db, keys) @ target.vector
+    return gallery.score(db, target.vector, keys).scores

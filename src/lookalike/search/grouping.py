@@ -127,6 +127,9 @@ def _describe(
     if target is None:
         return matches
     keys = np.array([item.key for item in items], np.int64)
+    if gallery.space.has_regions and target.vector is not None and matches:
+        regions = gallery.score(db, target.vector, keys).regions
+        matches = [replace(match, region=region) for match, region in zip(matches, regions, strict=True)]
     if (cutoff := target.cutoff) is not None:
         matches = [replace(match, relevant=match.score >= cutoff) for match in matches]
     if hits := target.hits:

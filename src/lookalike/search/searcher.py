@@ -234,10 +234,10 @@ class Searcher:
 
     @contextmanager
     def _reading_pictures(self) -> Iterator[tuple[_State, Index]]:
-        """Begin a transaction, and yield its state and the index that pictures search."""
+        """Begin a transaction, and yield its state and the index of whole pictures."""
         while True:
             before = self._state()
-            gallery = before.gallery(by_text=False)
+            gallery = before.gallery(by_text=False).whole()
             with before.backend.preloading([gallery], self._repair):
                 index = before.backend.open(gallery)
             with self._db.reading():
