@@ -74,7 +74,8 @@ def _embed(listing: Listing, embedder: Embedder) -> tuple[dict[bytes, list[Refer
         for number, listed in enumerate(listing):
             # Any other stamp would spare the fetch of a picture that has not been read yet.
             is_in_shard = listed.source.kind == "shards"
-            yield Request(listed.entry.location, stamp=listed.stamp if is_in_shard else None, tag=number)
+            stamp = listed.stamp if is_in_shard else None
+            yield Request(listed.entry.location, stamp=stamp, tag=number, allowed_hosts=listed.source.allowed_hosts)
 
     embedder.embed_stream(requests(), len(listing), on_result)
 
