@@ -75,7 +75,7 @@ def save_tiny_clip(folder, seed):
 
 
 @contextmanager
-def serving(answer):
+def serving(answer, host="127.0.0.1"):
     """A server on loopback that calls `answer(request)`. Yields its address."""
 
     class Request(BaseHTTPRequestHandler):
@@ -102,10 +102,10 @@ def serving(answer):
     class Server(ThreadingHTTPServer):
         request_queue_size = 128
 
-    with Server(("127.0.0.1", 0), Request) as server:
+    with Server((host, 0), Request) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"http://{host}:{server.server_port}"
         finally:
             server.shutdown()
 

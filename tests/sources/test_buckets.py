@@ -116,6 +116,26 @@ def test_other_stores_take_the_same_path(collection, monkeypatch):
         collection.index("az://pictures")
 
 
+def test_an_azure_address_names_its_account(collection, monkeypatch):
+    class StandIn(MemoryFileSystem):
+        protocol = "abfs"
+
+    asked = []
+
+    def filesystem(protocol, **options):
+        asked.append((protocol, options["account_name"]))
+        return StandIn()
+
+    monkeypatch.setattr(fsspec, "filesystem", filesystem)
+    StandIn().pipe("/container/a/1.jpg", jpeg(1))
+    url = "abfss://container@acme.dfs.core.windows.net"
+    assert collection.index(f"{url}/a").added == collection.index().unchanged == 1
+    assert (list(everything(collection)), set(asked)) == ([f"{url}/a/1.jpg"], {("abfs", "acme")})
+    monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", "AccountName=other;AccountKey=c2VjcmV0")
+    with pytest.raises(SourceError, match="not for the account acme"):
+        collection.index(f"{url}/a")
+
+
 def test_shards_in_a_bucket_are_listed_once_and_read_by_ranges(collection, bucket, other_tiny, tmp_path):
     for number in range(2):
         write_shard(tmp_path / "shards", number, [number, 5 + number])

@@ -172,3 +172,25 @@ def test_shards_are_a_dataset(tiny, tmp_path):
     files |= {f"{n}.json": json.dumps({"label": n // 2}).encode() for n in range(12)}
     (run,) = lookalike.evaluate(write_tar(tmp_path / "a.tar", files), model=tiny).runs
     assert run.queries == 12 and run.metrics["recall@1"] == 1
+
+
+def test_a_samples_files_may_have_names_of_several_parts(collection, tmp_path):
+    members = {
+        "7.left.jpg": jpeg(1),
+        "7.left.json": b'{"side": "left"}',
+        "7.right.jpg": jpeg(2),
+        "7.right.txt": b"from the right",
+        "7.metadata.json": b'{"side": "any", "Price": 5}',
+        "7.ocr.txt": b"SALE",
+        "7.txt": b"a shoe",
+        "8.jpg": jpeg(3),
+        "8.metadata.json": b'{"price": 6}',
+    }
+    write_tar(tmp_path / "0.tar", members)
+    collection.index(tmp_path / "0.tar")
+    found = {match.path.rpartition("/")[2]: match.metadata for match in collection.browse()[0]}
+    assert found == {
+        "7.left.jpg": {"side": "left", "Price": 5, "ocr": "SALE", "text": "a shoe"},
+        "7.right.jpg": {"side": "any", "Price": 5, "ocr": "SALE", "text": "from the right"},
+        "8.jpg": {"Price": 6},
+    }

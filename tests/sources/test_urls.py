@@ -6,6 +6,7 @@ import socket
 import threading
 import time
 from collections import Counter
+from email.utils import formatdate
 
 import pytest
 from samples import counts, everything, picture, serving
@@ -72,7 +73,7 @@ def test_each_fault_is_retried_or_reported(collection, monkeypatch):
         "dripping": "within 1 s",
     }
     with serving(answer) as address:
-        report = collection.index(feed(address, *reasons, "flaky", "cut", "moved"))
+        report = collection.index(feed(address, *reasons, "flaky", "cut", "moved"), allow_host=address)
     assert sorted(everything(collection)) == ["cut", "flaky", "moved"]
     for skipped, reason in zip(report.skipped, reasons.values(), strict=True):
         assert reason in skipped.reason
@@ -92,7 +93,7 @@ def test_known_urls_are_asked_conditionally_and_outlast_the_site(collection, oth
 
     with serving(answer) as address:
         rows = feed(address, "a", "b")
-        collection.index(rows, name="shop")
+        collection.index(rows, name="shop", allow_host="127.0.0.1")  # the source remembers it
         sent.clear()
         versions["/b"] = 3
         assert counts(collection.index(rows, name="shop", recheck_urls=False)) == (0, 0, 0, 2)
@@ -120,13 +121,57 @@ def test_requests_overlap_up_to_a_bound(collection):
         request.send(200, png(0))
 
     with serving(answer) as address:
-        assert collection.index(feed(address, *range(60))).added == 60
+        assert collection.index(feed(address, *range(60)), allow_host=address).added == 60
     assert 1 < max(seen) <= READS_AT_ONCE
 
 
 def test_a_host_that_never_answers_is_given_up(collection):
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
-        report = collection.index(feed(f"http://127.0.0.1:{not_listening.getsockname()[1]}", *range(200)))
+        address = f"http://127.0.0.1:{not_listening.getsockname()[1]}"
+        report = collection.index(feed(address, *range(200)), allow_host=address)
     assert len(report.skipped) == 200
     assert sum("not tried" in skipped.reason for skipped in report.skipped) > 100
+
+
+@pytest.mark.parametrize(
+    ("written", "sent"),
+    [
+        ("/a%2Fb%7E.png?Signature=x%2By%3D%3D&Policy=e30_~-&t=10%3A30", None),
+        ("/w_100,h_50/a(1)%2c.png?sig=a+b/c=&list[]=1", None),
+        ("/50% off/çà.png#top", "/50%25%20off/%C3%A7%C3%A0.png"),
+    ],
+)
+@pytest.mark.parametrize("is_redirected", [False, True])
+def test_a_url_is_sent_as_it_is_written(collection, written, sent, is_redirected):
+    sent = sent or written
+
+    def answer(request):
+        if request.path == "/start":
+            request.send(302, Location=sent)
+        else:
+            request.send(200 if request.path == sent else 403, png(0))
+
+    with serving(answer) as address:
+        url = address + ("/start" if is_redirected else written)
+        report = collection.index([{"id": "a", "path": [url]}], allow_host=address)
+    assert (report.added, report.skipped) == (1, [])
+
+
+def test_a_date_in_retry_after_is_waited_for(collection, monkeypatch):
+    waits, sleep = [], urls.asyncio.sleep
+    monkeypatch.setattr(urls.asyncio, "sleep", lambda seconds: waits.append(seconds) or sleep(0))
+
+    def answer(request):
+        if waits:
+            return request.send(200, png(0))
+        return request.send(429, Retry_After=formatdate(time.time() + 20, usegmt=True))
+
+    with serving(answer) as address:
+        assert collection.index(feed(address, "a"), allow_host=address).added == 1
+    assert waits[0] == pytest.approx(20, abs=1.5)
+
+
+def test_long_response_headers_are_no_error(collection):
+    with serving(lambda request: request.send(200, png(0), Content_Security_Policy="a " * 50_000)) as address:
+        assert collection.index(feed(address, "a"), allow_host=address).added == 1

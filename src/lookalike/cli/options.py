@@ -106,4 +106,7 @@ def table_options(several: bool = False) -> Callable[[Command], Command]:
         click.option("--sheet", metavar="NAME", help="The workbook's sheet."),
         click.option("--decimal", type=click.Choice(DECIMALS), help="Settles numbers such as 1,234."),
         click.option("--date-order", type=click.Choice(DATE_ORDERS), help="Settles dates such as 01/02/2024."),
+        click.option(
+            "--allow-host", multiple=True, metavar="HOST", help="URLs may reach this private host. May repeat."
+        ),
     )

@@ -11,6 +11,7 @@ from lookalike.store import spaces
 from lookalike.store.database import Database
 from lookalike.store.indexed_files import IndexedFile, read_indexed_files
 from lookalike.store.items import StoredItem
+from lookalike.store.sources import read_sources
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class CollectionData:
     marks: list[Comparison]
     files: dict[tuple[str, str], IndexedFile]  # by path and box
     speed: str  # of its model
+    allowed_hosts: list[str]  # of all its sources
 
 
 def read_collection(collection: Collection) -> CollectionData:
@@ -29,7 +31,8 @@ def read_collection(collection: Collection) -> CollectionData:
             Comparison(_as_entry(pair.query, row), _as_entry(pair.item, row), pair.is_same)
             for row, pair in enumerate(read_marked_pairs(db), 1)
         ]
-        return CollectionData(marks, read_indexed_files(db), spaces.required_space(db).model.speed)
+        hosts = [host for source in read_sources(db) for host in source.allowed_hosts]
+        return CollectionData(marks, read_indexed_files(db), spaces.required_space(db).model.speed, hosts)
 
 
 def _as_entry(picture: StoredItem | str, row: int) -> Entry:

@@ -37,7 +37,9 @@ class DatasetEmbedder:
         """Return the backbone's vectors for these rows. A collection's items are read only if they have none."""
         data = self._dataset.data
         known_digests = self._dataset.known_digests(rows)
-        embeddings = self.embedder.embed_rows(data.locations.tolist(), data.boxes.tolist(), rows, known_digests)
+        embeddings = self.embedder.embed_rows(
+            data.locations.tolist(), data.boxes.tolist(), rows, known_digests, self._dataset.allowed_hosts
+        )
         self._dataset.add_thumbnails(self.cache.thumbnail, embeddings.digests)
         return embeddings
 

@@ -59,7 +59,9 @@ class LoadedDataset:
             source = {"vectors": source, "labels": labels}
         self.collection = as_collection(source)
         self.stored: CollectionData | None = read_collection(self.collection) if self.collection else None
-        self.data = self._read(source, _table_options(arguments))
+        options = _table_options(arguments)
+        self.data = self._read(source, options)
+        self.allowed_hosts = [*options.allow_host, *(self.stored.allowed_hosts if self.stored else ())]
         self._item_files: dict[int, _ItemFile | None] = {}
         self._thumbnail_stores: list[tuple[FindThumbnail, Mapping[int, bytes]]] = []
 

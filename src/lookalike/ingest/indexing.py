@@ -142,8 +142,11 @@ class _Run:
     def embed_pictures(self, embedder: Embedder, periodically: Callable[[], None]) -> None:
         """Read the pictures that are new or may have changed, embed the unknown ones, and write their items."""
         recheck_urls = self.options.recheck_urls
+        hosts = {scan.source.id: scan.source.allowed_hosts for scan in self.scans}
         requests = (
-            Request(pictures.path_of(self.db, picture.location), picture.box, picture.stamp, tag=picture)
+            Request(
+                pictures.path_of(self.db, picture.location), picture.box, picture.stamp, picture, hosts[picture.source]
+            )
             for picture in self.staging.pending_pictures(recheck_urls=recheck_urls)
         )
         total = self.staging.count_pending_pictures(recheck_urls=recheck_urls)

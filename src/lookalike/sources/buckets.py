@@ -24,7 +24,12 @@ S3_SETTINGS = {
     "max_pool_connections": 32,
 }
 
-_URL = re.compile(r"(?P<protocol>\w+)://(?P<path>[A-Za-z0-9][A-Za-z0-9._-]{0,254}(?:/[^\0\ud800-\udfff]{0,1024})?)")
+_URL = re.compile(
+    r"""(?P<protocol>\w+)://(?P<bucket>[A-Za-z0-9][A-Za-z0-9._-]{0,254})
+    (?:@(?P<azure_account>[a-z0-9]{3,24})\.(?:dfs|blob)\.core\.windows\.net)?
+    (?P<key>/[^\0\ud800-\udfff]{0,1024})?""",
+    re.VERBOSE,
+)
 _VERSION_KEYS = ("ETag", "etag", "mtime", "created")  # what stores call the thing that changes with an object
 _ENVIRONMENT_PREFIXES = ("AWS_", "AZURE_", "GOOGLE_", "FSSPEC_")
 _SECRET_VARIABLE = re.compile("KEY|SECRET|TOKEN|PASSWORD|CONNECTION_STRING")
@@ -82,8 +87,11 @@ def list_folder(folder: str) -> list[ObjectInfo]:
     """Return the objects and prefixes directly under a prefix, sorted by name."""
     with _request(folder) as (filesystem, path):
         listing = filesystem.ls(path, detail=True)
-    protocol = folder.partition("://")[0]
-    children = (_object_info(f"{protocol}://{details['name'].lstrip('/')}", details) for details in listing)
+    bucket_url = "/".join(folder.split("/")[:3])  # a listing leaves out the Azure account that this may name
+    children = []
+    for details in listing:
+        _, slash, key = details["name"].lstrip("/").partition("/")
+        children.append(_object_info(bucket_url + slash + key, details))
     return sorted(child for child in children if child.location.rstrip("/") != folder)  # it may list its own marker
 
 
@@ -138,12 +146,17 @@ def _object_info(location: str, details: dict[str, Any]) -> ObjectInfo:
 def _request(location: str) -> Iterator[tuple[Any, str]]:
     """Yield the location's file system and its path there, and translate the errors of what is asked of them."""
     match = _URL.fullmatch(location)
-    if not match or match["protocol"] not in STORES:
+    if not match or match["protocol"] not in STORES or (match["azure_account"] and not _is_azure(match["protocol"])):
         raise ObjectError("not a bucket and a key, like s3://bucket/a.jpg. Credentials go in the environment")
+    environment = frozenset(_environment().items())
     with _translate_errors(location):
         with _connection_lock:
-            filesystem = _filesystem(match["protocol"], os.getpid(), frozenset(_environment().items()))
-        yield filesystem, match["path"]
+            filesystem = _filesystem(match["protocol"], match["azure_account"], os.getpid(), environment)
+        yield filesystem, match["bucket"] + (match["key"] or "")
+
+
+def _is_azure(protocol: str) -> bool:
+    return STORES[protocol] == "adlfs"
 
 
 def _environment() -> dict[str, str]:
@@ -151,19 +164,29 @@ def _environment() -> dict[str, str]:
 
 
 @functools.lru_cache(maxsize=len(STORES))
-def _filesystem(protocol: str, *_cache_key: object) -> Any:
+def _filesystem(protocol: str, azure_account: str | None, *_cache_key: object) -> Any:
     import fsspec
 
     options: dict[str, Any] = {"skip_instance_cache": True, "use_listings_cache": False}
     if protocol == "s3":
         options["config_kwargs"] = S3_SETTINGS | fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+    if azure_account:
+        _check_connection_string(azure_account)
+        options["account_name"] = azure_account
     try:
-        filesystem = fsspec.filesystem(protocol, **options)
+        filesystem = fsspec.filesystem("abfs" if protocol == "abfss" else protocol, **options)  # both go over TLS
     except ImportError:
         raise SourceError(f"{protocol}:// needs another package: pip install {STORES[protocol]}") from None
     if protocol == "s3":
         filesystem.retries = 1
     return filesystem
+
+
+def _check_connection_string(account: str) -> None:
+    """Refuse to read one account in the place of another, as adlfs would: it puts a connection string first."""
+    connection_string = os.environ.get("AZURE_STORAGE_CONNECTION_STRING")
+    if connection_string and not re.search(rf"(AccountName=|https://){account}\b", connection_string):
+        raise SourceError(f"AZURE_STORAGE_CONNECTION_STRING is not for the account {account}. Change or unset it")
 
 
 @contextmanager

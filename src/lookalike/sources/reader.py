@@ -37,7 +37,7 @@ class ContentReader:
         on one of the `allowed_hosts`.
         """
         if is_web(location):
-            return self._downloader.start(location, stamp)
+            return self._downloader.start(location, stamp, allowed_hosts)
         pool = self._bucket_pool if is_object(location) else self._disk_pool
         return pool.submit(_read, location, stamp)
 

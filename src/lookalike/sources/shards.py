@@ -6,6 +6,7 @@ import json
 import os
 import posixpath
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing
@@ -29,12 +30,13 @@ from lookalike.sources.tables.options import TableOptions
 from lookalike.sources.tables.readers import TableReader
 
 MAX_SIDECAR_BYTES = 1024**2  # of a caption or a file of metadata
-_SIDECAR_COLUMNS = {".json": None, ".txt": "text", ".cls": "label"}  # later ones win, and JSON names its own
+_SIDECAR_COLUMNS = {".json": None, ".txt": "text", ".cls": "label"}  # JSON names its own
 _IMG2DATASET_COLUMNS = ("status", "error_message", "exif")
 # Columns that carry these through the table reader, under names that no sample has.
 _LOCATION_COLUMN = "picture in the shard"
 _STAMP_COLUMN = "stamp in the shard"
 _SCANS_AT_ONCE = 4
+_LISTING_VERSION = 2  # raise it when the same shard would give other samples
 
 
 class Sample(NamedTuple):
@@ -115,7 +117,7 @@ class ListingCache:
 
     def _path(self, shard: str, stamp: str) -> Path:
         """Name a listing without the shard's folder, so that it outlasts a move."""
-        key = json.dumps([os.path.basename(shard), stamp, sorted(readable_extensions())])
+        key = json.dumps([os.path.basename(shard), stamp, sorted(readable_extensions()), _LISTING_VERSION])
         return self._folder / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json.gz"
 
     def _read(self, shard: str, stamp: str) -> list[Sample]:
@@ -174,28 +176,44 @@ def _scan_samples(shard: str, stop: Event) -> list[Sample]:
         elif suffix in _SIDECAR_COLUMNS:
             stem = os.path.splitext(member.name)[0]
             sidecars[stem + suffix] = read() if member.size <= MAX_SIDECAR_BYTES else None
-    return [_sample(member, sidecars) for member in pictures.values()]
+    picture_stems = {posixpath.splitext(name)[0] for name in pictures}
+    shared: dict[str, list[str]] = defaultdict(list)  # by a sample's key, the sidecars of all its pictures
+    for name in sorted(sidecars):
+        stem = posixpath.splitext(name)[0]
+        if stem == _key_of(name) or stem not in picture_stems:
+            shared[_key_of(name)].append(name)
+    return [_sample(member, shared[_key_of(member.name)], sidecars) for member in pictures.values()]
 
 
-def _sample(member: tars.Member, sidecars: Mapping[str, bytes | None]) -> Sample:
-    folder, base_name = posixpath.split(member.name)
+def _key_of(name: str) -> str:
+    """Return a member's sample: 7.left.jpg and 7.metadata.json both belong to 7."""
+    folder, base_name = posixpath.split(name)
+    return posixpath.join(folder, base_name.partition(".")[0])
+
+
+def _sample(member: tars.Member, shared: Sequence[str], sidecars: Mapping[str, bytes | None]) -> Sample:
+    """Give a picture its sample's sidecars, and then those of its own, such as 7.left.txt."""
     stem = posixpath.splitext(member.name)[0]
-    key = posixpath.join(folder, base_name.partition(".")[0])  # 7.left.jpg belongs to the sample 7
+    own = [stem + suffix for suffix in _SIDECAR_COLUMNS if stem + suffix in sidecars]
+    names = [name for name in shared if name not in own] + own
+    names.sort(key=lambda name: extension(name) != ".json")  # a caption's own file wins over a field of JSON
     try:
-        return Sample(member, _sample_metadata([stem, key], sidecars), error=None)
+        return Sample(member, _sample_metadata(names, own, sidecars), error=None)
     except PictureError as error:
         return Sample(member, {}, str(error))
 
 
-def _sample_metadata(keys: Sequence[str], sidecars: Mapping[str, bytes | None]) -> dict[str, Any]:
-    """Merge the sidecars that have the first of these keys, or else a later one."""
+def _sample_metadata(names: Sequence[str], own: Sequence[str], sidecars: Mapping[str, bytes | None]) -> dict[str, Any]:
+    """Merge sidecars, of which the later win. A text such as 7.ocr.txt is the column `ocr`."""
     metadata: dict[str, Any] = {}
-    for suffix in _SIDECAR_COLUMNS:
-        names = [key + suffix for key in keys if key + suffix in sidecars]
-        if names:
-            values = _parse_sidecar(suffix, sidecars[names[0]])
-            metadata = {name: value for name, value in metadata.items() if normalise_name(name) not in values}
-            metadata |= values
+    for name in names:
+        suffix = extension(name)
+        column = _SIDECAR_COLUMNS[suffix]
+        if column and name not in own:
+            column = posixpath.splitext(name)[0].removeprefix(_key_of(name)).lstrip(".") or column
+        values = _parse_sidecar(suffix, column, sidecars[name])
+        replaced = set(map(normalise_name, values))
+        metadata = {field: value for field, value in metadata.items() if normalise_name(field) not in replaced} | values
     if str(metadata.get("caption")).strip() == metadata.get("text"):
         metadata.pop("caption", None)
     is_from_img2dataset = metadata.get("status") == "success" and "error_message" in metadata
@@ -204,10 +222,9 @@ def _sample_metadata(keys: Sequence[str], sidecars: Mapping[str, bytes | None]) 
     return metadata
 
 
-def _parse_sidecar(suffix: str, content: bytes | None) -> dict[str, Any]:
+def _parse_sidecar(suffix: str, column: str | None, content: bytes | None) -> dict[str, Any]:
     if content is None:
         raise PictureError(f"its {suffix} is over the limit of {MAX_SIDECAR_BYTES // 1024**2} MB")
-    column = _SIDECAR_COLUMNS[suffix]
     try:
         text = content.decode("utf-8-sig").strip()
         if column:
