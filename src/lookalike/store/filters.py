@@ -1,11 +1,13 @@
 """Translating a filter into a mask over items. Users' text is compared in Python, and never becomes SQL."""
 
 import hashlib
+import itertools
 import json
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,18 +16,25 @@ from lookalike.filtering.binding import bind_filter
 from lookalike.filtering.columns import ID, PATH, SOURCE, Field, Schema, Value
 from lookalike.filtering.parsing import Where
 from lookalike.filtering.text import fold, group_key, normalise_date
-from lookalike.filtering.tree import And, Expression, Filter, GroupIn, Not, Or
+from lookalike.filtering.tree import NO_FILTER, And, Expression, Filter, GroupIn, Leaf, Not, Or, leaves
 from lookalike.store.changes import last_sequence
 from lookalike.store.database import Database
 from lookalike.store.encoding import to_json, to_text
-from lookalike.store.postings import ColumnPart, Postings
+from lookalike.store.postings import ColumnPart, Postings, find_rows
 from lookalike.store.schema import KEPT_PICTURES
 from lookalike.store.sources import Source, merged_columns, read_sources
+from lookalike.store.variant_links import VariantLinks
+from lookalike.store.variants import has_variants, read_outlines
+
+_Mask: TypeAlias = NDArray[np.bool_]
+_Kept = TypeVar("_Kept")
 
 _SQL_COLUMNS = {ID: "id", PATH: "location", SOURCE: "source"}
 # What stands for each normal form in the name of a column's file.
 _NORMAL_FORMS: dict[Callable[[str], str], bool | str] = {fold: False, str: True, normalise_date: "dates"}
 _MAX_LOOKUPS = 50_000  # up to so many keys are looked up one by one. For more, the table is scanned
+_VARIANT_OFFSET = 2**62  # added to variants' keys, which so come after all items'
+_NO_VARIANTS = VariantLinks.build(np.zeros(0, np.int64), [])
 
 
 def read_schema(db: Database, sources: list[Source]) -> Schema:
@@ -56,10 +65,11 @@ class _ColumnName(NamedTuple):
     spellings: tuple[str, ...]
     normalise: Callable[[str], str]
     as_groups: bool
+    variants: str  # their digest
 
 
 class _Snapshot(NamedTuple):
-    postings: Postings
+    value: Any
     sequence: int  # of the last change that its reader saw
 
 
@@ -67,69 +77,120 @@ class Selector:
     """Filters a fixed set of items. It reads a column when that is first needed, and keeps it, in `folder` too.
 
     So what it says of an item that has changed since it was made means nothing. Call it within a transaction,
-    from any thread.
+    from any thread. A column's postings have a row for each item, and after those one for each of their variants.
     """
 
     def __init__(self, db: Database, keys: NDArray[np.int64], folder: Path | None = None) -> None:
         self._db = db
         self._keys = keys
         self._folder = folder
-        self._columns: dict[_ColumnName, _Snapshot] = {}
+        self._snapshots: dict[Hashable, _Snapshot] = {}
         self._reading = threading.Lock()  # so that threads which need the same column read it once
 
-    def mask(self, where: Filter) -> NDArray[np.bool_]:
-        """Return for each of the sorted keys whether its item passes."""
-        return self._evaluate(where.root)
+    def mask(self, where: Filter) -> _Mask:
+        """Return for each of the sorted keys whether its item passes, with one of its variants if it has any."""
+        links = self._links()
+        of_items, of_variants = self._evaluate(where, links)
+        return of_items if of_variants is None else of_items & self._showing(of_variants, links)
 
-    def column(self, field: Field, alive: NDArray[np.bool_] | None = None) -> ColumnPart:
+    def column(self, field: Field, alive: _Mask | None = None) -> ColumnPart:
         """Return the items' values in one column. `alive` masks out the items that have changed since."""
-        return ColumnPart(self._postings(field, as_groups=False), self._keys, alive)
+        return self._column_among(field, alive, None, NO_FILTER)
 
-    def _evaluate(self, expression: Expression) -> NDArray[np.bool_]:
-        match expression:
-            case And(children):
-                return self._combine(children, np.logical_and)
-            case Or(children):
-                return self._combine(children, np.logical_or)
-            case Not(child):
-                return ~self._evaluate(child)
-            case _:
-                postings = self._postings(expression.field, as_groups=isinstance(expression, GroupIn))
-                return postings.mask(postings.spans(expression), len(self._keys))
+    def _column_among(
+        self, field: Field, alive: _Mask | None, keys: NDArray[np.int64] | None, where: Filter
+    ) -> ColumnPart:
+        links = self._links()
+        postings = self._postings(field, links, as_groups=False)
+        among = partial(self._column_among, field, alive)
+        is_of_variants = postings.last_row >= len(self._keys)
+        if keys is None and not where and not is_of_variants:
+            return ColumnPart(postings, self._keys, alive, among)
 
-    def _combine(self, children: Sequence[Expression], operation: np.ufunc) -> NDArray[np.bool_]:
-        if not children:
-            return np.full(len(self._keys), operation.identity, bool)
-        mask = self._evaluate(children[0])
-        for child in children[1:]:
-            operation(mask, self._evaluate(child), out=mask)
-        return mask
+        items, of_variants = self._evaluate(where, links)
+        if of_variants is not None:
+            items &= self._showing(of_variants, links)
+        if alive is not None:
+            items &= alive
+        if keys is not None:
+            is_wanted = np.zeros(len(items), bool)
+            is_wanted[find_rows(self._keys, keys)[0]] = True
+            items &= is_wanted
+        if not is_of_variants:
+            return ColumnPart(postings, self._keys, items, among)
 
-    def _postings(self, field: Field, as_groups: bool) -> Postings:
-        name = _ColumnName(field.name, field.spellings, field.normalise, as_groups)
+        variants = np.ones(len(links), bool) if of_variants is None else of_variants[len(items) :]
+        rows = links.showing_rows(variants, items)
+        row_keys = np.concatenate([self._keys, self._keys[rows]])
+        return ColumnPart(postings, row_keys, np.concatenate([items, rows >= 0]), among)
+
+    def _evaluate(self, where: Filter, links: VariantLinks) -> tuple[_Mask, _Mask | None]:
+        """Return which items meet the conditions on items' columns, and which items and variants meet the others."""
+        size = len(self._keys)
+
+        def postings_of(leaf: Leaf) -> Postings:
+            return self._postings(leaf.field, links, as_groups=isinstance(leaf, GroupIn))
+
+        def test_items(leaf: Leaf) -> _Mask:
+            postings = postings_of(leaf)
+            return postings.mask(postings.spans(leaf), size + len(links))
+
+        def test_variants(leaf: Leaf) -> _Mask:
+            mask = test_items(leaf)
+            mask[size:] |= links.of_products(mask[:size])
+            return mask
+
+        on_items: list[Expression] = []
+        on_variants: list[Expression] = []
+        for child in where.root.children:
+            is_on_variants = len(links) and any(postings_of(leaf).last_row >= size for leaf in leaves(child))
+            (on_variants if is_on_variants else on_items).append(child)
+        of_items = _combine(And(tuple(on_items)), test_items, size + len(links))[:size]
+        return of_items, _combine(And(tuple(on_variants)), test_variants, size + len(links)) if on_variants else None
+
+    def _showing(self, mask: _Mask, links: VariantLinks) -> _Mask:
+        size = len(self._keys)
+        return links.apply(mask[size:], mask[:size].copy())
+
+    def _links(self) -> VariantLinks:
+        return self._kept("variants", self._load_links)
+
+    def _postings(self, field: Field, links: VariantLinks, as_groups: bool) -> Postings:
+        name = _ColumnName(field.name, field.spellings, field.normalise, as_groups, links.digest)
+        return self._kept(name, partial(self._load, field, links, as_groups))
+
+    def _kept(self, name: Hashable, load: Callable[[int], _Kept]) -> _Kept:
+        """What was read after the caller's transaction began may have values that it must not see."""
         sequence = last_sequence(self._db)
-        if postings := self._cached(name, sequence):
-            return postings
-        with self._reading:
-            if postings := self._cached(name, sequence):  # another thread has just read it
-                return postings
-            postings = self._load(field, as_groups, sequence)
-            self._columns[name] = _Snapshot(postings, sequence)
-            return postings
+        snapshot = self._snapshots.get(name)
+        if not snapshot or snapshot.sequence > sequence:
+            with self._reading:
+                snapshot = self._snapshots.get(name)  # another thread may have just read it
+                if not snapshot or snapshot.sequence > sequence:
+                    snapshot = self._snapshots[name] = _Snapshot(load(sequence), sequence)
+        return cast(_Kept, snapshot.value)
 
-    def _cached(self, name: _ColumnName, sequence: int) -> Postings | None:
-        """A column that was read after the caller's transaction began may have values that it must not see."""
-        snapshot = self._columns.get(name)
-        return snapshot.postings if snapshot and snapshot.sequence <= sequence else None
+    def _load_links(self, sequence: int) -> VariantLinks:
+        if not len(self._keys) or not has_variants(self._db):
+            return _NO_VARIANTS
+        file = self._folder / "column-variants.npz" if self._folder else None
+        if file and (saved := VariantLinks.load(file, sequence)) is not None:
+            return saved
+        keys = self._keys.tolist() if len(self._keys) <= _MAX_LOOKUPS else None
+        links = VariantLinks.build(self._keys, read_outlines(self._db, keys))
+        if file:
+            links.save(file, sequence)
+        return links
 
-    def _load(self, field: Field, as_groups: bool, sequence: int) -> Postings:
+    def _load(self, field: Field, links: VariantLinks, as_groups: bool, sequence: int) -> Postings:
         """Read a column from its file, or else from the store."""
         normalise = str if as_groups else field.normalise
-        file = self._file([field.name, *field.spellings, as_groups, _NORMAL_FORMS[normalise]])
+        identity: list[str | bool] = [field.name, *field.spellings, as_groups, _NORMAL_FORMS[normalise]]
+        file = self._file([*identity, links.digest] if len(links) else identity)
         if file and (saved := Postings.load(file, sequence)):
             return saved
-        cells = self._read_built_in(field) if field.is_built_in else self._read_metadata(field, as_groups)
-        postings = Postings.build(self._keys, cells, normalise)
+        cells = self._read_built_in(field) if field.is_built_in else self._read_metadata(field, links, as_groups)
+        postings = Postings.build(np.concatenate([self._keys, links.variant_keys + _VARIANT_OFFSET]), cells, normalise)
         if file:
             postings.save(file, sequence)
         return postings
@@ -141,21 +202,18 @@ class Selector:
         return self._folder / f"column-{digest[:16]}.npz"
 
     def _read_built_in(self, field: Field) -> Iterator[tuple[int, Value]]:
-        among, keys = self._among_keys()
+        among, keys = _among_keys("catalogue", self._keys)
         for key, value in self._db.execute(f"SELECT key, {_SQL_COLUMNS[field]} FROM catalogue WHERE {among}", (keys,)):
             if not isinstance(value, bytes):
                 yield key, value
             elif value:  # a ready vector may have no path
                 yield key, to_text(value)
 
-    def _read_metadata(self, field: Field, as_groups: bool) -> Iterator[tuple[int, Value]]:
-        """Yield a key with each of its item's values, or once with its group."""
-        among, keys = self._among_keys()
-        rows = self._db.execute(
-            f"""SELECT catalogue.key, cell.type, cell.value FROM catalogue CROSS JOIN json_each(metadata) AS cell
-            WHERE {among} AND cell.key IN (SELECT value FROM json_each(?2))""",
-            (keys, to_json(field.spellings)),
-        )
+    def _read_metadata(self, field: Field, links: VariantLinks, as_groups: bool) -> Iterator[tuple[int, Value]]:
+        """Yield a key with each of its item's or variant's values, or once with its group."""
+        rows = self._read_cells("catalogue", self._keys, 0, field)
+        if len(links):
+            rows = itertools.chain(rows, self._read_cells("variants", links.variant_keys, _VARIANT_OFFSET, field))
         for key, json_type, cell in rows:
             if json_type == "array":
                 cell = json.loads(cell)
@@ -169,8 +227,34 @@ class Selector:
             else:
                 yield key, cell
 
-    def _among_keys(self) -> tuple[str, str | None]:
-        """Return an SQL condition that at least these items meet, and the value of its parameter."""
-        if len(self._keys) > _MAX_LOOKUPS:
-            return "?1 IS NULL", None
-        return "catalogue.key IN (SELECT value FROM json_each(?1))", to_json(self._keys.tolist())
+    def _read_cells(self, table: str, keys: NDArray[np.int64], offset: int, field: Field) -> Iterator[tuple[Any, ...]]:
+        among, listed = _among_keys(table, keys)
+        return self._db.execute(
+            f"""SELECT {table}.key + ?3, cell.type, cell.value FROM {table} CROSS JOIN json_each(metadata) AS cell
+            WHERE {among} AND cell.key IN (SELECT value FROM json_each(?2))""",
+            (listed, to_json(field.spellings), offset),
+        )
+
+
+def _among_keys(table: str, keys: NDArray[np.int64]) -> tuple[str, str | None]:
+    """Return an SQL condition that at least a table's rows with these keys meet, and the value of its parameter."""
+    if len(keys) > _MAX_LOOKUPS:
+        return "?1 IS NULL", None
+    return f"{table}.key IN (SELECT value FROM json_each(?1))", to_json(keys.tolist())
+
+
+def _combine(expression: Expression, test: Callable[[Leaf], _Mask], size: int) -> _Mask:
+    """Return a new mask of the rows for which an expression holds, from those that `test` gives for its leaves."""
+    match expression:
+        case And(children) | Or(children):
+            operation = np.logical_and if isinstance(expression, And) else np.logical_or
+            if not children:
+                return np.full(size, operation.identity, bool)
+            mask = _combine(children[0], test, size)
+            for child in children[1:]:
+                operation(mask, _combine(child, test, size), out=mask)
+            return mask
+        case Not(child):
+            return ~_combine(child, test, size)
+        case _:
+            return test(expression)

@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lookalike.errors import MissingItemError
+from lookalike.filtering.tree import NO_FILTER, Filter
 from lookalike.images.boxes import Box
 from lookalike.results import Match
 from lookalike.sources.entries import Entry
-from lookalike.store import pictures
+from lookalike.store import pictures, variants
 from lookalike.store.database import Database
 from lookalike.store.encoding import range_under, to_blob, to_json, to_text
+from lookalike.store.products import ProductName
 from lookalike.store.schema import UPLOADS_SOURCE
 
 
@@ -28,17 +30,31 @@ class StoredItem(NamedTuple):
     metadata: dict[str, Any]
     captions: list[str]
     location: str  # as it is stored, which for a kept picture is relative to the collection's folder
+    variants: list[dict[str, Any]]  # those that it shows. Their values are pooled in `metadata` too
 
-    def as_match(self, score: float) -> Match:
-        """Return it as a search result."""
-        return Match(self.id, self.path, score, self.metadata, self.captions, self.box, self.key)
+    def as_match(self, score: float, variant: dict[str, Any] | None = None) -> Match:
+        """Return it as a search result, for one of its variants. That is the first if none is given."""
+        if variant is None and self.variants:
+            variant = self.variants[0]
+        return Match(
+            self.id,
+            self.path,
+            score,
+            self.metadata,
+            self.captions,
+            self.box,
+            self.key,
+            variant=variant,
+            variants=self.variants,
+        )
 
 
 # Reading
 
 
-def read_items(db: Database, keys: Sequence[int]) -> dict[int, StoredItem]:
-    """Return the items that exist among the keys."""
+def read_items(db: Database, keys: Sequence[int], where: Filter = NO_FILTER) -> dict[int, StoredItem]:
+    """Return the items that exist among the keys, each with only those of its variants that pass a filter."""
+    shown = variants.read_shown_variants(db, keys, where)
     rows = db.execute(
         """SELECT key, id, location, box, source, metadata, captions FROM catalogue
         WHERE key IN (SELECT value FROM json_each(?))""",
@@ -53,9 +69,10 @@ def read_items(db: Database, keys: Sequence[int]) -> dict[int, StoredItem]:
             path=pictures.path_of(db, location),
             box=Box.of(box) if box else None,
             source=source,
-            metadata=json.loads(metadata),
+            metadata=json.loads(metadata) | shown[key].pooled if key in shown else json.loads(metadata),
             captions=[] if captions == "[]" else json.loads(captions),
             location=location,
+            variants=shown[key].variants if key in shown else [],
         )
     return found
 
@@ -203,6 +220,7 @@ def rewrite_locations(
 
     An item that is at the new place already stays, and the old one is left for the next `index` to remove.
     """
+    variants.rewrite_locations(db, folder, rewrite, source)
     db.connection.create_function("rewrite", 1, lambda blob: to_blob(rewrite(to_text(blob))))
     return db.execute(
         """UPDATE OR IGNORE items
@@ -214,7 +232,9 @@ def rewrite_locations(
 
 def remove_items(db: Database, keys: Sequence[int]) -> int:
     """Remove items, with the thumbnails that only they show. Return how many there were."""
-    statement = "DELETE FROM items WHERE key IN (SELECT value FROM json_each(?)) RETURNING digest"
-    digests = [digest for (digest,) in db.execute(statement, (to_json(keys),))]
-    pictures.prune_pictures(db, digests)
-    return len(digests)
+    statement = "DELETE FROM items WHERE key IN (SELECT value FROM json_each(?)) RETURNING digest, id, source"
+    removed = db.execute(statement, (to_json(keys),)).fetchall()
+    pictures.prune_pictures(db, [digest for digest, _, _ in removed])
+    if variants.has_variants(db):
+        variants.follow_removals(db, {ProductName(item_id, source) for _, item_id, source in removed})
+    return len(removed)

@@ -20,6 +20,7 @@ from lookalike.filtering.text import NOT_A_DATE
 from lookalike.filtering.tree import (
     DateIn,
     DateRange,
+    Filter,
     GroupIn,
     HasValue,
     Leaf,
@@ -89,6 +90,11 @@ class Postings:
         """Where the dates are among the values of a date column."""
         return Span(self._equal(NOT_A_DATE).end, len(self.values))
 
+    @cached_property
+    def last_row(self) -> int:
+        """The last row that has a value, or -1."""
+        return int(self.rows.max(initial=-1))
+
     def spans(self, leaf: Leaf) -> list[Span]:
         """Return the values that a leaf matches. They are in order, so nearly all are found by bisection."""
         match leaf:
@@ -128,18 +134,15 @@ class Postings:
 
     def save(self, path: Path, sequence: int) -> None:
         """Write it to a file, if that can be done. If not, it is read from the store again next time."""
-        partial = path.with_name(f"{uuid4().hex}.npz")
         values = np.frombuffer(json.dumps(self.values).encode(), np.uint8)
-        with suppress(OSError):
-            np.savez(partial, values=values, starts=self.starts, rows=self.rows, sequence=sequence)
-            partial.replace(path)
+        save_arrays(path, sequence, {"values": values, "starts": self.starts, "rows": self.rows})
 
     @classmethod
     def load(cls, path: Path, sequence: int) -> Self | None:
         """Read it from a file, unless that is absent, damaged, or from a later state than the reader's `sequence`."""
-        with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
-            if stored["sequence"] <= sequence:
-                return cls(json.loads(stored["values"].tobytes()), stored["starts"], stored["rows"])
+        if arrays := load_arrays(path, sequence, ["values", "starts", "rows"]):
+            values, starts, rows = arrays
+            return cls(json.loads(values.tobytes()), starts, rows)
         return None
 
     def _equal(self, wanted: Any) -> Span:
@@ -169,11 +172,16 @@ class Postings:
 
 @dataclass(frozen=True)
 class ColumnPart:
-    """One column of some items, of which a few may have changed or gone since it was read."""
+    """One column of some items, of which a few may have changed or gone since it was read.
+
+    A variant has a row of its own, under the key of one item that shows it.
+    """
 
     postings: Postings
     keys: NDArray[np.int64]  # of its rows
-    alive: NDArray[np.bool_] | None = None  # the rows that still count, or None for all
+    alive: NDArray[np.bool_] | None  # the rows that still count, or None for all
+    # Returns the column with only the items that have these sorted keys (None for any), and the variants, that pass.
+    among: Callable[[NDArray[np.int64] | None, Filter], "ColumnPart"]
 
     @property
     def values(self) -> list[Value]:
@@ -205,3 +213,19 @@ def find_rows(keys: NDArray[np.int64], wanted: NDArray[np.int64]) -> tuple[NDArr
     is_found = rows < len(keys)
     is_found[is_found] = keys[rows[is_found]] == wanted[is_found]
     return rows[is_found], is_found
+
+
+def save_arrays(path: Path, sequence: int, arrays: dict[str, Any]) -> None:
+    """Write arrays that were read from the store at a sequence number to a file, if that can be done."""
+    partial = path.with_name(f"{uuid4().hex}.npz")
+    with suppress(OSError):
+        np.savez(partial, sequence=sequence, **arrays)
+        partial.replace(path)
+
+
+def load_arrays(path: Path, sequence: int, names: Iterable[str]) -> list[Any] | None:
+    """Return the named arrays, unless the file is absent, damaged, or from a later state than `sequence`."""
+    with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
+        if stored["sequence"] <= sequence:
+            return [stored[name] for name in names]
+    return None

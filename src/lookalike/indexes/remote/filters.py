@@ -1,4 +1,8 @@
-"""Translating a filter into tests of a row's terms and numbers, in the conjunctive normal form that databases take."""
+"""Translating a filter into tests of a row's terms and numbers, in the conjunctive normal form that databases take.
+
+A row pools its variants' values, so a database cannot tell whether one and the same variant meets all conditions.
+Its clauses keep every row that may pass, and where `is_exact` says no, the store has the last word on the hits.
+"""
 
 import itertools
 import math
@@ -23,6 +27,7 @@ from lookalike.filtering.tree import (
     PathPrefix,
     UnderFolder,
     ValueIn,
+    leaves,
 )
 from lookalike.indexes.remote import rows
 from lookalike.indexes.remote.client import Clauses, Range, Terms
@@ -50,6 +55,15 @@ def to_clauses(where: Filter, number_names: Collection[str]) -> Clauses | None:
     return clauses
 
 
+def is_exact(where: Filter, number_names: Collection[str]) -> bool:
+    """Return whether all the rows that meet a filter's clauses pass it: no row's variants differ in its columns."""
+    return not any(_varies(leaf).field in number_names for leaf in leaves(where.root))
+
+
+def _varies(leaf: Leaf) -> Range:
+    return Range(rows.VARIES + _encode_field(leaf.field), {">": 0})
+
+
 def _always_holds(test: Terms | Range) -> bool:
     return isinstance(test, Terms) and not test.terms and not test.are_wanted
 
@@ -70,7 +84,10 @@ def _translate(expression: Expression, negated: bool) -> _Formula:
         case Not(child):
             return _translate(child, not negated)
         case _:
-            return _translate_leaf(expression, negated)
+            formula = _translate_leaf(expression, negated)
+            if negated or isinstance(expression, GroupIn):  # the pooled values may fail where one variant's pass
+                return _any_of([formula, [[_varies(expression)]]])
+            return formula
 
 
 def _all_of(formulas: Iterable[_Formula]) -> _Formula:

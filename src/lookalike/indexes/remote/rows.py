@@ -2,6 +2,7 @@
 
 Texts are folded here and become percent-encoded terms, so no database has to agree on case, types or quoting.
 A row does not depend on its columns' types, which another source can change while the item stays as it is.
+It has the values of all the variants that its picture shows, pooled.
 """
 
 import hashlib
@@ -16,8 +17,9 @@ from urllib.parse import quote
 from lookalike.filtering.text import ISO_DATE, fold, fold_folder, group_key
 from lookalike.indexes.remote.client import MAX_TERMS, MAX_TEXT, Row
 from lookalike.store.encoding import to_blob, to_json
+from lookalike.store.products import ShownVariants
 
-ROW_FORMAT = 2  # raise it when filters need more of a row. Rows of another format are sent again
+ROW_FORMAT = 3  # raise it when filters need more of a row. Rows of another format are sent again
 OUTSIZED = "_outsized"  # the only term of an item that is past a limit
 
 # The built-in columns. No metadata column is given such a name.
@@ -38,6 +40,7 @@ MAX = "max_"
 DATE = "date_"  # of a cell with one date
 EARLIEST = "earliest_"  # of a list
 LATEST = "latest_"
+VARIES = "varies_"  # it is 1 where the row's variants differ in the column
 
 DATE_DIGITS = len("YYYYMMDDhhmmss")
 
@@ -56,11 +59,23 @@ class _EncodedCell(NamedTuple):
     numbers: dict[str, float]
 
 
-def as_row(key: int, sequence: int, source: int, name: str, location: str, metadata: str, captions: str) -> Row:
+def as_row(
+    key: int,
+    sequence: int,
+    source: int,
+    name: str,
+    location: str,
+    metadata: str,
+    captions: str,
+    shown: ShownVariants | None = None,
+) -> Row:
     """Encode an item as a row. `name` is its id, and `metadata` and `captions` are the store's JSON."""
     terms = _built_in_terms(source, name, location)
     numbers: dict[str, float] = {}
-    for column, value in json.loads(metadata).items():
+    if shown:
+        metadata = to_json(json.loads(metadata) | shown.pooled)
+        numbers = {VARIES + encode_column(column): 1 for column in sorted(shown.varying)}
+    for column, value in json.loads(metadata).items() if len(metadata) <= MAX_TEXT else ():
         cell = _encode_list(column, value) if isinstance(value, list) else _encode_value(column, value)
         terms += cell.terms
         numbers |= cell.numbers
@@ -74,7 +89,9 @@ def as_row(key: int, sequence: int, source: int, name: str, location: str, metad
         terms=terms,
         numbers=numbers,
     )
-    longest_text = max(4 * len(name), 4 * len(location), len(row.metadata), len(row.captions))  # in bytes, at most
+    longest_text = max(
+        4 * len(name), 4 * len(location), len(metadata), len(row.metadata), len(row.captions)
+    )  # in bytes, at most
     if len(terms) <= MAX_TERMS and len(numbers) <= _MAX_NUMBERS and longest_text <= MAX_TEXT:
         return row
     return row._replace(
