@@ -64,7 +64,9 @@ def test_a_damaged_compiled_graph_is_built_again(tiny, tmp_path, on_openvino):
     assert np.array_equal(lookalike.load_model(tiny).embed_images(picture(0)), expected)
 
 
-def test_a_picture_has_one_vector_alone_and_in_bulk_on_the_chosen_runtime():
+@pytest.mark.parametrize("runtime", selection.RUNTIMES)
+def test_a_picture_has_one_vector_alone_and_in_bulk(runtime, monkeypatch):
+    monkeypatch.setenv("LOOKALIKE_RUNTIME", runtime)
     model = lookalike.load_model("dinov2")
     in_bulk = model.embed_images(PATHS)
     alone = np.vstack([model.embed_images(path) for path in PATHS])
@@ -85,12 +87,20 @@ print(lookalike.load_model("dinov2").backbone.cpu_towers.kernels(towers.PICTURES
 
 
 @needs_openvino
-def test_the_trial_runs_once_and_a_slower_openvino_loses(tmp_path, monkeypatch):
+def test_a_loss_on_time_holds_for_a_day_and_a_win_for_good(tmp_path, monkeypatch):
+    def chosen():
+        return lookalike.load_model("dinov2").backbone.cpu_towers.kernels(PICTURES)
+
     monkeypatch.setenv("LOOKALIKE_CACHE", str(tmp_path))
+    monkeypatch.setattr(selection, "MAX_ERROR_RATIO", float("inf"))
     monkeypatch.setattr(selection, "MIN_SPEED_UP", float("inf"))
-    assert lookalike.load_model("dinov2").backbone.cpu_towers.kernels(PICTURES) == "int8"
+    assert chosen() == "int8"
     monkeypatch.setattr(selection, "MIN_SPEED_UP", 0)
-    assert lookalike.load_model("dinov2").backbone.cpu_towers.kernels(PICTURES) == "int8"
+    assert chosen() == "int8"
+    monkeypatch.setattr(selection, "RETRY_SECONDS", -1)
+    assert chosen().startswith("openvino")
+    monkeypatch.setattr(selection, "MIN_SPEED_UP", float("inf"))
+    assert chosen().startswith("openvino")
 
 
 def test_the_runtime_can_be_named(monkeypatch):

@@ -115,6 +115,14 @@ class Int8Kernels(Fp32Kernels):
             return g("MatMulIntegerToFloat", *operands, "", layer.bias)
         return g("Add", g("Mul", self._product(x, weight), x.token_scales), layer.bias)
 
+    def patch_linear(self, pixels: str, mean: Floats, layer: Linear) -> str:
+        """Identity keeps the weight from being prepacked, which only some sessions would do.
+
+        Prepacking changes the order of the sums, and the later blocks' rounding would make much of that.
+        """
+        g = self.graph
+        return g("Add", g("MatMul", g("Sub", pixels, mean), g("Identity", layer.weight)), layer.bias)
+
     def _per_tensor(self, x: str, tokens: int) -> Operand:
         g = self.graph
         scale = g("Mul", g("ReduceMax", g("Abs", x), keepdims=0), 1 / 127)

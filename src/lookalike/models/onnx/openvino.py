@@ -63,6 +63,8 @@ def load_session(graph: Path, mode: Mode) -> Session:
     if mode == "bulk":
         streams = cores() if cores() <= _MAX_SINGLE_STREAMS else cores() // 2
         settings = _settings(streams, cores()) | {"ENABLE_HYPER_THREADING": True}
+    elif mode == "trial":
+        settings = _settings(streams=1, threads=1)
     else:
         settings = _settings(streams=1, threads=min(cores(), MAX_QUERY_THREADS))
     return _Session(graph.with_suffix(".blob"), settings)

@@ -29,7 +29,7 @@ def load_session(graph: Path, mode: Mode) -> Session:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # errors arrive as exceptions
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1 if mode == "bulk" else min(cores(), MAX_QUERY_THREADS)
+    options.intra_op_num_threads = 1 if mode in ("bulk", "trial") else min(cores(), MAX_QUERY_THREADS)
     options.add_session_config_entry("session.disable_prepacking", "1" if mode == "query" else "0")
     options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"], enable_fallback=False)

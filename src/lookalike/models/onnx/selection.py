@@ -1,16 +1,18 @@
 """Choose the int8 kernels for a picture tower, by running its first blocks on each runtime.
 
 The trial takes a second, once for a model on a kind of CPU. Its answer is cached, so that every process on that
-machine gives a picture the same vector.
+machine gives a picture the same vector. Only a loss on time is tried again, after a day, since it may have been chance.
 """
 
 import importlib.util
 import os
+import shutil
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,9 +27,19 @@ from lookalike.progress import log
 RUNTIMES = ("auto", "onnxruntime")
 MIN_SPEED_UP = 1.1  # OpenVINO takes longer to load, so a tie goes to ONNX Runtime
 MAX_ERROR_RATIO = 1.5  # to ONNX Runtime's error. Sums that saturate make it far larger
+RETRY_SECONDS = 24 * 3600
 _TIMED_RUNS = 20
+# Processor time leaves out the waits on a busy machine. Windows counts it in steps as long as a run.
+_clock = time.perf_counter if sys.platform == "win32" else time.process_time
 
 WriteTrial = Callable[[Path, KernelsName], None]
+
+
+class Verdict(NamedTuple):
+    """The outcome of a trial."""
+
+    kernels: KernelsName
+    is_final: bool = True
 
 
 def choose_int8_kernels(name: str, write_trial: WriteTrial, input_shape: tuple[int, ...]) -> KernelsName:
@@ -40,30 +52,37 @@ def choose_int8_kernels(name: str, write_trial: WriteTrial, input_shape: tuple[i
         return "int8"
 
     def record_winner(folder: Path) -> None:
-        (folder / "kernels").write_text(run_trial(write_trial, input_shape, folder))
+        verdict = run_trial(write_trial, input_shape, folder)
+        (folder / "kernels").write_text(verdict.kernels)
+        if not verdict.is_final:
+            (folder / "provisional").touch()
 
     installation = files.stamp(Path(package.origin))  # quicker to read than its version
     cache_name = f"runtimes/{name}-{digest(describe_cpu(), installation, GRAPH_VERSION)[:12]}"
     try:
-        return cast(KernelsName, (cached_folder(cache_name, record_winner) / "kernels").read_text())
+        folder = cached_folder(cache_name, record_winner)
+        if _has_expired(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+            folder = cached_folder(cache_name, record_winner)
+        return cast(KernelsName, (folder / "kernels").read_text())
     except (ModelError, OSError):  # a read-only cache may hold ONNX Runtime's graph. If not, building that says why
         return "int8"
 
 
-def run_trial(write_trial: WriteTrial, input_shape: tuple[int, ...], scratch: Path) -> KernelsName:
+def run_trial(write_trial: WriteTrial, input_shape: tuple[int, ...], scratch: Path) -> Verdict:
     """Compare OpenVINO's int8 kernels with ONNX Runtime's on a picture of noise, and return the better ones."""
     inputs = {"pixels": np.random.default_rng(0).integers(256, size=input_shape, dtype=np.uint8)}
     with TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
         return _compare(write_trial, inputs, Path(folder))
 
 
-def _compare(write_trial: WriteTrial, inputs: Inputs, folder: Path) -> KernelsName:
+def _compare(write_trial: WriteTrial, inputs: Inputs, folder: Path) -> Verdict:
     def load(kernels: KernelsName) -> Session:
         graph = folder / f"{kernels}.onnx"
         write_trial(graph, kernels)
         runtime = runtime_for(kernels)
         runtime.compile_graph(graph)
-        return runtime.load_session(graph, "bulk")
+        return runtime.load_session(graph, "trial")
 
     expected = load("fp32")(inputs)[0]
     baseline = load("int8")
@@ -75,12 +94,19 @@ def _compare(write_trial: WriteTrial, inputs: Inputs, folder: Path) -> KernelsNa
         error = _error(candidate(inputs)[0], expected)
     except (ImportError, RuntimeError, ModelError) as failure:
         log.info("OpenVINO is not used: %s", cause(failure))
-        return "int8"
+        return Verdict("int8")
 
     is_accurate = error <= MAX_ERROR_RATIO * _error(baseline(inputs)[0], expected)
-    if is_accurate and _speed_up(candidate, baseline, inputs) >= MIN_SPEED_UP:
-        return kernels
-    return "int8"
+    if not is_accurate:
+        return Verdict("int8")
+    if _speed_up(candidate, baseline, inputs) < MIN_SPEED_UP:
+        return Verdict("int8", is_final=False)
+    return Verdict(kernels)
+
+
+def _has_expired(folder: Path) -> bool:
+    marker = folder / "provisional"
+    return marker.exists() and time.time() - marker.stat().st_mtime > RETRY_SECONDS
 
 
 def _error(found: NDArray[Any], expected: NDArray[Any]) -> float:
@@ -95,6 +121,6 @@ def _speed_up(candidate: Session, baseline: Session, inputs: Inputs) -> float:
 
 
 def _time(session: Session, inputs: Inputs) -> float:
-    started = time.perf_counter()
+    started = _clock()
     session(inputs)
-    return time.perf_counter() - started
+    return _clock() - started

@@ -17,7 +17,8 @@ Inputs: TypeAlias = Mapping[str, NDArray[Any]]
 # bulk: each call gets one core, so that many can run side by side.
 # query: a call gets every core, and the graph loads as soon as it can.
 # resident: the same, but loading may take longer if that makes calls quicker.
-Mode: TypeAlias = Literal["bulk", "query", "resident"]
+# trial: one call at a time, on one core.
+Mode: TypeAlias = Literal["bulk", "query", "resident", "trial"]
 
 
 class Session(Protocol):
