@@ -12,6 +12,7 @@ from lookalike.filtering.tree import NO_FILTER, Filter
 from lookalike.indexes.protocol import Keys, Mask
 from lookalike.search.keyword_hits import TermHit
 from lookalike.search.snapshot import Snapshot
+from lookalike.sources.tables.roles import find_roles
 from lookalike.store import keywords
 from lookalike.store.items import keys_with_id
 from lookalike.store.keyword_terms import ID, KeywordField, term
@@ -71,6 +72,7 @@ class VisibleIndex:
         self._cache = cache
         self._where = where
         self._fields = _visible_fields(cache.fields, columns)
+        self.roles = find_roles(sorted({field.name for field in self._fields.values()}))  # such as the title's column
         self._passing: Keys | None = None
         self._allowed: Mask | None = None
 
