@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
-from samples import draw, picture, save_tiny_clip
+from samples import draw, picture, save_tiny_clip, save_tiny_siglip
 
 import lookalike
 
@@ -29,6 +29,12 @@ def tiny(tmp_path_factory):
 @pytest.fixture(scope="session")
 def other_tiny(tmp_path_factory):
     return save_tiny_clip(tmp_path_factory.mktemp("clip"), seed=1)
+
+
+@pytest.fixture(scope="session")
+def siglip(tmp_path_factory, tiny):
+    """A SigLIP with random weights, for what only its pooling head gives."""
+    return save_tiny_siglip(tmp_path_factory.mktemp("siglip"), tiny)
 
 
 @pytest.fixture

@@ -74,6 +74,21 @@ def save_tiny_clip(folder, seed):
     return folder
 
 
+def save_tiny_siglip(folder, clip):
+    """It has 7 x 7 patches, and the tokenizer of a tiny CLIP."""
+    import torch
+    import transformers
+
+    tower = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 1, "num_attention_heads": 4}
+    config = transformers.SiglipConfig(
+        text_config=tower | {"vocab_size": 600}, vision_config=tower | {"image_size": 28, "patch_size": 4}
+    )
+    torch.manual_seed(0)
+    transformers.SiglipModel(config).save_pretrained(folder)
+    transformers.CLIPTokenizer.from_pretrained(clip).save_pretrained(folder)
+    return folder
+
+
 @contextmanager
 def serving(answer, host="127.0.0.1"):
     """A server on loopback that calls `answer(request)`. Yields its address."""

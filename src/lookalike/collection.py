@@ -80,6 +80,7 @@ class Collection:
         speed: str | None = None,
         input_size: InputSize | None = None,
         resize: str | None = None,
+        regions: bool | None = None,
         ray: str | None = None,
         **table_options: Unpack[TableArguments],
     ) -> IndexReport:
@@ -91,6 +92,7 @@ class Collection:
 
         options = IndexOptions(
             model=ModelOptions(model, speed, input_size, resize),
+            regions=regions,
             table=check_table_arguments(table_options),
             name=name,
             append=append,
@@ -109,6 +111,7 @@ class Collection:
         speed: str | None = None,
         input_size: InputSize | None = None,
         resize: str | None = None,
+        regions: bool | None = None,
         kind: str | None = None,
         recall: float | None = None,
         url: str | None = None,
@@ -121,6 +124,7 @@ class Collection:
 
         options = ReindexOptions(
             model=ModelOptions(model, speed, input_size, resize),
+            regions=regions,
             kind=kind,
             recall=recall,
             url=url,

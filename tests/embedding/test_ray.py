@@ -182,3 +182,15 @@ def test_a_ray_that_cannot_be_kept_to_this_machine_is_refused(monkeypatch):
     monkeypatch.delattr("ray._private.node.Node.start_api_server")
     with pytest.raises(lookalike.LookalikeError, match="this version of Ray"), ray_cluster.loopback_only():
         pytest.fail("a cluster could have been started")
+
+
+def test_a_cluster_gives_regions_to_pictures_that_have_only_their_vectors(cluster, tmp_path, photos, siglip):
+    with lookalike.Collection(tmp_path / "spread") as spread, lookalike.Collection(tmp_path / "local") as local:
+        local.index(photos, model=siglip, regions=True)
+        spread.index(photos, model=siglip)
+        assert spread.reindex(regions=True, ray=cluster.address).embedded == 6
+        query = np.random.default_rng(0).standard_normal(64)
+        ours, theirs = spread.search(query), local.search(query)
+        assert [(match.id, match.region) for match in ours] == [(match.id, match.region) for match in theirs]
+        assert [match.score for match in ours] == pytest.approx([match.score for match in theirs], abs=1e-4)
+        assert any(match.region for match in ours)

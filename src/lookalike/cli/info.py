@@ -28,6 +28,8 @@ def command(as_json: bool) -> None:
         ("Model", f"{model} ({info.dimensions} dimensions)"),
         ("Index", describe_index(info.index)),
     ]
+    if info.regions:
+        rows.append(("Regions", "pictures also match by their parts"))
     if info.unfinished_reindex:
         rows.append(("Unfinished", f"reindex --model {info.unfinished_reindex}"))
     for source in info.sources:

@@ -62,6 +62,11 @@ device_option = click.option(
     help="Where the model runs. Default: auto, which takes a GPU for large jobs.",
 )
 
+regions_option = click.option(
+    "--regions/--no-regions",
+    default=None,
+    help="Also match four parts of each picture, which finds small things. The collection remembers it.",
+)
 ray_option = click.option(
     "--ray", metavar="ADDRESS", help="Embed on a Ray cluster: its head's HOST:PORT, auto, or local."
 )

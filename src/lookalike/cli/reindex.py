@@ -13,6 +13,7 @@ from lookalike.progress import count
 @click.command("reindex")
 @options.collection_option
 @options.model_options()
+@options.regions_option
 @options.ray_option
 @click.option("--back", is_flag=True, help="Return to the model before the last switch.")
 @click.option("--kind", type=click.Choice(KINDS), help="auto: exact while that is fast, then compressed.")

@@ -18,10 +18,11 @@ from lookalike.ingest.listing import count_passed_over, list_for_collection
 from lookalike.ingest.options import IndexOptions
 from lookalike.ingest.planning import Scan, plan_refresh, plan_scans
 from lookalike.ingest.ready_vectors import ReadyVectors
+from lookalike.ingest.reindex import add_regions
 from lookalike.ingest.target_space import TargetSpace
 from lookalike.models.choices import ModelChoice
 from lookalike.results import IndexReport, Skipped
-from lookalike.store import items, pictures, spaces, vectors
+from lookalike.store import items, pictures, regions, spaces, vectors
 from lookalike.store.database import Database
 from lookalike.store.sources import read_sources
 from lookalike.store.staging import PendingPicture, Staging
@@ -55,10 +56,13 @@ def index_sources(
             for scan in plan.scans:
                 run.list_scan(scan, wanted)
             target = run.choose_space(wanted)
+            if options.regions:
+                run.require_regions(target)
 
         # 3. Compare: update sources and metadata, and find what is new, changed or missing.
         with db.writing():
             space = target_space.save_target(db, models, target)
+            space = run.settle_regions(space)
             comparison.save_sources(db, staging, replace(plan, scans=run.scans))
             comparison.compare_scans(staging, run.scans)
             staging.reserve_keys()
@@ -78,6 +82,8 @@ def index_sources(
             run.remove_missing(sizes)
 
         report = run.finish(sizes)
+        if options.regions:
+            add_regions(db, models, report, options.ray)
         refresh_index()
         return report
 
@@ -138,6 +144,21 @@ class _Run:
         if self.report.failed and not self.scans:
             return TargetSpace.of_space(spaces.required_space(self.db))
         return target_space.target_for_pictures(self.db, self.models, wanted)
+
+    def require_regions(self, target: TargetSpace) -> None:
+        """Refuse regions where there are only ready vectors, or the model gives none."""
+        has_only_vectors = bool(self.scans) and len(self.scans) == len(self.ready_vectors)
+        can_embed = target.choice.name and not has_only_vectors
+        target_space.require_regions(self.models.load(target.choice) if can_embed else None)
+
+    def settle_regions(self, space: spaces.Space) -> spaces.Space:
+        """Return the space to embed in. Regions are turned on only once the items that are there have theirs."""
+        wanted = self.options.regions
+        if wanted is None:
+            return space
+        if wanted and items.has_items(self.db):
+            return replace(space, has_regions=True)
+        return regions.switch_regions(self.db, space, wanted)
 
     def embed_pictures(self, embedder: Embedder, periodically: Callable[[], None]) -> None:
         """Read the pictures that are new or may have changed, embed the unknown ones, and write their items."""

@@ -29,6 +29,7 @@ class IndexOptions:
     """The arguments of `Collection.index`."""
 
     model: ModelOptions
+    regions: bool | None = None  # None keeps the collection's setting
     table: dict[str, Any]  # only those that were given
     name: str | None
     append: bool
@@ -44,6 +45,7 @@ class ReindexOptions:
     """The arguments of `Collection.reindex`."""
 
     model: ModelOptions
+    regions: bool | None = None  # None keeps the collection's setting
     kind: str | None
     recall: float | None
     url: str | None

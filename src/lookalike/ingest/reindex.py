@@ -1,6 +1,8 @@
-"""Switch a collection to another model or kind of index. The old vectors are searched until the new are complete."""
+"""Switch a collection to another model or kind of index, or its regions on or off. Searches go on meanwhile."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from lookalike.embedding.active_model import ModelLoader
 from lookalike.embedding.caches import StoreCache
@@ -10,16 +12,20 @@ from lookalike.embedding.records import Request, Result
 from lookalike.errors import CollectionError, ConflictError
 from lookalike.indexes import build
 from lookalike.ingest.options import ReindexOptions
+from lookalike.ingest.target_space import require_regions
 from lookalike.models.choices import ModelChoice
-from lookalike.progress import count
+from lookalike.progress import count, log
 from lookalike.results import IndexReport, Skipped
 from lookalike.search.searcher import Searcher
 from lookalike.sources.tars import MEMBER_STAMP_PREFIX
-from lookalike.store import items, pictures, spaces, vectors
+from lookalike.store import items, pictures, regions, spaces, vectors
 from lookalike.store.database import Database
 from lookalike.store.sources import read_sources
 from lookalike.store.spaces import Space
 from lookalike.store.vectors import UnembeddedItem
+
+if TYPE_CHECKING:
+    from lookalike.models.model import Model
 
 
 def reindex(db: Database, models: ModelLoader, searcher: Searcher, options: ReindexOptions) -> IndexReport:
@@ -34,12 +40,25 @@ def reindex(db: Database, models: ModelLoader, searcher: Searcher, options: Rein
         searcher.reach(index_choice)  # a database that is down fails now, before any picture is embedded
 
         names_an_index = options.kind or options.recall or options.url
-        if wanted_model.name and (wanted_model != current_model or not names_an_index):
+        if options.regions and not wanted_model.name:
+            require_regions(None)
+        if wanted_model.name and (wanted_model != current_model or options.regions is not None or not names_an_index):
             report = _switch_model(db, models, wanted_model, options)
         else:
             report = IndexReport(unchanged=items.count_items(db))
         searcher.switch(index_choice)
         return report
+
+
+def add_regions(db: Database, models: ModelLoader, report: IndexReport, ray: str | None) -> None:
+    """End a run of `index --regions`: embed the pictures that lack regions, turn those on, and add to its report."""
+    space = spaces.required_space(db)
+    if space.has_regions and not vectors.count_unembedded(db, space):
+        return
+    added = _embed_and_activate(db, models, models.for_space(space), with_regions=True, allow_removals=False, ray=ray)
+    report.embedded += added.embedded
+    already_skipped = {skipped.path for skipped in report.skipped}
+    report.skipped += [skipped for skipped in added.skipped if skipped.path not in already_skipped]
 
 
 def _wanted_model(db: Database, current: ModelChoice, options: ReindexOptions) -> ModelChoice:
@@ -53,26 +72,44 @@ def _wanted_model(db: Database, current: ModelChoice, options: ReindexOptions) -
 
 
 def _switch_model(db: Database, models: ModelLoader, wanted: ModelChoice, options: ReindexOptions) -> IndexReport:
-    """Embed every item that lacks a vector of the wanted model, and then make that the collection's."""
+    """Load the wanted model and switch to it. Regions stay on, unless the options say otherwise or it gives none."""
     models.accept(options.model.model)
     models.unload()  # the model's folder may have changed since it was loaded
     model = models.load(wanted)
+    with_regions = spaces.required_space(db).has_regions if options.regions is None else options.regions
+    if options.regions:
+        require_regions(model)
+    elif with_regions and not model.backbone.has_regions:
+        log.warning("%s gives no vectors for regions, so pictures will be matched only as wholes", wanted.name)
+        with_regions = False
+    return _embed_and_activate(
+        db, models, model, with_regions=with_regions, allow_removals=options.allow_removals, ray=options.ray
+    )
+
+
+def _embed_and_activate(
+    db: Database, models: ModelLoader, model: "Model", *, with_regions: bool, allow_removals: bool, ray: str | None
+) -> IndexReport:
+    """Embed every item that lacks the model's vectors, and then make that model the collection's."""
     old_space = spaces.required_space(db)
     if model.backbone.fingerprint == old_space.fingerprint:
         space = old_space  # saving it now would already be the switch
     else:
         with db.writing():
             space = models.save_space(model)
+    space = replace(space, has_regions=with_regions)
 
-    embedder = Embedder(model, StoreCache(db, space), ray=options.ray)
+    embedder = Embedder(model, StoreCache(db, space), ray=ray)
     backfill = _Backfill(db, space)
     while True:
         backfill.embed(embedder)
         with db.writing():
             if any(backfill.remaining()):
                 continue  # an upload has come in meanwhile
-            removed = backfill.settle_items(allow_removals=options.allow_removals)
+            removed = backfill.settle_items(allow_removals=allow_removals)
             spaces.activate(db, models.save_space(model))
+            regions.switch_regions(db, spaces.required_space(db), with_regions)
+            without_regions = vectors.count_unembedded(db, space) if with_regions else 0
             if old_space.model.name and old_space.model != model.choice:
                 spaces.save_previous_model(db, old_space.model)
             vectors.prune_vectors(db)
@@ -81,7 +118,7 @@ def _switch_model(db: Database, models: ModelLoader, wanted: ModelChoice, option
     pictures.prune_kept_pictures(db)
     models.prune(model.choice, spaces.previous_model(db) or model.choice)
 
-    updated = max(0, backfill.requested - removed)
+    updated = max(0, backfill.requested - removed - without_regions)
     return IndexReport(
         updated=updated,
         removed=removed,
@@ -114,11 +151,15 @@ class _Backfill:
         embedder.embed_stream(map(self._request, self.remaining()), total, self._note)
 
     def settle_items(self, *, allow_removals: bool) -> int:
-        """Update the changed items and remove the unreadable ones, in the switch's transaction. Count the latter."""
+        """Update the changed items and remove the unreadable ones, in the switch's transaction. Count the latter.
+
+        One that lacks only its regions stays, and is matched as a whole.
+        """
         for result in self._changed:
             items.update_content(self._db, result.request.tag.key, result.digest, result.stamp)
         pictures.prune_pictures(self._db, (result.request.tag.digest for result in self._changed))
-        unreadable = [item.key for item in vectors.unembedded_items(self._db, self._space)]
+        whole_pictures = replace(self._space, has_regions=False)
+        unreadable = [item.key for item in vectors.unembedded_items(self._db, whole_pictures)]
         if unreadable and not allow_removals:
             raise CollectionError(
                 f"{count(len(unreadable), 'picture')} could not be read, such as {self.skipped[0]}. "

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from lookalike.embedding.active_model import ModelLoader
-from lookalike.errors import CollectionError, SourceError
+from lookalike.errors import CollectionError, SourceError, UsageError
 from lookalike.ingest.ready_vectors import ReadyVectors
 from lookalike.models.choices import ModelChoice
 from lookalike.store import indexes, items, spaces
@@ -113,6 +113,17 @@ def common_target(targets: Sequence[TargetSpace], *, with_pictures: bool) -> Tar
     if len(distinct) > 1 or (with_pictures and not with_model):
         raise CollectionError("these sources' vectors are not known to be of one model. Say which with --model")
     return (with_model or targets)[-1]
+
+
+def require_regions(model: "Model | None") -> None:
+    """Refuse regions for a model that gives none. None stands for ready vectors."""
+    if model is None:
+        raise UsageError("regions come from pictures, and ready vectors have none. Leave out --regions")
+    if not model.backbone.has_regions:
+        raise UsageError(
+            f"{model.choice.name} gives no vectors for regions, which take a SigLIP model such as siglip2. "
+            "Leave out --regions, or choose that --model"
+        )
 
 
 def save_target(db: Database, models: ModelLoader, target: TargetSpace) -> Space:
