@@ -18,7 +18,7 @@ from lookalike.indexes.remote import records
 from lookalike.indexes.remote.calibration import UNCALIBRATED_EF_SEARCH
 from lookalike.indexes.remote.client import Clauses, Hits
 from lookalike.indexes.remote.connection import Connection
-from lookalike.indexes.remote.filters import to_clauses
+from lookalike.indexes.remote.filters import is_exact, to_clauses
 from lookalike.indexes.remote.records import RemoteRecord
 from lookalike.models.arrays import Vectors
 from lookalike.store import changes
@@ -150,6 +150,8 @@ class _RemoteSearch:
             answers = self._connection.search(self._record.name, batch, limit, self._clauses, self._ef_search)
             overtaken = self._overtaken_keys()
             valid = self._valid_keys([key for hits in answers for key in hits.keys]) - overtaken
+            if not is_exact(self._where, self._record.fields):
+                valid = set(self._passing(valid).tolist())
             remote = [_neighbours(hits, valid, self._k) for hits in answers]
             merged = merge_batches([remote, *self._search_the_rest(batch, overtaken)], self._k)
             crowded_out = []
@@ -186,10 +188,12 @@ class _RemoteSearch:
         if len(self._snapshot.tail):
             yield self._snapshot.tail.search(queries, self._k, self._where)
         if overtaken:
-            keys = _sorted_keys(overtaken)
-            if self._where:
-                keys = keys[Selector(self._index.db, keys).mask(self._where)]
-            yield self._scan_store(queries, keys)
+            yield self._scan_store(queries, self._passing(overtaken))
+
+    def _passing(self, among: set[int]) -> Keys:
+        """Return the sorted keys of those items that pass, as the store has them."""
+        keys = _sorted_keys(among)
+        return keys[Selector(self._index.db, keys).mask(self._where)] if self._where else keys
 
     def _count_passing(self) -> int | None:
         """Count the rows that pass. None means that somebody else has added rows or deleted some."""

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
+from lookalike.filtering.tree import NO_FILTER
 from lookalike.indexes.gallery import Gallery
 from lookalike.indexes.kinds import IndexChoice
 from lookalike.indexes.remote import records
@@ -19,6 +20,7 @@ from lookalike.store import changes, items, spaces
 from lookalike.store.changes import Change
 from lookalike.store.database import Database
 from lookalike.store.indexes import read_items_with_vectors
+from lookalike.store.variants import read_shown_variants
 
 BATCH_SIZE = 2000  # changes
 CHECKPOINT_INTERVAL = 5.0  # seconds
@@ -192,10 +194,20 @@ class _Sync:
             batch = changes.changes_after(db, after, BATCH_SIZE)
             sequences = {change.key: change.sequence for change in batch}
             written, vectors = read_items_with_vectors(db, self.gallery.space, list(sequences))
+            shown = read_shown_variants(db, list(sequences), NO_FILTER)
         if not batch:
             return None
         rows = [
-            as_row(item.key, sequences[item.key], item.source, item.id, item.location, item.metadata, item.captions)
+            as_row(
+                item.key,
+                sequences[item.key],
+                item.source,
+                item.id,
+                item.location,
+                item.metadata,
+                item.captions,
+                shown.get(item.key),
+            )
             for item in written
         ]
         gone = sequences.keys() - {item.key for item in written}
