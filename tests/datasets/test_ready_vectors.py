@@ -190,7 +190,7 @@ def test_labels_may_be_any_sequence():
         pa.array(numbers),
         [b"0", b"0", b"1", b"1"],
     ):
-        assert dataset({"vectors": VECTORS, "labels": labels}).required("label").tolist() == ["0", "0", "1", "1"]
+        assert dataset({"vectors": VECTORS, "labels": labels}).require_column("label").tolist() == ["0", "0", "1", "1"]
 
 
 def test_fractions_survive_a_first_block_of_whole_numbers():

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from lookalike.filtering.columns import Schema
-from lookalike.images.formats import is_url
+from lookalike.images.formats import accent_spellings, is_url
 
 _PERIOD = re.compile(r"(\d{4}(-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d)?)?)?)?)(\.\d+)?(Z|[+-]\d\d:\d\d)?")
 _FIRST_MOMENT = "0001-01-01T00:00:00"
@@ -48,7 +48,7 @@ def stored_paths(path: str, schema: Schema) -> list[str]:
 def stored_folders(path: str, schema: Schema) -> list[str]:
     """Return the starts of the stored locations of the files in a folder, each with its last separator."""
     if is_url(path):
-        return [path.rstrip("/") + "/"]
+        return accent_spellings(path.rstrip("/") + "/")
     own_folder = os.path.join(schema.folder, "")
     own_pictures = os.path.join(own_folder, schema.pictures_folder, "")
     folders = []
@@ -64,8 +64,8 @@ def stored_folders(path: str, schema: Schema) -> list[str]:
 def _absolute_spellings(path: str) -> list[str]:
     """Users give a path from any folder, or through links."""
     if is_url(path):
-        return [path]
+        return accent_spellings(path)
     if "\0" in path:  # which no file's name has, and the system refuses to look up
         return []
-    local = os.path.expanduser(path)
-    return sorted({os.path.abspath(local), os.path.realpath(local)})
+    local = accent_spellings(os.path.expanduser(path))
+    return sorted({resolve(spelling) for spelling in local for resolve in (os.path.abspath, os.path.realpath)})
