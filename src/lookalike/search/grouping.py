@@ -44,7 +44,7 @@ def build_matches(
 ) -> list[Match]:
     """Return the matches of items that pass the filter, in the order of their keys. Call it within a transaction."""
     keys = np.asarray(keys, np.int64)
-    items = read_items(db, keys.tolist())
+    items = read_items(db, keys.tolist(), where)
     scores = cosines(db, gallery, target, keys).clip(-1, 1).tolist()
     return _describe(db, gallery, [items[key] for key in keys.tolist()], scores, target)
 
@@ -109,7 +109,7 @@ class _GroupedSearch:
     ) -> None:
         """Update each group's best item. `items` holds those that have been read."""
         keys = ranking.keys.tolist()
-        items |= read_items(self.db, [key for key in keys if key not in items])
+        items |= read_items(self.db, [key for key in keys if key not in items], self.where)
         for key, score, fused in zip(keys, ranking.scores.tolist(), ranking.fused.tolist(), strict=True):
             item = items[key]
             if item.id in target.excluded_ids:
@@ -123,7 +123,11 @@ def _describe(
     db: Database, gallery: Gallery, items: list[StoredItem], scores: list[float], target: Target | None
 ) -> list[Match]:
     """Return items as matches, each with what of it matched and whether it is relevant."""
-    matches = [item.as_match(score) for item, score in zip(items, scores, strict=True)]
+    hits = target.hits if target else None
+    matches = [
+        item.as_match(score, hits.best_variant(item.variants) if hits else None)
+        for item, score in zip(items, scores, strict=True)
+    ]
     if target is None:
         return matches
     keys = np.array([item.key for item in items], np.int64)
@@ -132,7 +136,7 @@ def _describe(
         matches = [replace(match, region=region) for match, region in zip(matches, regions, strict=True)]
     if (cutoff := target.cutoff) is not None:
         matches = [replace(match, relevant=match.score >= cutoff) for match in matches]
-    if hits := target.hits:
+    if hits:
         matches = [
             replace(match, matched=columns, relevant=True if is_complete else match.relevant)
             for match, columns, is_complete in zip(

@@ -1,6 +1,6 @@
 """What a query's words found: a keyword score for each item, and the terms that matched."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -30,6 +30,8 @@ class TermHit(NamedTuple):
 
     def is_in(self, cell: Any) -> bool:
         """Return whether a value of the column has the word."""
+        if isinstance(cell, list):
+            return any(map(self.is_in, cell))
         words, whole = value_words(str(cell))
         if self.is_whole:
             words = [whole]
@@ -93,10 +95,11 @@ class KeywordHits:
                 columns[place].add(term.field.name)
         return [sorted(names) for names in columns]
 
-    def best_variant(self, variants: Sequence[Mapping[str, Any]]) -> int:
-        """Return the place of the first variant that has the most of the query's words."""
-        counts = [
-            sum(term.is_in(variant[term.field.name]) for term in self.terms if term.field.name in variant)
-            for variant in variants
-        ]
-        return counts.index(max(counts))
+    def best_variant(self, variants: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
+        """Return the first of the variants that has the most of the query's words, if there is any variant."""
+        terms = [term for term in self.terms if term.field.of_variants]
+
+        def count(variant: dict[str, Any]) -> int:
+            return sum(term.is_in(variant[term.field.name]) for term in terms if term.field.name in variant)
+
+        return max(variants, key=count, default=None)

@@ -64,29 +64,65 @@ class PostingsCache:
         return rows
 
 
-class VisibleIndex:
-    """Looks words up. Nothing that it returns depends on a field or an item that is left out."""
+class Passing:
+    """The items, and the variants, that pass one filter."""
 
-    def __init__(self, snapshot: Snapshot, cache: PostingsCache, where: Filter, columns: Sequence[str] | None) -> None:
+    def __init__(self, snapshot: Snapshot, cache: PostingsCache, where: Filter) -> None:
         self._snapshot = snapshot
         self._cache = cache
         self._where = where
+        self._keys: Keys | None = None
+        self._mask: Mask | None = None
+
+    @property
+    def keys(self) -> Keys:
+        """The items' sorted keys."""
+        if self._keys is None:
+            self._keys = self._snapshot.index.keys(self._where) if self._where else self._cache.keys(self._snapshot)
+        return self._keys
+
+    def narrow(self, hit: TermHit) -> TermHit:
+        """Return a hit with only the items that pass, and that have the word themselves or in a variant that does."""
+        if not self._where or not len(hit.rows):
+            return hit
+        all_keys = self._cache.keys(self._snapshot)
+        if self._mask is None:
+            self._mask = np.isin(all_keys, self.keys, assume_unique=True)
+        rows = hit.rows[self._mask[hit.rows]]
+        if hit.field.of_variants and len(rows):
+            rows = all_keys.searchsorted(self._with_passing_variant(hit, all_keys[rows]))
+        return hit._replace(rows=rows)
+
+    def _with_passing_variant(self, hit: TermHit, keys: Keys) -> Keys:
+        schema = self._snapshot.schema
+        found = [keys[:0]]
+        if hit.field.name in schema.spellings:  # a held product may have a column that its table has lost
+            for whole_part in self._snapshot.index.columns(schema.field(hit.field.name)):
+                part = whole_part.among(keys, self._where)
+                rows = part.postings.rows
+                places = np.repeat(np.arange(len(part.values)), np.diff(part.postings.starts))  # of each row's value
+                is_alive = np.ones(len(rows), bool) if part.alive is None else part.alive[rows]
+                with_word = [place for place in np.unique(places[is_alive]) if hit.is_in(part.values[place])]
+                found.append(part.keys[rows[is_alive & np.isin(places, with_word)]])
+        return np.unique(np.concatenate(found))
+
+
+class VisibleIndex:
+    """Looks words up. Nothing that it returns depends on a field, an item or a variant that is left out."""
+
+    def __init__(
+        self, snapshot: Snapshot, cache: PostingsCache, visible: Filter, columns: Sequence[str] | None
+    ) -> None:
+        self._snapshot = snapshot
+        self._cache = cache
+        self._visible = Passing(snapshot, cache, visible)
         self._fields = _visible_fields(cache.fields, columns)
         self.roles = find_roles(sorted({field.name for field in self._fields.values()}))  # such as the title's column
-        self._passing: Keys | None = None
-        self._allowed: Mask | None = None
 
     @property
     def keys(self) -> Keys:
         """The sorted keys of all items, which the rows of hits refer to."""
         return self._cache.keys(self._snapshot)
-
-    @property
-    def passing(self) -> Keys:
-        """The sorted keys of the items that pass the filter."""
-        if self._passing is None:
-            self._passing = self._snapshot.index.keys(self._where) if self._where else self.keys
-        return self._passing
 
     def find_words(self, words: Iterable[str]) -> list[TermHit]:
         """Return the hits of words, in each field that has them."""
@@ -107,23 +143,20 @@ class VisibleIndex:
     def find_number_id(self, number: str) -> list[TermHit]:
         """Return the hit of the product whose id is a number, if there is one."""
         keys = np.array(sorted(keys_with_id(self._snapshot.db, number)), np.int64)
-        rows = self._pass(self.keys.searchsorted(keys)) if len(keys) else keys
-        return [TermHit(ID, number, is_prefix=False, is_whole=True, rows=rows)] if len(rows) else []
+        if not len(keys):
+            return []
+        return self._narrow([TermHit(ID, number, is_prefix=False, is_whole=True, rows=self.keys.searchsorted(keys))])
 
     def _find(self, places: list[tuple[str, int]], *, is_prefix: bool = False, is_whole: bool = False) -> list[TermHit]:
         hits = []
         for word, number in places:
             if field := self._fields.get(number):
                 rows = self._cache.rows(self._snapshot, term(number, word, is_whole=is_whole), is_prefix)
-                hits.append(TermHit(field, word, is_prefix, is_whole, self._pass(rows)))
-        return [hit for hit in hits if len(hit.rows)]
+                hits.append(TermHit(field, word, is_prefix, is_whole, rows))
+        return self._narrow(hits)
 
-    def _pass(self, rows: Rows) -> Rows:
-        if not self._where or not len(rows):
-            return rows
-        if self._allowed is None:
-            self._allowed = np.isin(self.keys, self.passing, assume_unique=True)
-        return rows[self._allowed[rows]]
+    def _narrow(self, hits: list[TermHit]) -> list[TermHit]:
+        return [hit for hit in map(self._visible.narrow, hits) if len(hit.rows)]
 
 
 def _visible_fields(fields: dict[int, KeywordField], columns: Sequence[str] | None) -> dict[int, KeywordField]:

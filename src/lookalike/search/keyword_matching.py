@@ -142,10 +142,10 @@ def _corrections(index: VisibleIndex, word: FoundWord, *, has_context: bool) -> 
     if has_digit(text) or is_unspaced(text) or not _SHORTEST <= len(text) <= _LONGEST:
         return []
     if word.is_ordinary:
-        # A model has tokens for most runs of three letters, so such a one may still have lost an inner letter.
+        # A model has tokens for most runs of three letters, so such a one may still be a word that has lost a letter.
         if not has_context or len(text) > _SHORTEST:
             return []
-        edits = {edit for edit in one_edit_away(text) if len(edit) > len(text) and _has_same_ends(edit, text)}
+        edits = {edit for edit in one_edit_away(text) if len(edit) > len(text)}
     elif has_context:
         edits = one_edit_away(text)
     elif len(text) > _SHORTEST:
@@ -156,10 +156,6 @@ def _corrections(index: VisibleIndex, word: FoundWord, *, has_context: bool) -> 
     for hit in index.find_words(edit for edit in edits if len(edit) >= _SHORTEST):
         by_word.setdefault(hit.word, []).append(hit)
     return list(by_word.values())
-
-
-def _has_same_ends(first: str, second: str) -> bool:
-    return (first[0], first[-1]) == (second[0], second[-1])
 
 
 def _mask(index: VisibleIndex, hits: list[TermHit]) -> Mask:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from lookalike.indexes.protocol import Mask
 from lookalike.search.keyword_hits import TermHit
-from lookalike.search.keyword_index import VisibleIndex
+from lookalike.search.keyword_index import Passing, VisibleIndex
 from lookalike.search.keyword_matching import FoundWord, find_wholes, find_words
 from lookalike.store.keyword_terms import ID, without_extension
 from lookalike.store.words import has_digit
@@ -45,15 +45,20 @@ class TextScores(NamedTuple):
     terms: list[TermHit]
 
 
-def score_text(index: VisibleIndex, text: str, is_known: Callable[[str], bool]) -> TextScores | None:
-    """Return the items' scores, or None if nothing matched. `is_known` tells the words of a language from others."""
+def score_text(index: VisibleIndex, passing: Passing, text: str, is_known: Callable[[str], bool]) -> TextScores | None:
+    """Return the scores of the items that pass, and 0 for the rest; or None if no visible item has any of the words.
+
+    So a search's own filter does not make "shirt" a typo for "skirt".
+    """
     text = without_extension(text[:_MAX_CHARACTERS].strip())
     words = find_words(index, text, is_known)
-    wholes = find_wholes(index, text)
+    for word in words:
+        word.hits = list(map(passing.narrow, word.hits))
+    wholes = list(map(passing.narrow, find_wholes(index, text)))
     terms = [hit for word in words for hit in word.hits] + wholes
     if not terms:
         return None
-    scores, complete = _score_words(index, words)
+    scores, complete = _score_words(index, words, len(passing.keys))
     raised = [(hit.rows, scores[hit.rows] + _whole_bonus(hit)) for hit in sorted(wholes, key=_whole_bonus)]
     for rows, values in raised:  # so an item is raised once, for the best of its values
         scores[rows] = values
@@ -61,7 +66,7 @@ def score_text(index: VisibleIndex, text: str, is_known: Callable[[str], bool]) 
     return TextScores(scores, complete, terms)
 
 
-def _score_words(index: VisibleIndex, words: list[FoundWord]) -> tuple[NDArray[np.float32], Mask]:
+def _score_words(index: VisibleIndex, words: list[FoundWord], item_count: int) -> tuple[NDArray[np.float32], Mask]:
     size = len(index.keys)
     plain = np.zeros(size, np.uint16)  # sums of percents
     weighted = np.zeros(size, np.float32)
@@ -73,7 +78,7 @@ def _score_words(index: VisibleIndex, words: list[FoundWord]) -> tuple[NDArray[n
         for hit in sorted(word.hits, key=weigh):
             percents[hit.rows] = round(100 * weigh(hit))
         frequency = int(np.count_nonzero(percents))
-        idf = math.log(1 + (len(index.passing) - frequency + 0.5) / (frequency + 0.5))  # as in BM25
+        idf = math.log(1 + (item_count - frequency + 0.5) / (frequency + 0.5))  # as in BM25
         total_idf += idf
         if frequency:
             plain += percents

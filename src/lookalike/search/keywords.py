@@ -10,7 +10,7 @@ from lookalike.embedding.active_model import ModelLoader
 from lookalike.filtering.tree import NO_FILTER, Filter
 from lookalike.indexes.protocol import Mask
 from lookalike.search.keyword_hits import LEVELS, KeywordHits
-from lookalike.search.keyword_index import PostingsCache, VisibleIndex
+from lookalike.search.keyword_index import Passing, PostingsCache, VisibleIndex
 from lookalike.search.keyword_scores import TextScores, score_text
 from lookalike.search.queries import Query
 from lookalike.search.snapshot import Snapshot
@@ -46,17 +46,13 @@ class KeywordMatcher:
             return None
         self._cache = cache = PostingsCache.current(snapshot, self._cache)
         index = VisibleIndex(snapshot, cache, visible, columns)
+        passing = Passing(snapshot, cache, where)
         is_known = partial(self._is_known_word, snapshot.gallery.space)
-        found = [(scores, weight) for text, weight in texts if (scores := score_text(index, text, is_known))]
+        found = [(scores, weight) for text, weight in texts if (scores := score_text(index, passing, text, is_known))]
         if not found:
             return None
         levels, complete = _combine(found, wanted)
-        passing = snapshot.index.keys(where) if where else index.keys
-        if where:
-            passes = np.isin(index.keys, passing, assume_unique=True)
-            levels *= passes
-            complete &= passes
-        sample = passing[:: len(passing) // _SAMPLE + 1]
+        sample = passing.keys[:: len(passing.keys) // _SAMPLE + 1]
         return KeywordHits(index.keys, levels, complete, [hit for text, _ in found for hit in text.terms], sample)
 
     def takes_text(self, space: Space) -> bool:

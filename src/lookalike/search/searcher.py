@@ -124,9 +124,10 @@ class Searcher:
     def browse(self, k: int, offset: int, where: Where | None) -> tuple[list[Match], int]:
         """Return a page of the items that pass, by key, and how many pass."""
         with self._reading_pictures() as (state, index):
-            keys = index.keys(_bind(where, state, index))
+            bound = _bind(where, state, index)
+            keys = index.keys(bound)
             page = keys[offset : offset + k].tolist()
-            items = read_items(self._db, page)
+            items = read_items(self._db, page, bound)
             return [items[key].as_match(0) for key in page], len(keys)
 
     def facets(self) -> list[Facet]:

@@ -1,19 +1,22 @@
 """Keep the keyword index in step with the items, from the change log, in the transaction that changed them."""
 
+import itertools
 import json
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from lookalike.images.formats import is_url
 from lookalike.store.encoding import to_blob, to_json, to_text
-from lookalike.store.keyword_terms import KeywordField, Origin, Text, item_texts, term, value_words
+from lookalike.store.keyword_terms import KeywordField, Origin, Text, column_texts, item_texts, term, value_words
+from lookalike.store.products import assign_pictures
 from lookalike.store.words import has_digit
 
 _BATCH = 10_000  # items
 _CACHED_VALUES = 4096  # such as a category or a brand, which many items share
+_MAX_COPIES = 2000  # of variants' values, for the further pictures that show them. One is enough to find a product
 _AMONG_KEYS = "IN (SELECT value FROM json_each(?))"
 
 
@@ -77,6 +80,7 @@ class _Writer:
         )
 
     def _current_terms(self, keys: list[int]) -> Iterator[tuple[int, str]]:
+        of_variants = self._variant_terms(keys)
         rows = self._connection.execute(
             f"SELECT key, source, id, location, metadata, captions FROM catalogue WHERE key {_AMONG_KEYS}",
             (to_json(keys),),
@@ -89,7 +93,23 @@ class _Writer:
                 () if captions == "[]" else json.loads(captions),
                 self._origins[source],
             )
-            yield key, "".join(map(self._terms, texts))
+            yield key, "".join(map(self._terms, texts)) + of_variants.get(key, "")
+
+    def _variant_terms(self, keys: list[int]) -> dict[int, str]:
+        """Return, for the items of these items' products, the terms of the variants that each one shows."""
+        if not self._connection.execute("SELECT 1 FROM variants").fetchone():
+            return {}
+        rows = self._connection.execute(
+            f"""SELECT id, source, metadata, pictures FROM variants
+            WHERE (id, source) IN (SELECT id, source FROM items WHERE key {_AMONG_KEYS}) ORDER BY id, source, number""",
+            (to_json(keys),),
+        )
+        terms: dict[int, str] = {}
+        for product, variants in itertools.groupby(rows, lambda row: row[:2]):
+            _, _, metadata, own_pictures = zip(*variants, strict=True)
+            for key, texts in _shown_texts(self._connection, product, metadata, own_pictures):
+                terms[key] = terms.get(key, "") + "".join(map(self._terms, texts))
+        return terms
 
     def _value_terms(self, value: Text) -> str:
         """Return a value's terms, each with a space after it."""
@@ -110,6 +130,23 @@ class _Writer:
         )
         self._numbers[field] = number
         return number
+
+
+def _shown_texts(
+    connection: sqlite3.Connection, product: tuple[bytes, int], metadata: Sequence[str], own_pictures: Sequence[str]
+) -> Iterator[tuple[int, Iterable[Text]]]:
+    """Yield the key of each of a product's items with the texts of a group of variants that it shows."""
+    rows = connection.execute("SELECT location, box, key FROM items WHERE (id, source) = (?, ?) ORDER BY key", product)
+    pictures = {(to_text(location), box): key for location, box, key in rows}
+    keys = list(pictures.values())
+    assignment = assign_pictures(pictures, own_pictures)
+    groups: defaultdict[int, list[Text]] = defaultdict(list)
+    for group, columns in zip(assignment.variant_groups, metadata, strict=True):
+        groups[group] += column_texts(json.loads(columns), of_variants=True)
+    for group, texts in groups.items():
+        distinct = dict.fromkeys(texts)
+        for picture in assignment.group_pictures[group][: 1 + _MAX_COPIES // (1 + len(distinct))]:
+            yield keys[picture], distinct
 
 
 def _read_origins(connection: sqlite3.Connection) -> dict[int, Origin]:
