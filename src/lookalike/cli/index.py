@@ -18,6 +18,7 @@ from lookalike.progress import count
 @click.option("--allow-removals", is_flag=True, help="Remove what is gone even if that is much of a source.")
 @click.option("--recheck-urls/--no-recheck-urls", default=True, help="Ask whether known URLs have changed.")
 @options.model_options()
+@options.regions_option
 @options.ray_option
 @options.table_options()
 @options.output_options
