@@ -26,6 +26,7 @@ def collection_info(db: Database, searcher: Searcher) -> Info:
             speed=space.model.speed,
             input_size=space.model.input_size,
             resize=space.model.resize,
+            regions=space.has_regions,
             dimensions=picture_view.dimensions,
             fingerprint=space.fingerprint,
             unfinished_reindex=str(unfinished.model) if unfinished else None,
