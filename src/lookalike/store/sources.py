@@ -33,6 +33,8 @@ class Source:
     shards: list[str] | None = None  # those that were named one by one; None for all in the folder
     exported: str | None = None  # the stamp of the table's file when it was last read in full
     exclude: list[str] = field(default_factory=list)  # patterns of the files and folders that a scan leaves out
+    layout: str | None = None  # of its table, by its name
+    roles: dict[str, str] = field(default_factory=dict)  # the names of the columns with the id, title, price and so on
 
     @property
     def allowed_hosts(self) -> Sequence[str]:
@@ -61,6 +63,8 @@ def save_source(db: Database, source: Source) -> None:
         "shards": source.shards,
         "exported": source.exported,
         "exclude": source.exclude,
+        "layout": source.layout,
+        "roles": source.roles,
     }
     location = to_blob(source.location) if source.location else None
     values = (source.id, to_blob(source.name), source.kind, location, to_json(settings))
