@@ -88,6 +88,11 @@ def slow_site(data, work):
         fresh_index(folder / names[0], work / "site", expect=1)
         local = fresh_index(work / "local.csv", work / "site", expect=len(names))
         report("Local files", local, count=len(names))
-        report("URLs", fresh_index(work / "urls.csv", work / "site", "--allow-host", "127.0.0.1", expect=len(names)), local, len(names))
+        report(
+            "URLs",
+            fresh_index(work / "urls.csv", work / "site", "--allow-host", "127.0.0.1", expect=len(names)),
+            local,
+            len(names),
+        )
         report("URLs again, unchanged", measure(*LOOKALIKE, "index", "-c", work / "site"), count=len(names))
         site.shutdown()
