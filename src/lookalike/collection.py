@@ -27,6 +27,7 @@ from lookalike.search.searcher import Options, Searcher
 from lookalike.sources.tables.options import TableArguments, check_table_arguments
 from lookalike.store import spaces
 from lookalike.store.database import Database
+from lookalike.store.published import PublicItems
 
 if TYPE_CHECKING:
     from lookalike.duplicates.results import Duplicates, Moves
@@ -143,14 +144,18 @@ class Collection:
             self._searcher.tell_database()
             return added
 
-    def change(self, key: int, metadata: Mapping[str, Any]) -> Match:
-        """Set some metadata of an item that `add` made."""
-        from lookalike.ingest.uploads import change_upload
+    def change(self, key: int, metadata: Mapping[str, Any], *, variant: str | None = None) -> Match:
+        """Set some columns of an item, or of its product's variant with a SKU. A table's next export undoes it."""
+        from lookalike.ingest.changing import change_item
 
         with self._db.errors():
-            changed = change_upload(self._db, key, metadata)
+            changed = change_item(self._db, key, metadata, variant)
             self._searcher.tell_database()
             return changed
+
+    def public_items(self, where: Sequence[str]) -> PublicItems:
+        """Return the record of the items that pass a shop front's filter, or once did."""
+        return PublicItems(self._db, where)
 
     def remove(self, *ids: "Target | Iterable[Target]", source: str | None = None) -> int:
         """Remove products by id, pictures by path, all under a folder, or a whole source. Files stay.

@@ -2,10 +2,12 @@
 
 import json
 import operator
+import os
 import random
 import sqlite3
 from contextlib import closing
 from datetime import datetime
+from functools import partial
 
 import pytest
 from indexes.conftest import milvus, url_of, weaviate  # noqa: F401
@@ -20,6 +22,7 @@ KINDS = ["flat", "qdrant", "milvus", "weaviate"]
 COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 NUMBERS = [-3, -0.5, 0, 1, 2.5, 40, 41, 10**12]
 WORDS = ["Red", "red", "navy blue", "Straße", "紅", "a/b", "A/b/c", "ab", "2024-06-30", "40"]
+LISTS = ("sizes", "tags")
 PERIOD_LENGTHS = {1: len("2024"), 2: len("2024-06"), 3: len("2024-06-30"), 5: len("2024-06-30T18:00"), 6: None}
 
 
@@ -31,44 +34,55 @@ def random_moment(rng):
 
 
 def random_items(rng, how_many):
-    """Each item's values by column: none, one or several."""
-    draws = {
-        "day": lambda: random_moment(rng),
-        "size": lambda: rng.choice(NUMBERS),
-        "word": lambda: rng.choice(WORDS),
-        "sizes": lambda: rng.choice(NUMBERS),
-        "tags": lambda: rng.choice(NUMBERS + WORDS),
-        "new": lambda: rng.random() < 0.5,
-    }
+    """Each product's variants, and each variant's values by column: none, one, or in a list several.
+
+    In some columns a product's variants agree, and in the others each has its own value.
+    """
     items = {}
     for number in range(how_many):
-        cells = {column: [draw() for _ in range(rng.choice([0, 1, 1, 2, 3]))] for column, draw in draws.items()}
-        cells["mixed"] = rng.sample(NUMBERS if number % 2 else WORDS, rng.choice([0, 1, 2]))
-        items[f"item{number}"] = cells
+        draws = {
+            "day": lambda: random_moment(rng),
+            "size": lambda: rng.choice(NUMBERS),
+            "word": lambda: rng.choice(WORDS),
+            "sizes": lambda: rng.choice(NUMBERS),
+            "tags": lambda: rng.choice(NUMBERS + WORDS),
+            "new": lambda: rng.random() < 0.5,
+            "mixed": partial(rng.choice, NUMBERS if number % 2 else WORDS),
+        }
+        variants = [
+            {
+                column: [draw() for _ in range(rng.choice([0, 1, 1, 2, 3] if column in LISTS else [0, 1, 1, 1]))]
+                for column, draw in draws.items()
+            }
+            for _ in range(rng.choice([1, 2, 3, 4]))
+        ]
+        shared = {column: variants[0][column] for column in rng.sample(list(draws), rng.choice([0, 3, 5]))}
+        items[f"item{number}"] = [
+            cells | shared | {"sku": f"v{number}-{place}", "picture": f"{rng.choice([0, 0, 1, 2])}.png"}
+            for place, cells in enumerate(variants)
+        ]
     return items
 
 
-def index_items(collection, items, path, rng):
-    """`sizes` and `tags` are list columns. The others' values come in rows of one picture, which are pooled.
-
-    `mixed` is a number column in one source and a text column in the other.
-    """
+def index_items(collection, items, photos, rng):
+    """A row is a variant. `mixed` is a number column in one source and a text column in the other."""
     tables = {"even": [], "odd": []}
-    for number, (name, cells) in enumerate(items.items()):
-        table = tables["odd" if number % 2 else "even"]
-        table.append({"id": name, "path": path, "sizes": cells["sizes"], "tags": cells["tags"]})
-        for column in ("day", "size", "word", "new", "mixed"):
-            for value in cells[column]:
-                written = value.isoformat() + rng.choice(["", "", "+02:00", ".5"]) if column == "day" else value
-                table.append({"id": name, "path": path, column: written})
+    for number, (name, variants) in enumerate(items.items()):
+        for cells in variants:
+            row = {"id": name, "path": photos / cells["picture"], "sku": cells["sku"]}
+            row |= {column: cells[column] for column in LISTS}
+            row |= {column: value for column in ("size", "word", "new", "mixed") for value in cells[column]}
+            row |= {"day": day.isoformat() + rng.choice(["", "", "+02:00", ".5"]) for day in cells["day"]}
+            tables["odd" if number % 2 else "even"].append(row)
     for source, table in tables.items():
+        rng.shuffle(table)
         collection.index(table, name=source)
 
 
 def random_condition(rng, items):
-    """Return a condition, and a test of an item's values that means the same."""
+    """Return a condition, and a test of a variant's values that means the same."""
     column = rng.choice(["day", "day", "day", "size", "sizes", "word", "tags", "new", "mixed"])
-    seen = [value for cells in items.values() for value in cells[column]]
+    seen = [value for variants in items.values() for cells in variants for value in cells[column]]
     if column in ("day", "size", "sizes") and rng.random() < 0.5:
         sign = rng.choice(list(COMPARISONS))
         text, key, bound = as_operand(rng, rng.choice(seen))
@@ -110,23 +124,32 @@ def kept(collection, where):
 def catalogue(request, collection, photos, url_of):  # noqa: F811
     """The items of `collection`, which is indexed in the kind that the test names."""
     rng = random.Random(0)
-    items = random_items(rng, 60)
-    index_items(collection, items, photos / "0.png", rng)
+    items = random_items(rng, 40)
+    index_items(collection, items, photos, rng)
     types = {"day": "date", "size": "number", "word": "text", "sizes": "list", "tags": "list"}
-    assert collection.info().columns == types | {"new": "boolean", "mixed": "text"}
+    assert collection.info().columns == types | {"new": "boolean", "mixed": "text", "sku": "text"}
     collection.reindex(kind=request.param, url=url_of(request.param))
     return items
 
 
 @pytest.mark.parametrize("catalogue", KINDS, indirect=True)
-def test_random_filters_on_several_values_agree_with_a_plain_loop(catalogue, collection):
+def test_random_filters_on_variants_agree_with_a_plain_loop(catalogue, collection):
     rng = random.Random(1)
     partial_answers = 0
     for _ in range(300):
-        where, tests = zip(*(random_condition(rng, catalogue) for _ in range(rng.choice([1, 1, 2]))), strict=True)
-        expected = {name for name, cells in catalogue.items() if all(test(cells) for test in tests)}
-        assert kept(collection, where) == expected, where
-        assert collection.browse(where=where)[1] == len(expected)
+        where, tests = zip(*(random_condition(rng, catalogue) for _ in range(rng.choice([1, 2, 2, 3]))), strict=True)
+        passing = {}  # the SKUs, by product and picture
+        for name, variants in catalogue.items():
+            for cells in variants:
+                if all(test(cells) for test in tests):
+                    passing.setdefault((name, cells["picture"]), set()).add(cells["sku"])
+        expected = {name for name, _ in passing}
+        matches = collection.search(QUERY, 100, where=where)
+        assert {match.id for match in matches} == expected, where
+        for match in matches:
+            skus = {variant["sku"] for variant in match.variants or [match.metadata]}
+            assert skus == passing[match.id, os.path.basename(match.path)], where
+        assert collection.browse(where=where)[1] == len(passing)
         partial_answers += 0 < len(expected) < len(catalogue)
     assert partial_answers > 200
 
@@ -148,16 +171,19 @@ def test_a_new_operator_needs_only_its_meaning(catalogue, collection, monkeypatc
         return bool(values) and min(values) <= low and max(values) > high
 
     for column, sign, operands, holds in [
-        ("size", "straddles", [0, 1], lambda sizes: straddling(sizes, 0, 1)),
+        ("size", "straddles", [1, 0], lambda sizes: straddling(sizes, 1, 0)),
         ("sizes", "straddles", [40, -3], lambda sizes: straddling(sizes, 40, -3)),
-        ("day", "straddles", [2023, 2023], lambda days: straddling([day.year for day in days], 2023, 2023)),
+        ("day", "straddles", [2024, 2023], lambda days: straddling([day.year for day in days], 2024, 2023)),
         ("day", "straddles", [2023, "0987"], lambda days: straddling([day.year for day in days], 2023, 987)),
         ("word", "only", ["red"], lambda words: set(words) in ({"red"}, {"Red"})),
     ]:
-        expected = {name for name, cells in catalogue.items() if holds(cells[column])}
+        outcomes = {name: {holds(cells[column]) for cells in variants} for name, variants in catalogue.items()}
+        expected = {name for name in outcomes if True in outcomes[name]}
         assert expected
         assert kept(collection, {column: {sign: operands}}) == expected
-        assert kept(collection, {column: {f"not {sign}": operands}}) == catalogue.keys() - expected
+        assert kept(collection, {column: {f"not {sign}": operands}}) == {
+            name for name in outcomes if False in outcomes[name]
+        }
 
 
 @pytest.mark.parametrize("kind", ["flat", "qdrant"])

@@ -1,21 +1,35 @@
 """Compare the listed entries with the stored items, and decide which of the missing ones may go."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from lookalike.images.formats import is_url
+from lookalike.ingest import deltas
 from lookalike.ingest.planning import KINDS_WITH_ROWS, Plan, Scan
 from lookalike.progress import count, log
-from lookalike.results import Held, IndexReport
+from lookalike.results import Held, IndexReport, Skipped
 from lookalike.sources import folders, locations
+from lookalike.sources.entries import Entry
 from lookalike.store import items
 from lookalike.store.database import Database
+from lookalike.store.listing import ListedEntries
 from lookalike.store.sources import Source, drop_source, read_sources, save_source
 from lookalike.store.staging import Staging
 
 MAX_REMOVED_SHARE = 0.2  # a run that would remove more than this of a source, and more than
 MAX_REMOVED_ITEMS = 50  # this many items, has probably been given a cut-off export
+
+
+def add_scan(listed: ListedEntries, scan: Scan, entries: Iterable[tuple[Entry, str | None]]) -> None:
+    """List a scan's entries. Unless it is a delta, the rows of a product that has no picture at all are skipped."""
+    loose_rows = listed.add(scan.source.id, entries, is_delta=_is_delta(scan))
+    if _is_delta(scan):
+        scan.loose_rows = loose_rows
+        return
+    for row in listed.loose_rows(loose_rows):
+        scan.report.skipped.append(Skipped("", "no picture is named", scan.table_name(row.row), row.row))
+        scan.report.skipped_ids.add(row.id)
 
 
 def save_sources(db: Database, staging: Staging, plan: Plan) -> None:
@@ -37,8 +51,12 @@ def save_sources(db: Database, staging: Staging, plan: Plan) -> None:
 def compare_scans(staging: Staging, scans: Sequence[Scan]) -> None:
     """Give stored items their listed metadata, and note those that complete scans no longer list."""
     for scan in scans:
-        is_delta = scan.source.kind in KINDS_WITH_ROWS and not scan.is_complete
-        staging.update_metadata(scan.source.id, only_columns=scan.report.columns if is_delta else None)
+        if _is_delta(scan):
+            deltas.merge_listed_products(staging, scan)
+            staging.update_metadata(scan.source.id, only_columns=scan.report.columns)
+            deltas.apply_loose_rows(staging, scan)
+        else:
+            staging.update_metadata(scan.source.id)
         if scan.is_complete:
             staging.find_missing(scan.source.id, partial(_is_within, scan.parts))
             _hold_unreachable(staging, scan)
@@ -50,6 +68,7 @@ def remove_missing(
     """Remove the missing items of the one source of these scans, which had `size` items. Report those that stay."""
     source = scans[0].source
     staging.keep_unreplaced(source.id, (item_id for scan in scans for item_id in scan.report.skipped_ids))
+    staging.settle_variants(source.id)
     held = staging.count_held(source.id)
     keys = staging.removable_keys(source.id)
     if len(keys) > max(MAX_REMOVED_ITEMS, MAX_REMOVED_SHARE * size) and not allow_removals:
@@ -96,6 +115,10 @@ def _hold_unreachable(staging: Staging, scan: Scan) -> None:
                 "if they are gone for good, `lookalike remove` on that path"
             )
             staging.hold(key, reason, may_move=causes[path] == folders.EMPTY)
+
+
+def _is_delta(scan: Scan) -> bool:
+    return scan.source.kind in KINDS_WITH_ROWS and not scan.is_complete
 
 
 def _is_within(parts: set[str], location: str) -> bool:

@@ -119,7 +119,7 @@ class _Run:
                 if scan.source.kind == "vectors":
                     self._list_ready_vectors(scan, wanted if self.options.model.model else None)
                 else:
-                    self.staging.listed.add(scan.source.id, list_for_collection(self.db, scan))
+                    comparison.add_scan(self.staging.listed, scan, list_for_collection(self.db, scan))
         except (SourceError, CollectionError) as error:
             if not self.is_refresh:
                 raise

@@ -31,6 +31,7 @@ class Scan:
     target: Any
     is_complete: bool  # whether what it does not list is gone
     report: ListingReport = field(default_factory=ListingReport)
+    loose_rows: range = range(0)  # once a delta is listed, the numbers there of its rows that are about no picture
 
     @property
     def parts(self) -> set[str]:
@@ -129,13 +130,15 @@ class _Planner:
     def scan_again(self, source: Source) -> list[Scan]:
         """Return the scan of a known source, or none if it cannot or must not be read again."""
         if _is_older_than_its_deltas(source):
-            log.warning("%s is left as it is: its table is no newer than the rows appended to it", source.name)
+            log.warning("%s is left as it is: its table is no newer than the changes made to its items", source.name)
             return []
         if source.kind in KINDS_WITH_ROWS:
             if not source.location:
                 return []  # it was given in memory
             source.options |= self._options
         source.appended_to = None
+        if source.kind in KINDS_WITH_ROWS and not self._append:
+            source.exported = _table_stamp(source)
         target = None if source.shards else source.location
         return [Scan(source, target, is_complete=not self._append)]
 
@@ -210,7 +213,9 @@ class _Planner:
 
     def _scan_rows(self, source: Source, target: Any, *, is_complete: bool) -> Scan:
         source.options |= self._options
-        source.appended_to = None if is_complete else _table_stamp(source)
+        if is_complete:
+            source.exported = _table_stamp(source)
+        source.appended_to = None if is_complete else export_stamp(source)
         return Scan(source, target, is_complete)
 
     def _is_ready_vectors(self, target: Any) -> bool:
@@ -279,16 +284,21 @@ class _Planner:
         return Scan(source, target, is_complete=not self._append)
 
 
+def export_stamp(source: Source) -> str | None:
+    """Return the stamp of the file that a change to a table's items comes on top of."""
+    return source.exported or _table_stamp(source)
+
+
 def _table_stamp(source: Source) -> str | None:
-    return locations.current_stamp(source.location or "")
+    try:
+        return locations.current_stamp(source.location or "")
+    except SourceError:
+        return None  # reading the table says why, and the other sources go on
 
 
 def _is_older_than_its_deltas(source: Source) -> bool:
-    """Return whether rows were appended to a table's source, and its file has not changed since."""
-    try:
-        return bool(source.appended_to) and source.appended_to == _table_stamp(source)
-    except SourceError:
-        return False  # reading the table says why, and the other sources go on
+    """Return whether a table's items were changed by a delta or one by one, and its file has not changed since."""
+    return bool(source.appended_to) and source.appended_to == _table_stamp(source)
 
 
 def _unknown_format(target: str) -> SourceError:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from lookalike.filtering.columns import Column
 from lookalike.ingest.arguments import normalise_sources
+from lookalike.ingest.comparison import add_scan
 from lookalike.ingest.listing import count_passed_over, list_scan
 from lookalike.ingest.planning import Scan, plan_scans
 from lookalike.ingest.ready_vectors import ReadyVectors
@@ -86,6 +87,6 @@ def list_sources(
                 ready.add_to(entries)
                 ready_vectors[scan.source.id] = ready
             else:
-                entries.add(scan.source.id, list_scan(scan, os.path.realpath(folder)))
+                add_scan(entries, scan, list_scan(scan, os.path.realpath(folder)))
             scan.source.columns |= scan.report.columns
         yield Listing(entries, scans, ready_vectors)

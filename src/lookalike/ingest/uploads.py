@@ -9,7 +9,8 @@ from lookalike.embedding.active_model import ModelLoader
 from lookalike.embedding.caches import StoreCache
 from lookalike.embedding.embedder import Embedder
 from lookalike.embedding.records import CacheKey
-from lookalike.errors import ConflictError, UsageError
+from lookalike.errors import UsageError
+from lookalike.filtering.columns import Column
 from lookalike.results import Match
 from lookalike.sources.entries import Entry, ListingReport
 from lookalike.sources.tables.cells import encode_picture
@@ -18,6 +19,7 @@ from lookalike.sources.tables.header import normalise_name
 from lookalike.sources.tables.layouts import BOX_COLUMNS
 from lookalike.store import items, pictures, spaces
 from lookalike.store.database import Database
+from lookalike.store.items import StoredItem
 from lookalike.store.schema import UPLOADS, UPLOADS_SOURCE
 from lookalike.store.sources import Source, merged_columns, read_sources, save_source
 
@@ -45,36 +47,37 @@ def add_upload(
             return items.required_item(db, key).as_match(0)
 
 
-def change_upload(db: Database, key: int, metadata: Mapping[str, Any]) -> Match:
-    """Set some columns of an upload. A value of None empties its column."""
-    with db.writing():
-        item = items.required_item(db, key)
-        if item.source != UPLOADS_SOURCE:
-            source = next(source for source in read_sources(db) if source.id == item.source)
-            raise ConflictError(
-                f"the item comes from {source.name}, and the next `index` would undo this. Change it there"
-            )
-        given_columns = set(map(normalise_name, metadata))
-        untouched = {name: value for name, value in item.metadata.items() if normalise_name(name) not in given_columns}
-        entry = _register_metadata(db, item.id, {**untouched, **metadata})
-        items.update_metadata(db, key, entry.metadata, entry.captions)
-        return items.required_item(db, key).as_match(0)
+def change_upload(db: Database, item: StoredItem, metadata: Mapping[str, Any]) -> Match:
+    """Set some columns of an upload, within a write transaction. A value of None empties its column."""
+    given_columns = set(map(normalise_name, metadata))
+    untouched = {name: value for name, value in item.metadata.items() if normalise_name(name) not in given_columns}
+    entry = _register_metadata(db, item.id, {**untouched, **metadata})
+    items.update_metadata(db, item.key, entry.metadata, entry.captions)
+    return items.required_item(db, item.key).as_match(0)
 
 
-def _register_metadata(db: Database, item_id: str, metadata: Mapping[str, Any]) -> Entry:
-    """Parse metadata as one more row of the collection's columns, and store any new column with the uploads' source."""
+def parse_columns(
+    item_id: str, metadata: Mapping[str, Any], known_columns: Mapping[str, Column]
+) -> tuple[Entry, dict[str, Column]]:
+    """Parse metadata as one more row of a table with these columns. Return it, and the columns that it names."""
     reserved = sorted(_RESERVED_COLUMNS.intersection(map(normalise_name, metadata)))
     if reserved:
         raise UsageError(f"metadata cannot have a column called {reserved[0]!r}")
     if not item_id.strip():
         raise UsageError("the id is empty")
-    sources = read_sources(db)
     report = ListingReport()
-    entry = parse_metadata({"id": item_id, **metadata}, report, merged_columns(sources))
+    entry = parse_metadata({"id": item_id, **metadata}, report, known_columns)
+    return entry, report.columns
+
+
+def _register_metadata(db: Database, item_id: str, metadata: Mapping[str, Any]) -> Entry:
+    """Parse metadata as one more row of the collection's columns, and store any new column with the uploads' source."""
+    sources = read_sources(db)
+    entry, columns = parse_columns(item_id, metadata, merged_columns(sources))
 
     uploads = next((source for source in sources if source.id == UPLOADS_SOURCE), None)
     uploads = uploads or Source(UPLOADS_SOURCE, "(uploads)", "records", None)
-    uploads.columns |= {name: column for name, column in report.columns.items() if name in entry.metadata}
+    uploads.columns |= {name: column for name, column in columns.items() if name in entry.metadata}
     if len(uploads.columns) > MAX_COLUMNS:
         raise UsageError(f"uploads are over the limit of {MAX_COLUMNS} columns")
     save_source(db, uploads)

@@ -5,41 +5,87 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from typing import Any
+from functools import lru_cache
+from operator import attrgetter
+from typing import NamedTuple
 
 from lookalike.errors import LookalikeError
 from lookalike.parallel import batched
 from lookalike.sources.entries import Entry
 from lookalike.store.encoding import to_blob, to_json, to_text
+from lookalike.store.products import (
+    Metadata,
+    Picture,
+    Product,
+    ProductName,
+    StoredVariant,
+    encode_pictures,
+    shown_variants,
+    without,
+)
 
 _ROWS_PER_TRANSACTION = 200
+_CACHED_PRODUCTS = 256
 
-_DROP_TABLES = """
-DROP TABLE IF EXISTS temp.listed;
-DROP TABLE IF EXISTS temp.repeats;
-"""
+_TABLES = ("listed", "listed_variants", "repeats", "loose", "loose_by_product")
+_DROP_TABLES = "".join(f"DROP TABLE IF EXISTS temp.{table};" for table in _TABLES)
 _CREATE_TABLES = """
 CREATE TEMP TABLE listed (
     number INTEGER PRIMARY KEY,     -- from 1, in the order of listing
-    source INTEGER, id BLOB, location BLOB, box TEXT, stamp TEXT, metadata TEXT, captions TEXT, row INTEGER,
+    source INTEGER, id BLOB, location BLOB, box TEXT, stamp TEXT, metadata TEXT, captions TEXT, row INTEGER, sku BLOB,
     UNIQUE (id, source, location, box)
 );
--- Rows that repeat a listed one wait here, since pooling them one by one would take quadratic time.
-CREATE TEMP TABLE repeats (number INTEGER, metadata TEXT, captions TEXT);
+CREATE TEMP TABLE listed_variants (
+    id BLOB, source INTEGER, number INTEGER, sku BLOB, pictures TEXT, metadata TEXT, PRIMARY KEY (id, source, number)
+) WITHOUT ROWID;
+-- Rows that repeat a listed picture, or name none, wait here until all their product's rows are known.
+CREATE TEMP TABLE repeats (id BLOB, row INTEGER, location BLOB, box TEXT, sku BLOB, metadata TEXT, captions TEXT);
 CREATE TEMP TRIGGER repeated BEFORE UPDATE OF row ON listed BEGIN
-    INSERT INTO repeats VALUES (old.number, new.metadata, new.captions);
+    INSERT INTO repeats VALUES (old.id, new.row, old.location, old.box, new.sku, new.metadata, new.captions);
     SELECT RAISE(IGNORE);
 END;
+-- Rows that are about no listed picture, and once that is known the stored products that they are about.
+CREATE TEMP TABLE loose (number INTEGER PRIMARY KEY, id BLOB, row INTEGER, sku BLOB, metadata TEXT);
+CREATE TEMP TABLE loose_by_product (id BLOB, number INTEGER, sku BLOB, PRIMARY KEY (id, number)) WITHOUT ROWID;
 """
 _INSERT = """
-INSERT INTO listed VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)
+INSERT INTO listed VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT (id, source, location, box) DO UPDATE
-SET row = excluded.row, metadata = excluded.metadata, captions = excluded.captions
+SET row = excluded.row, metadata = excluded.metadata, captions = excluded.captions, sku = excluded.sku
 """
+_INSERT_VARIANT = "INSERT OR REPLACE INTO listed_variants VALUES (?, ?, ?, ?, ?, ?)"
+_ROWS_OF_REPEATED_PRODUCTS = """
+SELECT id, row, location, box, sku, metadata, captions, 0 AS position FROM listed
+WHERE id IN (SELECT id FROM repeats) AND source = ?
+UNION ALL SELECT *, rowid FROM repeats ORDER BY id, row, position
+"""
+
+
+class LooseRow(NamedTuple):
+    """A row that names no picture, nor does any other with its id."""
+
+    number: int  # among such rows
+    id: str  # a product's, or a variant's SKU
+    row: int | None
+    sku: str
+    metadata: Metadata
+
+
+class _Row(NamedTuple):
+    """One picture of one row, as the temporary tables have it."""
+
+    id: bytes
+    row: int | None
+    location: bytes | None  # None if the row has no picture
+    box: str
+    sku: bytes
+    metadata: str
+    captions: str
+    position: int  # among the repeats, or 0 for the first row with this picture
 
 
 class ListedEntries:
-    """The table `listed`: one row for each picture of each id, numbered in the order of listing."""
+    """The table `listed`, with one row for each picture of each id in the order of listing, and their variants."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
@@ -50,49 +96,89 @@ class ListedEntries:
         self._connection.executescript(_DROP_TABLES)
 
     def __len__(self) -> int:
-        return int(self._connection.execute("SELECT coalesce(max(number), 0) FROM listed").fetchone()[0])
+        return self._last_number("listed")
 
-    def add(self, source: int, entries: Iterable[tuple[Entry, str | None]]) -> None:
-        """Add a source's entries with their files' stamps. Rows that repeat a picture of one id pool their values.
+    def add(self, source: int, entries: Iterable[tuple[Entry, str | None]], *, is_delta: bool = False) -> range:
+        """Add a source's entries with their files' stamps. Rows that repeat a picture of one id become its variants.
 
+        So do rows with no picture. If their id has none at all they are `loose_rows`, whose numbers are returned.
         Entries are drawn between transactions, so a generator may use the connection to read the collection.
         """
-        rows = (
-            (
-                source,
-                to_blob(entry.id),
-                to_blob(entry.location),
-                entry.box,
-                stamp,
-                to_json(entry.metadata),
-                to_json(entry.captions) if entry.captions else "[]",
-                entry.row,
-            )
-            for entry, stamp in entries
-        )
-        for batch in batched(rows, _ROWS_PER_TRANSACTION):
+        first_loose = self._last_number("loose") + 1
+        overridden: dict[bytes, set[str]] = {}
+        for batch in batched(entries, _ROWS_PER_TRANSACTION):
             with self._transaction():
-                self._connection.executemany(_INSERT, batch)
+                self._add_batch(source, batch, overridden)
         with self._transaction():
-            self._pool_repeats()
+            for product_id, columns in overridden.items():
+                self._drop_columns(ProductName(product_id, source), columns)
+            rows = map(_Row._make, self._connection.execute(_ROWS_OF_REPEATED_PRODUCTS, (source,)))
+            for product_id, product_rows in itertools.groupby(rows, attrgetter("id")):
+                self._join_rows(ProductName(product_id, source), list(product_rows), is_delta)
+            self._connection.execute("DELETE FROM repeats")
+        return range(first_loose, self._last_number("loose") + 1)
 
     def truncate(self, size: int) -> None:
         """Forget all but the first `size` entries, as after a source that failed midway."""
         with self._transaction():
+            self._connection.execute(
+                "DELETE FROM listed_variants WHERE (id, source) IN (SELECT id, source FROM listed WHERE number > ?)",
+                (size,),
+            )
             self._connection.execute("DELETE FROM listed WHERE number > ?", (size,))
             self._connection.execute("DELETE FROM repeats")
 
     def read(self) -> Iterator[tuple[int, Entry, str | None]]:
-        """Yield each entry in order, with its source's id before it and its stamp after it."""
+        """Yield each entry in order, with its source's id before it and its stamp after it.
+
+        Its metadata has the values of the variants that it shows, too.
+        """
         rows = self._connection.execute(
             "SELECT source, id, location, metadata, box, captions, row, stamp FROM listed ORDER BY number"
         )
+        has_variants = self._connection.execute("SELECT 1 FROM listed_variants").fetchone()
+        pooled_by_picture = lru_cache(maxsize=_CACHED_PRODUCTS)(self._pooled_by_picture)
         for source, name, location, metadata, box, captions, row, stamp in rows:
             entry = Entry(to_text(name), to_text(location), json.loads(metadata), box, tuple(json.loads(captions)), row)
+            if has_variants:
+                entry.metadata.update(pooled_by_picture(ProductName(name, source)).get((entry.location, box), {}))
             yield source, entry, stamp
 
+    def read_product(self, name: ProductName) -> Product:
+        """Return a listed product."""
+        execute = self._connection.execute
+        pictures = execute("SELECT location, box, metadata FROM listed WHERE (id, source) = (?, ?)", name)
+        variants = execute("SELECT sku, metadata, pictures FROM listed_variants WHERE (id, source) = (?, ?)", name)
+        return Product.decode(pictures, variants)
+
+    def replace_metadata(self, name: ProductName, product: Product) -> None:
+        """Give a product's listed pictures other metadata."""
+        self._connection.executemany(
+            "UPDATE listed SET metadata = ? WHERE (id, source, location, box) = (?, ?, ?, ?)",
+            (
+                (to_json(metadata), *name, to_blob(location), box)
+                for (location, box), metadata in product.pictures.items()
+            ),
+        )
+
+    def loose_rows(self, numbers: range) -> Iterator[LooseRow]:
+        """Yield some of the rows that have no picture, and whose id has none in their listing."""
+        statement = "SELECT * FROM loose WHERE number >= ? AND number < ?"
+        return itertools.starmap(_loose_row, self._connection.execute(statement, (numbers.start, numbers.stop)))
+
+    def sorted_by_product(self, found: Iterable[tuple[bytes, int, str]]) -> Iterator[tuple[bytes, LooseRow]]:
+        """Take a product's id, a loose row's number and a SKU for it, many times. Yield those rows by product."""
+        self._connection.execute("DELETE FROM loose_by_product")
+        for batch in batched(found, _ROWS_PER_TRANSACTION):
+            rows = [(product_id, number, to_blob(sku)) for product_id, number, sku in batch]
+            self._connection.executemany("INSERT INTO loose_by_product VALUES (?, ?, ?)", rows)
+        statement = """SELECT found.id, number, loose.id, row, found.sku, metadata
+            FROM loose_by_product AS found CROSS JOIN loose USING (number) ORDER BY found.id, number"""
+        for product_id, *row in self._connection.execute(statement):
+            yield product_id, _loose_row(*row)
+
     def first_repeated_row(self, source: int, row_count: int) -> int | None:
-        """Return the first of a source's rows, counted from 1, that was pooled with an earlier one."""
+        """Return the first of a source's rows, counted from 1, that repeats an earlier one's picture."""
         (listed_count,) = self._connection.execute("SELECT count(*) FROM listed WHERE source = ?", (source,)).fetchone()
         if listed_count == row_count:
             return None
@@ -103,14 +189,97 @@ class ListedEntries:
                     return expected
         return int(listed_count) + 1
 
-    def _pool_repeats(self) -> None:
+    def _add_batch(
+        self, source: int, batch: Iterable[tuple[Entry, str | None]], overridden: dict[bytes, set[str]]
+    ) -> None:
+        """`overridden` is given the columns that a product and its variants both have, which it is to lose."""
+        pictures = []
+        without_pictures = []
+        for entry, stamp in batch:
+            product_id = to_blob(entry.id)
+            metadata = to_json(entry.metadata)
+            sku = to_blob(entry.sku) if entry.sku else b""
+            captions = to_json(entry.captions) if entry.captions else "[]"
+            if not entry.has_picture:
+                without_pictures.append((product_id, entry.row, sku, metadata, captions))
+                continue
+            location = to_blob(entry.location)
+            pictures.append((source, product_id, location, entry.box, stamp, metadata, captions, entry.row, sku))
+            if entry.variants:
+                columns: set[str] = set().union(*(variant.metadata for variant in entry.variants))
+                defaults = {name: value for name, value in entry.metadata.items() if name in columns}
+                if defaults:
+                    overridden[product_id] = set(defaults)
+                variants = [
+                    StoredVariant(own_sku, defaults | own, tuple((location, entry.box) for location in locations))
+                    for own_sku, own, locations in entry.variants
+                ]
+                self._add_variants(ProductName(product_id, source), variants)
+        self._connection.executemany(_INSERT, pictures)
+        self._connection.executemany("INSERT INTO repeats VALUES (?, ?, NULL, '', ?, ?, ?)", without_pictures)
+
+    def _add_variants(self, name: ProductName, variants: Iterable[StoredVariant]) -> None:
+        rows = [(*name, number, *variant.encode()) for number, variant in enumerate(variants)]
+        self._connection.executemany(_INSERT_VARIANT, rows)
+
+    def _drop_columns(self, name: ProductName, columns: set[str]) -> None:
+        pictures = self.read_product(name).pictures
+        kept = {picture: without(metadata, columns) for picture, metadata in pictures.items()}
+        self.replace_metadata(name, Product(kept, []))
+
+    def _join_rows(self, name: ProductName, rows: list[_Row], is_delta: bool) -> None:
+        """Make one product of the rows that share an id."""
         execute = self._connection.execute
-        repeats = execute("SELECT number, metadata, captions FROM repeats ORDER BY number, rowid")
-        for number, later in itertools.groupby(repeats, lambda row: row[0]):
-            first = execute("SELECT number, metadata, captions FROM listed WHERE number = ?", (number,)).fetchall()
-            metadata, captions = _pool(itertools.chain(first, later))
-            execute("UPDATE listed SET metadata = ?, captions = ? WHERE number = ?", (metadata, captions, number))
-        execute("DELETE FROM repeats")
+        self._pool_captions(name, rows)
+        has_variants = execute("SELECT 1 FROM listed_variants WHERE (id, source) = (?, ?)", name).fetchone()
+        if has_variants or all(row.location is None for row in rows):
+            loose = [row for row in rows if row.position and (is_delta or not has_variants)]
+            values = [(row.id, row.row, row.sku, row.metadata) for row in loose]
+            self._connection.executemany("INSERT INTO loose VALUES (NULL, ?, ?, ?, ?)", values)
+            return
+
+        pictures_by_row: dict[tuple[bytes, str], dict[Picture, None]] = {}  # rows with the same values count as one
+        for row in rows:
+            pictures = pictures_by_row.setdefault((row.sku, row.metadata), {})
+            if row.location is not None:
+                pictures[to_text(row.location), row.box] = None
+        if len(pictures_by_row) == 1:
+            return
+        parsed = json.loads(f"[{','.join(metadata for _, metadata in pictures_by_row)}]")
+        product = Product.from_rows(
+            [
+                StoredVariant(to_text(sku), metadata, tuple(pictures))
+                for ((sku, _), pictures), metadata in zip(pictures_by_row.items(), parsed, strict=True)
+            ]
+        )
+        if not product.variants:
+            return
+        self.replace_metadata(name, product)
+        every_picture = None if is_delta else len(product.pictures)  # a delta may leave some of them out
+        if all(len(variant.pictures) == every_picture for variant in product.variants):
+            product.variants = [StoredVariant(sku, metadata, ()) for sku, metadata, _ in product.variants]
+        self._add_variants(name, product.variants)
+
+    def _pool_captions(self, name: ProductName, rows: list[_Row]) -> None:
+        pooled: dict[tuple[bytes, str], dict[str, None]] = {}  # the inner dicts are ordered sets
+        for row in rows:
+            if row.captions != "[]" and row.location is not None:
+                pooled.setdefault((row.location, row.box), {}).update(dict.fromkeys(json.loads(row.captions)))
+        statement = "UPDATE listed SET captions = ? WHERE (id, source, location, box) = (?, ?, ?, ?)"
+        for picture, captions in pooled.items():
+            self._connection.execute(statement, (to_json(list(captions)), *name, *picture))
+
+    def _pooled_by_picture(self, name: ProductName) -> dict[Picture, Metadata]:
+        product = self.read_product(name)
+        if not product.variants:
+            return {}
+        own_pictures = [encode_pictures(variant.pictures) for variant in product.variants]
+        variants = [variant.metadata for variant in product.variants]
+        shown = shown_variants(product.pictures, own_pictures, variants, list(range(len(variants))))
+        return {picture: shown(number).pooled for number, picture in enumerate(product.pictures)}
+
+    def _last_number(self, table: str) -> int:
+        return int(self._connection.execute(f"SELECT coalesce(max(number), 0) FROM {table}").fetchone()[0])
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
@@ -130,22 +299,5 @@ def standalone_entries() -> Iterator[ListedEntries]:
             raise LookalikeError(f"{error}. The disk for temporary files may be full") from None
 
 
-def _pool(rows: Iterable[tuple[int, str, str]]) -> tuple[str, str]:
-    """Return the rows' metadata, with a list wherever they differ, and all their captions, both as JSON."""
-    values: dict[str, dict[Any, None]] = {}  # the inner dicts are ordered sets
-    list_columns: set[str] = set()
-    captions: dict[str, None] = {}
-    for _, row_metadata, row_captions in rows:
-        captions |= dict.fromkeys(json.loads(row_captions))
-        for name, value in json.loads(row_metadata).items():
-            distinct = values.setdefault(name, {})
-            if isinstance(value, list):
-                list_columns.add(name)
-                distinct.update(dict.fromkeys(value))
-            else:
-                distinct[value] = None
-    metadata = {}
-    for name, distinct in values.items():
-        is_list = name in list_columns or len(distinct) > 1
-        metadata[name] = list(distinct) if is_list else next(iter(distinct))
-    return to_json(metadata), to_json(list(captions))
+def _loose_row(number: int, name: bytes, row: int | None, sku: bytes, metadata: str) -> LooseRow:
+    return LooseRow(number, to_text(name), row, to_text(sku), json.loads(metadata))
