@@ -15,16 +15,23 @@ from lookalike.models.choices import HUB_NAMES
 OPTIONS = {"input_size": "64x112"}  # 4 rows of 7 patches, so windows of 2 by 4
 
 
-def test_regions_are_the_publishers_head_on_windows_of_the_tokens():
+def test_regions_are_the_publishers_head_with_sharper_attention_to_windows():
     backbone = lookalike.load_model(**OPTIONS).backbone
     pixels = backbone.preprocessor(read_picture(PHOTOS / "astronaut.png"))[None]
     tower = transformers.SiglipVisionModel.from_pretrained(HUB_NAMES["siglip2"]).eval()
     head = next(module for name, module in tower.named_modules() if name.endswith("head"))
     with torch.inference_mode():
         inputs = torch.tensor(pixels / 127.5 - 1).float().permute(0, 3, 1, 2)
-        grid = tower(inputs, interpolate_pos_encoding=True).last_hidden_state.reshape(4, 7, -1)
-        windows = [grid, grid[:2, :4], grid[:2, 3:], grid[2:, :4], grid[2:, 3:]]
-        expected = torch.nn.functional.normalize(torch.cat([head(one.flatten(0, 1)[None]) for one in windows])).numpy()
+        tokens = tower(inputs, interpolate_pos_encoding=True).last_hidden_state
+        vectors = [head(tokens)[0]]
+        for query_part in (head.attention.in_proj_weight, head.attention.in_proj_bias):
+            query_part[:768] *= 2
+        for window in np.s_[:2, :4], np.s_[:2, 3:], np.s_[2:, :4], np.s_[2:, 3:]:
+            offsets = torch.full((4, 7), -4.0)
+            offsets[window] = 0
+            pooled, _ = head.attention(head.probe, tokens, tokens, attn_mask=offsets.reshape(1, -1))
+            vectors.append((pooled + head.mlp(head.layernorm(pooled)))[0, 0])
+        expected = torch.nn.functional.normalize(torch.stack(vectors)).numpy()
 
     (on_cpu,) = backbone.embed_pixels_with_regions(pixels)
     assert (on_cpu * expected).sum(1).min() > 0.99

@@ -16,7 +16,7 @@ from lookalike.models.onnx.graph import Graph
 from lookalike.models.onnx.kernels import KERNELS
 from lookalike.models.onnx.sessions import KernelsName
 from lookalike.models.preprocessing import Preprocessing
-from lookalike.models.regions import pooling_masks
+from lookalike.models.regions import Pooling, region_pooling, whole_pooling
 from lookalike.models.weights import Floats, Linear, Norm, Weights
 
 Position = str | list[int]  # of one token: a graph's value or a constant
@@ -64,8 +64,8 @@ class Transformer:
         if has_class_token:
             pooled = self._encode(tapped, tokens, first=tap, only=[0])
         else:
-            masks = pooling_masks(rows, columns) if kind == "regions" else np.zeros((1, tokens))
-            pooled = self._pool_by_attention(self._encode(tapped, tokens, first=tap), masks)
+            pooling = region_pooling(rows, columns) if kind == "regions" else whole_pooling(tokens)
+            pooled = self._pool_by_attention(self._encode(tapped, tokens, first=tap), pooling)
         vector = self._project(pooled)
         return g.save(tapped, vector) if kind == "tapped" else g.save(vector)
 
@@ -130,8 +130,8 @@ class Transformer:
         hidden = kernels.after_activation(self._activate(kernels.linear(normed, block.up)), tokens)
         return g("Add", x, kernels.linear(hidden, block.down))
 
-    def _pool_by_attention(self, x: str, masks: Floats) -> str:
-        """SigLIP's head, once for each of the `masks` that are added to its scores: (1, masks, width).
+    def _pool_by_attention(self, x: str, pooling: Pooling) -> str:
+        """SigLIP's head, once for each vector that `pooling` asks for: (1, vectors, width).
 
         Its query is constant, so tokens are averaged first and projected once a head.
         """
@@ -142,10 +142,12 @@ class Transformer:
         scorer = np.einsum("hd,hdw->wh", probe, key) / math.sqrt(probe.shape[1])
 
         scores = g("Transpose", g("MatMul", x, scorer), perm=[2, 0, 1])  # (heads, 1, tokens)
-        attention = g("Reshape", g("Softmax", g("Add", scores, masks)), [1, heads * len(masks), -1])
-        means = g("Reshape", g("MatMul", attention, x), [heads, len(masks), self.width])
-        values = g("MatMul", means, value.transpose(0, 2, 1))  # (heads, masks, head width)
-        x = g("Reshape", g("Transpose", values, perm=[1, 0, 2]), [1, len(masks), self.width])
+        scores = g("Add", g("Mul", scores, pooling.scales), pooling.offsets)  # (heads, vectors, tokens)
+        vectors = len(pooling.scales)
+        attention = g("Reshape", g("Softmax", scores), [1, heads * vectors, -1])
+        means = g("Reshape", g("MatMul", attention, x), [heads, vectors, self.width])
+        values = g("MatMul", means, value.transpose(0, 2, 1))  # (heads, vectors, head width)
+        x = g("Reshape", g("Transpose", values, perm=[1, 0, 2]), [1, vectors, self.width])
         x = g("Add", x, value_bias.ravel())
         x = self._head_linear(x, "head.attention.out_proj")
 

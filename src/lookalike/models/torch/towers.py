@@ -13,9 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lookalike.models.architectures import Architecture
-from lookalike.models.arrays import Vectors
 from lookalike.models.preprocessing import Preprocessing
-from lookalike.models.regions import pooling_masks
+from lookalike.models.regions import Pooling, region_pooling
 from lookalike.models.weights import Block, Linear, Norm, Weights
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -90,12 +89,13 @@ class _TransformerBlock(nn.Module):
 
 
 class _AttentionPool(nn.Module):
-    """SigLIP's head, in which one learnt probe attends to all tokens, or once to those of each of the `masks`."""
+    """SigLIP's head, in which one learnt probe attends to all tokens, once for each vector that `pooling` asks for."""
 
     probe: Tensor
-    masks: Tensor | None  # (masks, tokens)
+    scales: Tensor  # (vectors, 1)
+    offsets: Tensor | None  # (vectors, tokens)
 
-    def __init__(self, weights: Weights, config: dict[str, Any], masks: Vectors | None) -> None:
+    def __init__(self, weights: Weights, config: dict[str, Any], pooling: Pooling | None) -> None:
         super().__init__()
         self.heads = config["num_attention_heads"]
         self.activation = _ACTIVATIONS[config["hidden_act"]]
@@ -109,12 +109,12 @@ class _AttentionPool(nn.Module):
         self.down = FrozenLinear(weights.linear("head.mlp.fc2"))
         self.norm = _frozen_norm(weights.norm("head.layernorm"), config)
         self.register_buffer("probe", float_tensor(weights["head.probe"]), persistent=False)
-        self.register_buffer("masks", None if masks is None else float_tensor(masks), persistent=False)
+        self.register_buffer("scales", float_tensor(pooling.scales if pooling else [[1]]), persistent=False)
+        self.register_buffer("offsets", float_tensor(pooling.offsets) if pooling else None, persistent=False)
 
     def forward(self, x: Tensor) -> Any:
-        probes = 1 if self.masks is None else len(self.masks)
-        query = self.query(self.probe).expand(len(x), probes, -1)
-        x = self.output(_attention(query, self.key(x), self.value(x), self.heads, self.masks))
+        query = (self.query(self.probe) * self.scales).expand(len(x), -1, -1)  # (pictures, vectors, width)
+        x = self.output(_attention(query, self.key(x), self.value(x), self.heads, self.offsets))
         hidden = self.activation(self.up(self.norm(x)))
         return x + self.down(hidden)
 
@@ -122,7 +122,7 @@ class _AttentionPool(nn.Module):
 class TopBlocks(nn.Module):
     """The blocks from the number `first` on, with pooling and projection: from tokens to vectors.
 
-    With `masks`, a picture's row has the vector of each mask, one after the other.
+    With `pooling`, a picture's row has all the vectors that it asks for, one after the other.
     """
 
     def __init__(
@@ -131,7 +131,7 @@ class TopBlocks(nn.Module):
         weights: Weights,
         first: int = 0,
         make_linear: LinearFactory = FrozenLinear,
-        masks: Vectors | None = None,
+        pooling: Pooling | None = None,
     ) -> None:
         super().__init__()
         config = architecture.vision
@@ -140,7 +140,7 @@ class TopBlocks(nn.Module):
         self.blocks = nn.ModuleList(_TransformerBlock(weights.block(number), config, make_linear) for number in numbers)
         self.norm = _frozen_norm(weights.norm("last norm"), config)
         self.has_class_token = tower.pooling == "class token"
-        self.pool = nn.Identity() if self.has_class_token else _AttentionPool(weights, config, masks)
+        self.pool = nn.Identity() if self.has_class_token else _AttentionPool(weights, config, pooling)
         self.project = FrozenLinear(weights.linear(f"/{tower.projection}")) if tower.projection else nn.Identity()
 
     def forward(self, x: Tensor) -> Any:
@@ -167,7 +167,7 @@ class PictureTower(nn.Module):
         self.register_buffer("positions", float_tensor(weights.positions(*self.grid)))
         has_first_norm = "first norm/weight" in weights
         self.norm = _frozen_norm(weights.norm("first norm"), config) if has_first_norm else nn.Identity()
-        self.top = TopBlocks(architecture, weights, masks=pooling_masks(*self.grid) if with_regions else None)
+        self.top = TopBlocks(architecture, weights, pooling=region_pooling(*self.grid) if with_regions else None)
 
     def forward(self, x: Tensor) -> Any:
         rows, columns = self.grid
