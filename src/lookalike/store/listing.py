@@ -128,20 +128,25 @@ class ListedEntries:
             self._connection.execute("DELETE FROM listed WHERE number > ?", (size,))
             self._connection.execute("DELETE FROM repeats")
 
-    def read(self) -> Iterator[tuple[int, Entry, str | None]]:
+    def read(self, *, with_variants: bool = False) -> Iterator[tuple[int, Entry, str | None]]:
         """Yield each entry in order, with its source's id before it and its stamp after it.
 
-        Its metadata has the values of the variants that it shows, too.
+        Its metadata has the values of the variants that it shows, too; or `with_variants` a product's first has those.
         """
         rows = self._connection.execute(
             "SELECT source, id, location, metadata, box, captions, row, stamp FROM listed ORDER BY number"
         )
+        seen: set[ProductName] = set()
         has_variants = self._connection.execute("SELECT 1 FROM listed_variants").fetchone()
         pooled_by_picture = lru_cache(maxsize=_CACHED_PRODUCTS)(self._pooled_by_picture)
         for source, name, location, metadata, box, captions, row, stamp in rows:
             entry = Entry(to_text(name), to_text(location), json.loads(metadata), box, tuple(json.loads(captions)), row)
-            if has_variants:
-                entry.metadata.update(pooled_by_picture(ProductName(name, source)).get((entry.location, box), {}))
+            product = ProductName(name, source)
+            if has_variants and not with_variants:
+                entry.metadata.update(pooled_by_picture(product).get((entry.location, box), {}))
+            elif has_variants and product not in seen:
+                seen.add(product)
+                entry = entry._replace(variants=tuple(row.as_listed() for row in self.read_product(product).variants))
             yield source, entry, stamp
 
     def read_product(self, name: ProductName) -> Product:

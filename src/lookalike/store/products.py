@@ -10,6 +10,7 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from lookalike.filtering.variants import common_columns, pool, varying_columns
+from lookalike.sources.entries import Variant
 from lookalike.store.encoding import to_blob, to_json, to_text
 
 Picture: TypeAlias = tuple[str, str]  # an item's location and box
@@ -48,6 +49,10 @@ class StoredVariant(NamedTuple):
     sku: str
     metadata: Metadata
     pictures: tuple[Picture, ...]  # its own
+
+    def as_listed(self) -> Variant:
+        """Return it as a source gives it."""
+        return Variant(self.sku, self.metadata, tuple(location for location, _ in self.pictures))
 
     def encode(self) -> tuple[bytes, str, str]:
         """Return its SKU, pictures and metadata as they are stored."""
