@@ -27,7 +27,7 @@ _ONLY_OTHER_NUMBER = 0.35  # of an ordinary word: where no item says "trainers",
 _EXPANDED = 0.9
 _GUESSED = 0.5
 # And by where it stands. In a name, a word counts for more the less that the model can make of it.
-_OUTSIDE_TITLE = 0.95
+_OUTSIDE_TITLE = 0.85  # of an ordinary word, which a category has for more items than it fits
 _IN_DESCRIPTION = 0.55
 _ORDINARY_IN_NAME = 0.4
 _UNUSUAL_IN_NAME = 0.5
@@ -109,10 +109,11 @@ def _field_weight(index: VisibleIndex, word: FoundWord, hit: TermHit) -> float:
         if word.is_ordinary:
             return _ORDINARY_IN_NAME
         return 1 if has_digit(word.text) else _UNUSUAL_IN_NAME
-    if hit.field.name == index.roles.get("title"):
+    if hit.field.name == index.roles.get("title", "text"):
         return 1
-    is_description = hit.field.kind == "long text" or hit.field.name == index.roles.get("description")
-    return _IN_DESCRIPTION if is_description else _OUTSIDE_TITLE
+    if hit.field.kind == "long text" or hit.field.name == index.roles.get("description"):
+        return _IN_DESCRIPTION
+    return _OUTSIDE_TITLE if word.is_ordinary else 1
 
 
 def _whole_bonus(hit: TermHit) -> float:

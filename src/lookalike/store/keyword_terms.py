@@ -6,7 +6,8 @@ So FTS5 needs one column for any number of a table's, and a search can leave out
 import html
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeAlias
 from urllib.parse import unquote
 
@@ -34,13 +35,6 @@ class KeywordField(NamedTuple):
     of_variants: bool = False
 
 
-class Text(NamedTuple):
-    """One value of an item."""
-
-    field: KeywordField
-    text: str
-
-
 class Origin(NamedTuple):
     """What an item's source means for its words."""
 
@@ -58,33 +52,40 @@ def term(field: int, word: str, *, is_whole: bool = False) -> str:
     return f"{field}{'w' if is_whole else 'x'}{word}"
 
 
-def item_texts(
-    item_id: str, location: str, metadata: Mapping[str, Any], captions: Sequence[str], origin: Origin
-) -> list[Text]:
-    """Return what is searched of an item. An id that is a number is left to the store's own index of ids."""
-    texts = list(column_texts(metadata, is_folder=origin.is_folder))
-    if captions:
-        in_columns = {text for _, text in texts}
-        texts += [Text(CAPTIONS, caption) for caption in captions if caption not in in_columns]
-    if not (is_number(item_id) or item_id == location or _is_location(item_id)):
-        texts.append(Text(ID, item_id))
-    if location and not location.startswith(KEPT_PICTURES):
-        texts += [Text(PATH, name) for name in _path_names(location, origin.root)]
-    return texts
-
-
-def column_texts(metadata: Mapping[str, Any], *, is_folder: bool = False, of_variants: bool = False) -> Iterator[Text]:
-    """Yield the texts in some columns, but for dates and addresses, and the numbers that are codes."""
+def cells(metadata: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield the name and text of each value in some columns that is a text, or a number that is a code."""
     for name, cell in metadata.items():
-        for value in cell if isinstance(cell, list) else (cell,):
-            if isinstance(value, str):
-                if is_folder and name in _NAME_COLUMNS:
-                    yield Text(KeywordField(name, "name"), value)
-                elif not (is_url(value) or ISO_DATE.fullmatch(value)):
-                    kind: Kind = "long text" if value.count(" ") >= _MAX_TITLE_WORDS else "text"
-                    yield Text(KeywordField(name, kind, of_variants), value)
-            elif type(value) is int and _CODE_COLUMN.search(name):
-                yield Text(KeywordField(name, "text", of_variants), str(value))
+        for value in cell if type(cell) is list else (cell,):
+            if type(value) is str:
+                yield name, value
+            elif type(value) is int and _is_code_column(name):
+                yield name, str(value)
+
+
+def column_field(name: str, text: str, *, is_folder: bool, of_variants: bool) -> KeywordField | None:
+    """Return the field of a column's value, or None for a date or an address, which are not searched."""
+    if is_folder and name in _NAME_COLUMNS:
+        return KeywordField(name, "name")
+    if is_url(text) or ISO_DATE.fullmatch(text):
+        return None
+    return KeywordField(name, "long text" if text.count(" ") >= _MAX_TITLE_WORDS else "text", of_variants)
+
+
+def is_searched_id(item_id: str) -> bool:
+    """Return whether an id has words. A path has those of PATH, and a number is left to the store's index of ids."""
+    return not (is_number(item_id) or os.path.isabs(item_id) or is_url(item_id) or item_id.startswith(KEPT_PICTURES))
+
+
+def path_names(location: str, root: str) -> list[str]:
+    """Return the folders below the root, and the file's name. Of a file elsewhere, only its name counts."""
+    if not location or location.startswith(KEPT_PICTURES):
+        return []
+    is_below_root = bool(root) and location.startswith(root)
+    path = location[len(root) :] if is_below_root else location
+    if is_web(location):
+        path = unquote(path.partition("?")[0])
+    folders, _, file = path.replace(os.sep, "/").rpartition("/")
+    return [folders, without_extension(file)] if is_below_root and folders else [without_extension(file)]
 
 
 def value_words(text: str) -> tuple[list[str], str]:
@@ -109,15 +110,6 @@ def is_number(text: str) -> bool:
     return text.isascii() and text.isdigit()
 
 
-def _is_location(item_id: str) -> bool:
-    return os.path.isabs(item_id) or is_url(item_id) or item_id.startswith(KEPT_PICTURES)
-
-
-def _path_names(location: str, root: str) -> list[str]:
-    """Return the folders below the root, and the file's name. Of a file elsewhere, only its name counts."""
-    is_below_root = bool(root) and location.startswith(root)
-    path = location[len(root) :] if is_below_root else location
-    if is_web(location):
-        path = unquote(path.partition("?")[0])
-    folders, _, file = path.replace(os.sep, "/").rpartition("/")
-    return [folders, without_extension(file)] if is_below_root and folders else [without_extension(file)]
+@lru_cache(maxsize=1024)
+def _is_code_column(name: str) -> bool:
+    return bool(_CODE_COLUMN.search(name))

@@ -10,7 +10,19 @@ from functools import lru_cache
 
 from lookalike.images.formats import is_url
 from lookalike.store.encoding import to_blob, to_json, to_text
-from lookalike.store.keyword_terms import KeywordField, Origin, Text, column_texts, item_texts, term, value_words
+from lookalike.store.keyword_terms import (
+    CAPTIONS,
+    ID,
+    PATH,
+    KeywordField,
+    Origin,
+    cells,
+    column_field,
+    is_searched_id,
+    path_names,
+    term,
+    value_words,
+)
 from lookalike.store.products import assign_pictures
 from lookalike.store.words import has_digit
 
@@ -50,7 +62,7 @@ class _Writer:
         self._origins = _read_origins(connection)
         self._numbers = {field: number for number, field in read_fields(connection).items()}
         self._words: defaultdict[int, set[str]] = defaultdict(set)  # by field, for the vocabulary
-        self._terms = lru_cache(_CACHED_VALUES)(self._value_terms)
+        self._cell_terms = lru_cache(_CACHED_VALUES)(self._uncached_cell_terms)
         last = connection.execute("SELECT rowid FROM keywords ORDER BY rowid DESC LIMIT 1").fetchone()
         self._last_key = last[0] if last else 0
         self.has_changed = False  # whether any words have, or the set of keys may have
@@ -86,14 +98,19 @@ class _Writer:
             (to_json(keys),),
         ).fetchall()
         for key, source, item_id, location, metadata, captions in rows:
-            texts = item_texts(
-                to_text(item_id),
-                to_text(location),
-                {} if metadata == "{}" else json.loads(metadata),
-                () if captions == "[]" else json.loads(captions),
-                self._origins[source],
-            )
-            yield key, "".join(map(self._terms, texts)) + of_variants.get(key, "")
+            terms = self._item_terms(self._origins[source], to_text(item_id), to_text(location), metadata, captions)
+            yield key, terms + of_variants.get(key, "")
+
+    def _item_terms(self, origin: Origin, item_id: str, location: str, metadata: str, captions: str) -> str:
+        values = [] if metadata == "{}" else list(cells(json.loads(metadata)))
+        terms = [self._cell_terms(name, text, origin.is_folder, False) for name, text in values]
+        if captions != "[]":
+            in_columns = {text for _, text in values}
+            terms += [self._terms(CAPTIONS, text) for text in json.loads(captions) if text not in in_columns]
+        if item_id != location and is_searched_id(item_id):
+            terms.append(self._terms(ID, item_id))
+        terms += [self._terms(PATH, name) for name in path_names(location, origin.root)]
+        return "".join(terms)
 
     def _variant_terms(self, keys: list[int]) -> dict[int, str]:
         """Return, for the items of these items' products, the terms of the variants that each one shows."""
@@ -107,16 +124,21 @@ class _Writer:
         terms: dict[int, str] = {}
         for product, variants in itertools.groupby(rows, lambda row: row[:2]):
             _, _, metadata, own_pictures = zip(*variants, strict=True)
-            for key, texts in _shown_texts(self._connection, product, metadata, own_pictures):
-                terms[key] = terms.get(key, "") + "".join(map(self._terms, texts))
+            for key, values in _shown_values(self._connection, product, metadata, own_pictures):
+                own = "".join(self._cell_terms(name, text, False, True) for name, text in values)
+                terms[key] = terms.get(key, "") + own
         return terms
 
-    def _value_terms(self, value: Text) -> str:
+    def _uncached_cell_terms(self, name: str, text: str, is_folder: bool, of_variants: bool) -> str:
+        field = column_field(name, text, is_folder=is_folder, of_variants=of_variants)
+        return self._terms(field, text) if field else ""
+
+    def _terms(self, field: KeywordField, text: str) -> str:
         """Return a value's terms, each with a space after it."""
-        words, whole = value_words(value.text)
+        words, whole = value_words(text)
         if not words:
             return ""
-        number = self._numbers.get(value.field) or self._add_field(value.field)
+        number = self._numbers.get(field) or self._add_field(field)
         self._words[number].update(words)
         start = term(number, "")
         terms = start + f" {start}".join(dict.fromkeys(words))
@@ -132,19 +154,19 @@ class _Writer:
         return number
 
 
-def _shown_texts(
+def _shown_values(
     connection: sqlite3.Connection, product: tuple[bytes, int], metadata: Sequence[str], own_pictures: Sequence[str]
-) -> Iterator[tuple[int, Iterable[Text]]]:
-    """Yield the key of each of a product's items with the texts of a group of variants that it shows."""
+) -> Iterator[tuple[int, Iterable[tuple[str, str]]]]:
+    """Yield the key of each of a product's items with the values of a group of variants that it shows."""
     rows = connection.execute("SELECT location, box, key FROM items WHERE (id, source) = (?, ?) ORDER BY key", product)
     pictures = {(to_text(location), box): key for location, box, key in rows}
     keys = list(pictures.values())
     assignment = assign_pictures(pictures, own_pictures)
-    groups: defaultdict[int, list[Text]] = defaultdict(list)
+    groups: defaultdict[int, list[tuple[str, str]]] = defaultdict(list)
     for group, columns in zip(assignment.variant_groups, metadata, strict=True):
-        groups[group] += column_texts(json.loads(columns), of_variants=True)
-    for group, texts in groups.items():
-        distinct = dict.fromkeys(texts)
+        groups[group] += cells(json.loads(columns))
+    for group, values in groups.items():
+        distinct = dict.fromkeys(values)
         for picture in assignment.group_pictures[group][: 1 + _MAX_COPIES // (1 + len(distinct))]:
             yield keys[picture], distinct
 
