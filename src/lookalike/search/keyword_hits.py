@@ -60,7 +60,7 @@ class KeywordHits:
 
     def complete_keys(self) -> Keys:
         """Return the sorted keys of the items that pass the filter and have all the query's words."""
-        return self.keys[self.complete]
+        return self.keys.compress(self.complete)
 
     def scores(self, keys: Keys) -> NDArray[np.float64]:
         """Return the keyword scores of items."""

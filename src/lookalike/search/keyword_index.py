@@ -1,8 +1,8 @@
 """The keyword index as one search may see it: some of the fields, of the items that pass a filter."""
 
 import threading
-from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from lookalike.search.keyword_hits import TermHit
 from lookalike.search.snapshot import Snapshot
 from lookalike.sources.tables.roles import find_roles
 from lookalike.store import keywords
+from lookalike.store.changes import last_sequence
 from lookalike.store.items import keys_with_id
 from lookalike.store.keyword_terms import ID, KeywordField, term
 from lookalike.store.keyword_updates import read_fields
@@ -22,17 +23,19 @@ from lookalike.store.words import has_digit
 Rows: TypeAlias = NDArray[np.int64]  # sorted places among all items' keys
 
 _MIN_CACHED_ROWS = 1000  # fewer are quickly read again
-_CACHED_ROWS = 8_000_000  # 64 MB
+_CACHED_ARRAYS = 1000
+_CACHED_BYTES = 128 * 1024**2
 
 
 class PostingsCache:
-    """What has been read of one version of the keyword index. Threads share it."""
+    """What has been read of one version of the keyword index, and of recent filters. Threads share it."""
 
     def __init__(self, version: int, fields: dict[int, KeywordField]) -> None:
         self.version = version
         self.fields = fields
         self._keys: Keys | None = None
-        self._rows: dict[tuple[str, bool], Rows] = {}  # the most recently used last
+        self._arrays: dict[Hashable, NDArray[Any]] = {}  # the most recently used last
+        self._bytes = 0
         self._lock = threading.Lock()
 
     @classmethod
@@ -51,17 +54,33 @@ class PostingsCache:
 
     def rows(self, snapshot: Snapshot, term: str, is_prefix: bool) -> Rows:
         """Return the rows of the items that have a term."""
-        with self._lock:
-            rows = self._rows.pop((term, is_prefix), None)
-        if rows is None:
+
+        def read() -> Rows:
             keys = keywords.keys_with_term(snapshot.db, term, is_prefix=is_prefix)
-            rows = self.keys(snapshot).searchsorted(keys) if len(keys) else keys
-        if len(rows) >= _MIN_CACHED_ROWS:
-            with self._lock:
-                self._rows[term, is_prefix] = rows
-                while sum(map(len, self._rows.values())) > _CACHED_ROWS:
-                    del self._rows[next(iter(self._rows))]
-        return rows
+            return self.keys(snapshot).searchsorted(keys) if len(keys) else keys
+
+        return self._remembered((term, is_prefix), read)
+
+    def mask(self, snapshot: Snapshot, where: Filter) -> Mask:
+        """Return for each item whether it passes a filter."""
+        return self._remembered(
+            (where.root, last_sequence(snapshot.db)),
+            lambda: np.isin(self.keys(snapshot), snapshot.index.keys(where), assume_unique=True),
+        )
+
+    def _remembered(self, name: Hashable, read: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+        with self._lock:
+            if name in self._arrays:
+                self._arrays[name] = self._arrays.pop(name)
+                return self._arrays[name]
+        array = read()
+        with self._lock:
+            if len(array) >= _MIN_CACHED_ROWS and name not in self._arrays:
+                self._arrays[name] = array
+                self._bytes += array.nbytes
+            while self._bytes > _CACHED_BYTES or len(self._arrays) > _CACHED_ARRAYS:
+                self._bytes -= self._arrays.pop(next(iter(self._arrays))).nbytes
+        return array
 
 
 class Passing:
@@ -71,27 +90,32 @@ class Passing:
         self._snapshot = snapshot
         self._cache = cache
         self._where = where
-        self._keys: Keys | None = None
         self._mask: Mask | None = None
 
-    @property
-    def keys(self) -> Keys:
-        """The items' sorted keys."""
-        if self._keys is None:
-            self._keys = self._snapshot.index.keys(self._where) if self._where else self._cache.keys(self._snapshot)
-        return self._keys
+    def count(self) -> int:
+        """Count the items."""
+        return int(np.count_nonzero(self._read_mask())) if self._where else len(self._cache.keys(self._snapshot))
+
+    def sample(self, size: int) -> Keys:
+        """Return the keys of at most so many of the items, evenly spaced."""
+        keys = self._cache.keys(self._snapshot)
+        step = self.count() // size + 1
+        return keys[np.flatnonzero(self._read_mask())[::step]] if self._where else keys[::step]
 
     def narrow(self, hit: TermHit) -> TermHit:
         """Return a hit with only the items that pass, and that have the word themselves or in a variant that does."""
         if not self._where or not len(hit.rows):
             return hit
         all_keys = self._cache.keys(self._snapshot)
-        if self._mask is None:
-            self._mask = np.isin(all_keys, self.keys, assume_unique=True)
-        rows = hit.rows[self._mask[hit.rows]]
+        rows = hit.rows.compress(self._read_mask()[hit.rows])
         if hit.field.of_variants and len(rows):
             rows = all_keys.searchsorted(self._with_passing_variant(hit, all_keys[rows]))
         return hit._replace(rows=rows)
+
+    def _read_mask(self) -> Mask:
+        if self._mask is None:
+            self._mask = self._cache.mask(self._snapshot, self._where)
+        return self._mask
 
     def _with_passing_variant(self, hit: TermHit, keys: Keys) -> Keys:
         schema = self._snapshot.schema

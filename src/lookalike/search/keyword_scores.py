@@ -58,7 +58,7 @@ def score_text(index: VisibleIndex, passing: Passing, text: str, is_known: Calla
     terms = [hit for word in words for hit in word.hits] + wholes
     if not terms:
         return None
-    scores, complete = _score_words(index, words, len(passing.keys))
+    scores, complete = _score_words(index, words, passing.count())
     raised = [(hit.rows, scores[hit.rows] + _whole_bonus(hit)) for hit in sorted(wholes, key=_whole_bonus)]
     for rows, values in raised:  # so an item is raised once, for the best of its values
         scores[rows] = values

@@ -52,8 +52,8 @@ class KeywordMatcher:
         if not found:
             return None
         levels, complete = _combine(found, wanted)
-        sample = passing.keys[:: len(passing.keys) // _SAMPLE + 1]
-        return KeywordHits(index.keys, levels, complete, [hit for text, _ in found for hit in text.terms], sample)
+        terms = [hit for text, _ in found for hit in text.terms]
+        return KeywordHits(index.keys, levels, complete, terms, passing.sample(_SAMPLE))
 
     def takes_text(self, space: Space) -> bool:
         """Return whether the model embeds texts. If it does not, a text can find items only by its words."""
