@@ -19,11 +19,13 @@ from lookalike.models.arguments import AnyModel
 from lookalike.models.arrays import Vectors
 from lookalike.models.choices import InputSize
 from lookalike.models.devices import resolve_device
-from lookalike.results import Facet, IndexReport, Info, Match, Results
-from lookalike.search import browsing, feedback, retrieval
+from lookalike.results import Facets, IndexReport, Info, Match, Results
+from lookalike.search import browsing, feedback
 from lookalike.search.info import collection_info
+from lookalike.search.options import Options, SearchArguments, SelectionArguments
 from lookalike.search.queries import Item, Queries
-from lookalike.search.searcher import Options, Searcher
+from lookalike.search.retrieval import Retriever
+from lookalike.search.searcher import Searcher
 from lookalike.sources.tables.options import TableArguments, check_table_arguments
 from lookalike.store import spaces
 from lookalike.store.database import Database
@@ -50,6 +52,7 @@ class Collection:
         self._db = Database(str(self.folder))
         self._models = ModelLoader(self._db, self.device)
         self._searcher = Searcher(self._db, self._models)
+        self._retriever = Retriever(self._db, self._searcher, self._models)
 
     def __enter__(self) -> Self:
         return self
@@ -65,6 +68,7 @@ class Collection:
         self._db.close()
         self._models = ModelLoader(self._db, self.device)
         self._searcher = Searcher(self._db, self._models)
+        self._retriever = Retriever(self._db, self._searcher, self._models)
 
     # Indexing
 
@@ -181,56 +185,65 @@ class Collection:
 
     def search(
         self,
-        query: Queries,
-        k: int = 10,
+        query: Queries | None = None,
+        k: int | None = None,
         *,
         unlike: Queries | None = None,
-        where: Where | None = None,
-        group_by: str | None = None,
-        min_score: float | None = None,
         box: Sequence[float] | None = None,
         rerank: bool = False,
+        **options: Unpack[SearchArguments],
     ) -> Results:
-        """Return the k best products, each shown by its best picture.
+        """Return the k best products, each shown by its best picture. With no query, list those that pass `where`.
 
         A str is text; a Path, bytes or a PIL image is a picture; an array is a vector;
         an Item or a Match is something in the collection.
         A list combines several of these, each alone or as `(query, weight)`.
+        k is 10 unless it is given, or with `relevant` as many as fit.
         """
-        options = Options(k, where, group_by, min_score)
-        return retrieval.search(
-            self._db, self._searcher, self._models, query, options, unlike=unlike, box=box, rerank=rerank
-        )
+        return self._retriever.search(query, Options(k, **options), unlike=unlike, box=box, rerank=rerank)
 
     def search_many(
         self,
         queries: Iterable[Queries],
-        k: int = 10,
+        k: int | None = None,
         *,
         unlike: Queries | None = None,
-        where: Where | None = None,
-        group_by: str | None = None,
-        min_score: float | None = None,
+        **options: Unpack[SearchArguments],
     ) -> list[Results]:
         """Return the results of each query, which may be the rows of an array. It is quicker than one by one."""
-        options = Options(k, where, group_by, min_score)
-        return retrieval.search_many(self._db, self._searcher, queries, options, unlike=unlike)
+        return self._retriever.search_many(queries, Options(k, **options), unlike=unlike)
 
     def items(self, item: Item | Match, where: Where | None = None) -> list[Match]:
         """Return the pictures that an id or a key names and that pass the filter, with scores of 0."""
         return browsing.list_pictures(self._db, item, where)
 
-    def browse(self, k: int = 60, *, offset: int = 0, where: Where | None = None) -> tuple[Results, int]:
-        """Return a page of the items that pass, in the order in which they were added, and how many pass."""
-        return browsing.browse(self._db, self._searcher, k, offset=offset, where=where)
+    def browse(
+        self,
+        k: int = 60,
+        *,
+        offset: int = 0,
+        where: Where | None = None,
+        sort: str | None = None,
+        descending: bool = False,
+    ) -> tuple[Results, int]:
+        """Return a page of the items that pass, by a column or in the order of adding, and how many pass."""
+        return self._retriever.browse(Options(k, where, offset=offset, sort=sort, descending=descending))
 
     def sample(self, size: int, where: Where | None = None, for_text: bool = False) -> tuple[Results, Vectors, int]:
         """Return a seeded sample of the items that pass, with scores of 0; their vectors; and how many pass."""
         return browsing.sample(self._db, self._searcher, size, where=where, for_text=for_text)
 
-    def facets(self) -> list[Facet]:
-        """Return for each column its values with their counts, or its range."""
-        return browsing.facets(self._db, self._searcher)
+    def facets(
+        self,
+        query: Queries | None = None,
+        *,
+        columns: Sequence[str] | None = None,
+        unlike: Queries | None = None,
+        box: Sequence[float] | None = None,
+        **options: Unpack[SelectionArguments],
+    ) -> Facets:
+        """Return for each column its values with their counts of products, or its range, among all that fit."""
+        return self._retriever.facets(query, Options(**options), columns, unlike=unlike, box=box)
 
     def thumbnail(self, match: Match, side: int = THUMBNAIL_SIDE) -> bytes | None:
         """Return a JPEG with no EXIF: the stored one or, if that is too small, one from the file. It fetches none."""

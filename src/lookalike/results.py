@@ -148,6 +148,19 @@ class Facet:
     highest: Any
 
 
+class Facets(list[Facet]):
+    """The facets of some columns. `total` and `is_total_exact` are those of the products that were counted."""
+
+    def __init__(self, facets: Iterable[Facet] = (), total: int = 0, is_total_exact: bool = True) -> None:
+        super().__init__(facets)
+        self.total = total
+        self.is_total_exact = is_total_exact
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return what --json prints."""
+        return {"facets": list(map(asdict, self)), "total": self.total, "is_total_exact": self.is_total_exact}
+
+
 @dataclass(frozen=True)
 class IndexInfo:
     """A collection's nearest-neighbour index: its kind, its measured recall and its size."""

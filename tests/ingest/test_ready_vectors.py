@@ -62,7 +62,7 @@ def test_updates_replace_and_a_file_is_the_whole_source(tmp_path):
     key = everything(collection)["b"].key
     np.savez(file, ids=["e", "b", "007"], vectors=VECTORS[[3, 2, 0]])
     assert counts(collection.index()) == (1, 1, 2, 1)
-    assert (collection.search(VECTORS[2])[0].key, collection.search(lookalike.Item("e"))[0].id) == (key, "e")
+    assert (collection.search(VECTORS[2])[0].key, collection.search(VECTORS[3])[0].id) == (key, "e")
 
 
 @pytest.mark.parametrize(

@@ -96,8 +96,9 @@ def test_a_wrong_mark_is_explained_and_leaves_nothing(shop, query, item, error, 
 
 
 def test_an_item_by_id_works_wherever_an_item_is_taken(shop):
-    assert shop.search(Item(7), 1)[0].id == shop.search_many([Item("7")], 1)[0][0].id == "7"
-    assert shop.search(Item("B1"), 4, unlike=Item("A3"))[0].id == "B1"
+    assert shop.search(Item(7)) == shop.search_many([Item("7")])[0] == shop.search(shop.items(Item(7))[0])
+    others = {match.id for match in shop.browse()[0]} - {"B1", "A3"}
+    assert {match.id for match in shop.search(Item("B1"), unlike=Item("A3"))} == others
     assert [match.id for match in shop.items(Item("A3"))] == ["A3", "A3"]
     shop.not_duplicates(Item("A3"), shop.items(Item("B1"))[0])
     assert shop.items(Item("Z9")) == []

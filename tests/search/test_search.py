@@ -21,17 +21,18 @@ def test_every_form_of_a_picture_finds_it(collection, photos, tiny):
         assert second.score < best.score
 
 
-def test_weights_and_unlike_are_a_sum_of_unit_vectors(collection, photos, tiny):
+def test_parts_are_summed_in_units_of_their_spread(collection, photos, tiny):
     collection.index(photos)
     model = lookalike.load_model(tiny)
-    (red, blue), (image,) = model.embed_texts(["red", "blue"]), model.embed_images(picture(30))
-    query = 3 * red + image - 0.5 * blue
-    found = collection.search([("red", 3), picture(30)], unlike="blue")
-    expected = model.embed_images([match.path for match in found]) @ query / np.linalg.norm(query)
+    [red], [image] = model.embed_texts(["red"]), model.embed_images(picture(30))
+    found = collection.search([("red", 3), picture(30)])
+    gallery = model.embed_images([match.path for match in found])
+    query = 3 * red / (gallery @ red).std() + image / (gallery @ image).std()
+    expected = gallery @ query / np.linalg.norm(query)
     assert np.allclose([match.score for match in found], sorted(expected, reverse=True), atol=2e-3)
 
     lowest = (found[2].score + found[3].score) / 2
-    assert collection.search([("red", 3), picture(30)], unlike="blue", min_score=lowest) == found[:3]
+    assert collection.search([("red", 3), picture(30)], min_score=lowest) == found[:3]
 
 
 def test_a_box_searches_by_a_part(collection, photos):

@@ -107,7 +107,12 @@ def test_everything_but_health_and_the_page_needs_a_token(shop):
     routes += [("get", "/docs"), ("get", "/openapi.json"), ("get", "/api/items/1/thumbnail?signature=0")]
     assert [path for method, path in routes if shop.nobody(method, path).status_code != 401] == ["/api/health"]
     allowed = {path.partition("?")[0] for method, path in routes if shop.public(method, path).status_code != 403}
-    assert allowed == {"/api/search", "/api/query", "/api/items/1/thumbnail", "/api/health"}
+    assert allowed == {"/api/health", "/api/items", "/api/items/1/thumbnail", "/api/query/facets"} | {
+        "/api/search",
+        "/api/query",
+        "/api/facets",
+    }
+    assert shop.public("POST", "/api/items").status_code == 403
     assert shop.nobody("GET", "/page/..%2Fapp.py").status_code == 401
     assert "Set-Cookie" not in shop.nobody("GET", f"/?token={PUBLIC}", allow_redirects=False).headers
 
@@ -216,7 +221,7 @@ def test_writes_survive_a_kill_and_work_beside_a_bulk_job(tmp_path, tiny):
             "price": 7.5
         }
         assert ask("PATCH", f"/api/items/{keys[1]}", json={"price": "cheap"}).status_code == 400
-        assert ask("PATCH", "/api/items/1", json={"price": 1}).status_code == 409
+        assert ask("PATCH", "/api/items/1", json={"price": 1}).json()["metadata"]["price"] == 1
         assert [ask("DELETE", f"/api/items/{keys[2]}").status_code for _ in range(2)] == [204, 404]
         run("index", draw(tmp_path / "late.png", 77), "-c", collection.folder)
         assert ids(ask("POST", "/api/search?k=1", files={"image": file_of(picture(77))})) == [
@@ -302,7 +307,9 @@ def test_searches_side_by_side_get_their_own_answers(shop):
         return ids(answer) if answer.ok else answer.status_code
 
     alone = [outcome(job) for job in asked[:8]]
-    assert [one if one == 404 else one[0] for one in alone] == ["p0", "p0", "p1", "p1", "p7", 404, 404, 404]
+    by_library = [[match.id for match in shop.collection.search(lookalike.Item(f"p{n}"), 3)] for n in (0, 1, 7)]
+    assert (alone[0:6:2], alone[5:]) == (by_library, [404, 404, 404])
+    assert not {"p6", "p7"} & {*alone[1], *alone[3]}
     with ThreadPoolExecutor(16) as pool:
         assert list(pool.map(outcome, asked)) == alone * 8
 

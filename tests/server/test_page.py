@@ -149,7 +149,9 @@ def test_the_keyboard_reaches_details_and_steering(page):
         page.keyboard.press(key)
     expect(page.locator("dialog")).to_contain_text("thing 3")
     page.locator("dialog").get_by_role("button", name="More like this").press("Enter")
-    expect(page.locator(".card:has(.score) .line").first).to_have_text("thing 3")
+    expect(page.locator(".card:has(.score)").first).to_be_visible()
+    expect(page.locator(".chip img")).to_have_attribute("src", "/api/items/4/thumbnail")
+    expect(page.locator(".card").get_by_text("thing 3", exact=True)).to_have_count(0)
     page.get_by_role("button", name="Less like this").nth(1).click()
     expect(page.locator(".chip")).to_have_count(2)
 

@@ -1,33 +1,37 @@
 """`lookalike search`."""
 
 import os
-import shutil
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from lookalike.cli import options
-from lookalike.cli.output import print_json, print_notice, print_table
+from lookalike.cli.output import print_json, print_notice
+from lookalike.cli.search_output import print_facets, print_many, print_paths, print_results
 from lookalike.errors import UsageError
 from lookalike.progress import log
-from lookalike.reports.terminal import display_width
-from lookalike.reports.text import short_path
 
 if TYPE_CHECKING:
     from lookalike.results import Results
 
-_MAX_CELL_LENGTH = 40  # characters of a value that the table shows
-
 
 @click.command("search")
-@click.argument("terms", nargs=-1, metavar="QUERY...")
+@click.argument("terms", nargs=-1, metavar="[QUERY]...")
 @options.collection_option
-@click.option("-k", default=10, type=click.IntRange(1), metavar="N", help="How many results. Default: 10.")
+@click.option("-k", type=click.IntRange(1), metavar="N", help="How many results. Default: 10, or with --relevant all.")
+@click.option("--offset", default=0, type=click.IntRange(0), metavar="N", help="Skip so many, for the next page.")
+@click.option("--relevant", is_flag=True, help="Give all that fit, with their count, and no others.")
+@click.option("--sort", metavar="COLUMN", help="Order those that fit by this column.")
+@click.option("--descending", is_flag=True, help="Sort from the highest value down.")
+@click.option("--facets", is_flag=True, help="Count the products that fit by each column's values, and list none.")
 @click.option("--not", "unlike", multiple=True, metavar="QUERY", help="Less like this. May repeat.")
 @click.option("--text", "texts", multiple=True, help="Words, even if they look like a file name or a weight.")
 @click.option("--item", "items", multiple=True, metavar="ID", help="Something in the collection, as a query.")
+@click.option(
+    "--exclude-same", metavar="COLUMN", help="Leave out what shares the --item's value, such as its variants."
+)
+@click.option("--no-keywords", is_flag=True, help="Do not match the words in ids, columns, captions and names.")
 @click.option(
     "--queries", "batch", metavar="FILE", help="Search by each line of a text, each `query` of a table, or each vector."
 )
@@ -55,19 +59,22 @@ def command(
     paths: bool,
     null: bool,
     show: bool,
+    facets: bool,
+    no_keywords: bool,
     box: Any,
     rerank: bool,
     device: str | None,
     as_json: bool,
     **arguments: Any,
 ) -> None:
-    """Rank the collection by words or by a picture.
+    """Rank the collection by words or by a picture. With no QUERY, list what passes --where.
 
     A QUERY is text, a picture's path or URL, or - for a picture on standard input. Several are combined,
     and ^ gives one a weight:
 
     \b
       lookalike search shoe.jpg "red^2" --not sandals
+      lookalike search "black caps" --sort price
     """
     from lookalike.cli.query_arguments import parse_term, read_queries
     from lookalike.search.queries import Item, Query
@@ -76,65 +83,34 @@ def command(
         raise UsageError("give --json or --paths, not both")
     queries = [*map(parse_term, terms), *map(Query, texts), *(Query(Item(name)) for name in items)]
     unlike_queries = list(map(parse_term, unlike))
+    if not any([queries, batch, facets, arguments["where"], arguments["sort"]]):
+        raise UsageError("a search needs a query. To list products, give --where or --sort")
+    if batch and any([queries, paths, null, show, box, rerank, facets]):
+        raise UsageError("--queries goes with no other query, nor with --paths, --show, --box, --rerank or --facets")
     collection = options.open_collection(device)
+    arguments["keywords"] = not no_keywords
     if batch:
-        if any([queries, paths, null, show, box, rerank]):
-            raise UsageError("--queries goes with no other query, and not with --paths, --show, --box or --rerank")
         names, many = read_queries(batch)
-        _print_many(names, collection.search_many(many, unlike=unlike_queries, **arguments), as_json)
+        print_many(names, collection.search_many(many, unlike=unlike_queries, **arguments), as_json)
         return
     if len(terms) > 1 and all(term.isalpha() and not os.path.isfile(term) for term in terms):
         log.warning('Each word is a query of its own. For one phrase, quote it: "%s"', " ".join(terms))
-    results = collection.search(queries, unlike=unlike_queries, box=box, rerank=rerank, **arguments)
+    if facets:
+        del arguments["relevant"]  # facets count no others
+        paging = [arguments.pop(name) for name in ("k", "offset", "sort", "descending")]
+        if any([*paging, paths, null, show, rerank]):
+            raise UsageError("--facets counts all that fit. It goes with no option for a page, an order or paths")
+        print_facets(collection.facets(queries or None, unlike=unlike_queries, box=box, **arguments), as_json)
+        return
+    results = collection.search(queries or None, unlike=unlike_queries, box=box, rerank=rerank, **arguments)
     if as_json:
         print_json(results.as_dict())
     elif paths or null:
-        ending = b"\0" if null else b"\n"
-        sys.stdout.buffer.writelines(os.fsencode(match.path) + ending for match in results)
-        sys.stdout.buffer.flush()
-    elif results:
-        _print_results(results)
+        print_paths(results, b"\0" if null else b"\n")
     else:
-        print_notice("No results")
+        print_results(results, has_query=bool(queries), sort=arguments["sort"])
     if show:
         _show(results, " + ".join(terms + texts + items) + "".join(f" − {term}" for term in unlike))
-
-
-def _print_many(names: list[str], found: list["Results"], as_json: bool) -> None:
-    answers = list(zip(names, found, strict=True))
-    if as_json:
-        print_json({"queries": [{"query": name, **results.as_dict()} for name, results in answers]})
-        return
-    rows = [(_cell(name), f"{match.score:.3f}", short_path(match.id)) for name, results in answers for match in results]
-    print_table([("query", "score", "id"), *rows])
-
-
-def _print_results(results: "Results") -> None:
-    """Print scores and paths, then as many other columns as the terminal has room for."""
-    columns = [["score", *(f"{match.score:.3f}" for match in results)]]
-    if any(match.id != match.path for match in results):
-        columns.append(["id", *(short_path(match.id) for match in results)])
-    if any(match.path for match in results):
-        columns.append(["path", *(short_path(match.path) for match in results)])
-    if any(match.box for match in results):
-        columns.append(["box", *(str(match.box or "") for match in results)])
-    room = shutil.get_terminal_size((160, 24)).columns - sum(map(_column_width, columns))
-    for name in dict.fromkeys(name for match in results for name in match.metadata):
-        column = [_cell(name), *(_cell(match.metadata.get(name, "")) for match in results)]
-        needed = _column_width(column)
-        if needed <= room:
-            columns.append(column)
-            room -= needed
-    print_table(list(zip(*columns, strict=True)))
-
-
-def _column_width(column: list[str]) -> int:
-    return max(map(display_width, column)) + 2  # with the gap after it
-
-
-def _cell(value: Any) -> str:
-    text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-    return text if len(text) <= _MAX_CELL_LENGTH else text[: _MAX_CELL_LENGTH - 1] + "…"
 
 
 def _show(results: "Results", title: str) -> None:

@@ -1,4 +1,4 @@
-"""Reading a collection with no query: a product's pictures, pages and samples of items, facets and thumbnails."""
+"""Reading a collection with no query: a product's pictures, samples of items, and thumbnails."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -6,19 +6,21 @@ from functools import partial
 import numpy as np
 
 from lookalike.errors import PictureError, UsageError
+from lookalike.filtering.binding import bind_filter
 from lookalike.filtering.parsing import Where
 from lookalike.images.boxes import Box
 from lookalike.images.decoding import THUMBNAIL_SIDE, Decoded, decode, read_picture
 from lookalike.models.arrays import Vectors
-from lookalike.results import Facet, Match, Results
+from lookalike.results import Match, Results
 from lookalike.search.lookup import picture_keys
 from lookalike.search.queries import Item
 from lookalike.search.searcher import Searcher
 from lookalike.sources.contents import file_thumbnail, read_content
 from lookalike.store import items
 from lookalike.store.database import Database
-from lookalike.store.filters import filter_keys
+from lookalike.store.filters import Selector, filter_keys, read_schema
 from lookalike.store.pictures import item_thumbnail
+from lookalike.store.sources import read_sources
 from lookalike.store.vectors import item_vectors
 
 
@@ -27,18 +29,13 @@ def list_pictures(db: Database, item: Item | Match, where: Where | None = None) 
     if not isinstance(item, Item | Match):
         raise UsageError(f"name the item as Item(id), or by an earlier match, not by {type(item).__name__}")
     with db.reading():
-        found = items.read_items(db, picture_keys(db, item))
-        keys = filter_keys(db, np.array(sorted(found), np.int64), where or None)
-        return [found[key].as_match(0) for key in keys.tolist()]
-
-
-def browse(
-    db: Database, searcher: Searcher, k: int, *, offset: int = 0, where: Where | None = None
-) -> tuple[Results, int]:
-    """Return a page of the items that pass, in the order in which they were added, and how many pass."""
-    with db.errors():
-        matches, total = searcher.browse(k, offset, where)
-    return as_results(db, matches), total
+        existing = np.array(sorted(items.digests_of(db, picture_keys(db, item))), np.int64)
+        selector = Selector(db, existing)
+        schema = read_schema(db, read_sources(db))
+        bound = bind_filter(where or None, schema, lambda field: [selector.column(field)])
+        keys = existing[selector.mask(bound)].tolist()
+        found = items.read_items(db, keys, bound)
+        return [found[key].as_match(0) for key in keys]
 
 
 def sample(
@@ -54,12 +51,6 @@ def sample(
     return as_results(db, (found[key].as_match(0) for key in chosen)), vectors, len(keys)
 
 
-def facets(db: Database, searcher: Searcher) -> list[Facet]:
-    """Return each column's values with their counts, or its range."""
-    with db.errors():
-        return searcher.facets()
-
-
 def thumbnail(db: Database, match: Match, side: int = THUMBNAIL_SIDE) -> bytes | None:
     """Return a JPEG with no EXIF: the stored one or, if that is too small, one from the file. It fetches nothing."""
     with db.errors():
@@ -69,9 +60,9 @@ def thumbnail(db: Database, match: Match, side: int = THUMBNAIL_SIDE) -> bytes |
     return file_thumbnail(match.path, match.box, side) or stored
 
 
-def as_results(db: Database, matches: Iterable[Match]) -> Results:
+def as_results(db: Database, matches: Iterable[Match], total: int | None = None, is_exact: bool = True) -> Results:
     """Wrap matches in a list that can show their thumbnails."""
-    return Results(matches, partial(thumbnail, db))
+    return Results(matches, partial(thumbnail, db), total, is_exact)
 
 
 def read_item_picture(path: str, box: Box | None, side: int, fallback: Callable[[], bytes | None]) -> Decoded:

@@ -1,69 +1,52 @@
-"""Facets: the values that a column has, with their counts, or its range."""
+"""Facets: the values that a selection has in a column, each with its number of products, or their range."""
 
-from collections import Counter
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lookalike.filtering.columns import Field, Value
 from lookalike.filtering.text import fold
+from lookalike.indexes.protocol import Rows
 from lookalike.results import Facet
-from lookalike.store.database import Database
+from lookalike.search.cells import Cells, read_cells
+from lookalike.search.products import Labels, distinct
+from lookalike.search.selection import Selection
+from lookalike.search.snapshot import Snapshot
 from lookalike.store.items import StoredItem, read_items
-from lookalike.store.postings import ColumnPart
 
 MAX_CHOICES = 300  # a column with more distinct values than this is no use as a list to pick from
 
 
-class _Histogram(NamedTuple):
-    """The values that a part's living rows have, in order."""
-
-    places: NDArray[np.int64]  # among the part's values
-    counts: NDArray[np.int64]
-    example_keys: NDArray[np.int64]  # of an item that has each
-
-
-def build_facet(db: Database, field: Field, parts: Iterable[ColumnPart]) -> Facet:
-    """Return the range of a number or date column, or else the commonest values. Call it within a transaction."""
+def build_facet(snapshot: Snapshot, field: Field, selection: Selection, labels: Labels) -> Facet:
+    """Return the range of a number or date column, or else its values with their counts, the commonest first."""
+    parts = list(read_cells(snapshot, field, selection.keys, selection.where))
     if field.column.type in ("number", "date"):
-        ends = [value for part in parts for value in _extremes(part, field)]
+        ends = [cells.values[place] for cells in parts for place in cells.places[[0, -1]]]
         return Facet(field.name, field.column.type, [], min(ends, default=None), max(ends, default=None))
-    return Facet(field.name, field.column.type, _count_values(db, field, parts), None, None)
+    rows_by_value = _rows_by_value(parts)
+    example_keys = [int(selection.keys[rows[0]]) for rows in rows_by_value.values()]
+    examples = read_items(snapshot.db, example_keys, selection.where)
+    counts = [
+        (_as_written(value, examples[key], field), len(distinct(labels[rows])))
+        for (value, rows), key in zip(rows_by_value.items(), example_keys, strict=True)
+    ]
+    counts.sort(key=lambda pair: (-pair[1], fold(pair[0])))
+    return Facet(field.name, field.column.type, counts, None, None)
 
 
-def _extremes(part: ColumnPart, field: Field) -> list[Value]:
-    start, end = part.postings.dates if field.column.type == "date" else part.postings.numbers
-    places = _histogram(part).places
-    places = places[(start <= places) & (places < end)]
-    return [part.values[places[0]], part.values[places[-1]]] if len(places) else []
-
-
-def _count_values(db: Database, field: Field, parts: Iterable[ColumnPart]) -> list[tuple[str, int]]:
-    counts: Counter[Value] = Counter()
-    example_keys: dict[Value, int] = {}
-    for part in parts:
-        histogram = _histogram(part)
-        if len(histogram.places) > MAX_CHOICES:
-            return []
-        for place, count, key in zip(*histogram, strict=True):
-            counts[part.values[place]] += int(count)
-            example_keys[part.values[place]] = int(key)
-    examples = read_items(db, list(example_keys.values()))
-    return [(_as_written(value, examples[example_keys[value]], field), count) for value, count in counts.most_common()]
-
-
-def _histogram(part: ColumnPart) -> _Histogram:
-    rows = part.postings.rows
-    starts = part.postings.starts
-    if part.alive is not None:
-        living = np.flatnonzero(part.alive[rows])
-        rows = rows[living]
-        starts = living.searchsorted(starts)
-    counts = np.diff(starts)
-    places = np.flatnonzero(counts)
-    return _Histogram(places, counts[places], part.keys[rows[starts[places]]])
+def _rows_by_value(parts: Sequence[Cells]) -> dict[Value, Rows]:
+    """Return the rows that have each value, or nothing if there are too many values."""
+    runs: dict[Value, list[Rows]] = defaultdict(list)
+    for cells in parts:
+        starts = np.flatnonzero(np.diff(cells.places, prepend=-1))
+        if len(starts) > MAX_CHOICES:
+            return {}
+        for place, rows in zip(cells.places[starts], np.split(cells.rows, starts[1:]), strict=True):
+            runs[cells.values[place]].append(rows)
+    if len(runs) > MAX_CHOICES:
+        return {}
+    return {value: np.concatenate(rows) for value, rows in runs.items()}
 
 
 def _as_written(value: Value, item: StoredItem, field: Field) -> str:

@@ -18,7 +18,7 @@ from lookalike.images.formats import is_picture_name
 from lookalike.progress import log
 from lookalike.results import Match
 
-UNLIKE_WEIGHT = 0.5  # at 1, "shoes" unlike "red shoes" would leave little of shoes
+UNLIKE_WEIGHT = 0.5  # what is asked for counts twice as much as what is not
 MAX_PARTS = 100
 
 
@@ -59,6 +59,11 @@ class Query:
     def is_picture(self) -> bool:
         """Whether the subject is to be read as a picture."""
         return not isinstance(self.subject, str | np.ndarray | Item | Match)
+
+    @property
+    def is_vector(self) -> bool:
+        """Whether the subject is a ready vector, which may be of a picture or of a text."""
+        return isinstance(self.subject, np.ndarray)
 
     def picture(self, side: int) -> Decoded:
         """Decode the picture, or its box, for use at about this size."""

@@ -1,20 +1,16 @@
 """Run queries against a collection's indexes, from any number of threads, and keep those indexes up to date."""
 
-import math
-import numbers
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from lookalike.embedding.active_model import ModelLoader
-from lookalike.errors import CollectionError, ModelError, UsageError
-from lookalike.filtering.binding import bind_filter
+from lookalike.errors import CollectionError, ModelError
 from lookalike.filtering.columns import Schema
-from lookalike.filtering.parsing import Where, parse_filter
-from lookalike.filtering.tree import NO_FILTER, Filter
+from lookalike.filtering.tree import NO_FILTER
 from lookalike.indexes import build
 from lookalike.indexes.backend import Backend
 from lookalike.indexes.gallery import Gallery
@@ -23,49 +19,20 @@ from lookalike.indexes.protocol import Index
 from lookalike.models.arrays import Vectors
 from lookalike.models.heads import Heads
 from lookalike.progress import log
-from lookalike.results import Facet, Match
-from lookalike.search.composer import QueryComposer
-from lookalike.search.facets import build_facet
-from lookalike.search.fusion import Target
-from lookalike.search.grouping import search_groups
 from lookalike.search.keywords import KeywordMatcher
 from lookalike.search.probe_texts import embed_probe_texts
-from lookalike.search.queries import Query, has_text
 from lookalike.search.snapshot import Snapshot
 from lookalike.store import spaces
 from lookalike.store.changes import last_write
 from lookalike.store.database import Database
 from lookalike.store.filters import read_schema
-from lookalike.store.items import digests_of, read_items
+from lookalike.store.items import digests_of
 from lookalike.store.sources import read_sources
 
 Prepared = TypeVar("Prepared")
 Result = TypeVar("Result")
 
 _OVERSAMPLING = (1, 10, 200)  # times k neighbours are tried in turn, since identical files each take a place
-
-
-@dataclass(frozen=True)
-class Options:
-    """What a search asks for, beside its query."""
-
-    k: int
-    where: Where | None = None
-    group_by: str | None = None
-    min_score: float | None = None
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.k, numbers.Integral) or self.k < 1:
-            raise UsageError(f"k is a whole number from 1 up, not {self.k!r}")
-        if self.min_score is not None and math.isnan(self.min_score):
-            raise UsageError("the lowest score is a number from -1 to 1")
-
-
-class Answers(NamedTuple):
-    """Each query's matches, and its own vector."""
-
-    matches: list[list[Match]]
-    vectors: list[Vectors]
 
 
 @dataclass(frozen=True)
@@ -96,15 +63,6 @@ class Searcher:
         self._state_lock = threading.Lock()  # so that threads end up with one back end, and share its indexes
         self._next_backend: Backend | None = None  # held, so that what it has opened stays open for the next
 
-    def search(self, queries: Sequence[list[Query]], options: Options) -> list[list[Match]]:
-        """Return the matches of each query, which is a list of parts."""
-        return self.search_with_vectors(queries, options).matches
-
-    def search_with_vectors(self, queries: Sequence[list[Query]], options: Options) -> Answers:
-        """Return the matches of each query, and its vector."""
-        state = self._state()
-        return state.backend.run_search(partial(self._search, queries, options), self._repair)
-
     def read(
         self,
         by_text: bool,
@@ -120,21 +78,6 @@ class Searcher:
     def nearest_pictures(self, vectors: Vectors, k: int) -> list[list[bytes]]:
         """Return for each of the backbone's vectors the digests of its k nearest distinct pictures, or of fewer."""
         return self._state().backend.run_search(partial(self._nearest_pictures, vectors, k), self._repair)
-
-    def browse(self, k: int, offset: int, where: Where | None) -> tuple[list[Match], int]:
-        """Return a page of the items that pass, by key, and how many pass."""
-        with self._reading_pictures() as (state, index):
-            bound = _bind(where, state, index)
-            keys = index.keys(bound)
-            page = keys[offset : offset + k].tolist()
-            items = read_items(self._db, page, bound)
-            return [items[key].as_match(0) for key in page], len(keys)
-
-    def facets(self) -> list[Facet]:
-        """Return each column's values with their counts, or its range."""
-        with self._reading_pictures() as (state, index):
-            fields = map(state.schema.field, state.schema.columns)
-            return [build_facet(self._db, field, index.columns(field)) for field in fields]
 
     def view(self, by_text: bool = False) -> Gallery:
         """Return the gallery that pictures search, or the one that texts do."""
@@ -163,38 +106,6 @@ class Searcher:
         self._next_backend = build.make_backend(self._db, choice)
         build.switch(self._db, self._next_backend, self._indexed_galleries(), self._probe_texts)
         self._state()  # lets go of the back end that was left
-
-    def _search(self, queries: Sequence[list[Query]], options: Options) -> Answers:
-        numbers_by_kind: dict[bool, list[int]] = {}  # queries with a text, and those without
-        for number, query in enumerate(queries):
-            numbers_by_kind.setdefault(has_text(query), []).append(number)
-        while True:
-            before = self._state()
-            _check_options(options, before.schema)
-            galleries = {by_text: before.gallery(by_text) for by_text in numbers_by_kind}
-            with before.backend.preloading(list(galleries.values()), self._repair):
-                vectors = QueryComposer(self._db, before.space, before.heads, self._models).compose(queries)
-            indexes = {by_text: before.backend.open(gallery) for by_text, gallery in galleries.items()}
-            with self._db.reading():
-                state = self._state()
-                if not state.has_same_indexes(before):
-                    continue  # a reindex has ended meanwhile
-                matches: dict[int, list[Match]] = {}
-                for by_text, index in indexes.items():
-                    own_numbers = numbers_by_kind[by_text]
-                    found = search_groups(
-                        self._db,
-                        index,
-                        galleries[by_text],
-                        [Target(vectors[number]) for number in own_numbers],
-                        k=int(options.k),
-                        where=_bind(options.where, state, index),
-                        group_by=state.schema.group_field(options.group_by),
-                        min_score=options.min_score,
-                        by_text=by_text,
-                    )
-                    matches |= zip(own_numbers, found, strict=True)
-            return Answers([matches[number] for number in range(len(queries))], vectors)
 
     def _read(
         self,
@@ -290,14 +201,3 @@ class Searcher:
         if gallery.name != self.view(by_text=True).name or not self._takes_text(gallery.space):
             return None
         return embed_probe_texts(self._db, self._models.for_space(gallery.space))
-
-
-def _check_options(options: Options, schema: Schema) -> None:
-    """Refuse a malformed filter or an unknown column before a model is loaded."""
-    if options.where is not None:
-        parse_filter(options.where, schema.names)
-    schema.group_field(options.group_by)
-
-
-def _bind(where: Where | None, state: _State, index: Index) -> Filter:
-    return NO_FILTER if where is None else bind_filter(where, state.schema, index.columns)

@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from lookalike.errors import LookalikeError, UsageError
 from lookalike.filtering.parsing import parse_filter
 from lookalike.filtering.text import fold
 from lookalike.images.formats import is_url
+from lookalike.images.presence import missing_files
 from lookalike.results import Match
 from lookalike.store.schema import KEPT_PICTURES
 
@@ -30,7 +31,7 @@ class Access:
 
     token: str | None = None
     search_token: str | None = None
-    columns: Sequence[str] = ()  # that the search token sees and filters by
+    columns: Sequence[str] = ()  # that the search token sees, matches words in, filters and sorts by
     where: Sequence[str] = ()  # that it is held to
     origins: Sequence[str] = ()
     # A second token of the owner's, for the printed link and the cookie. It lasts until the server stops.
@@ -57,21 +58,19 @@ class Access:
         """Tell whether a thumbnail's address is one that was handed to the public."""
         return bool(self.search_token) and _are_equal(signature, self._sign(key))
 
-    def public_filter(self, where: Sequence[str], group_by: str | None) -> list[Any]:
-        """Check a public request's filter, and add the one that the search token is held to.
+    def public_filter(self, where: Sequence[str], *other_columns: str | None) -> list[Any]:
+        """Check the columns that a public request names, and return its own filter.
 
         Its conditions go on as mappings, so that none is parsed again against the columns that are not public.
         """
         conditions = parse_filter(where, self.columns)
-        named = [condition.column for condition in conditions]
-        if group_by:
-            named.append(group_by)
+        named = [*(condition.column for condition in conditions), *filter(None, other_columns)]
         if not all(map(self._is_public, named)):
-            raise ForbiddenError(f"this token filters and groups only by: {', '.join(self.columns) or 'nothing'}")
+            columns = ", ".join(self.columns) or "nothing"
+            raise ForbiddenError(f"this token filters, groups, sorts and counts only by: {columns}")
         if any(condition.operator == "under" and is_location(condition.operands[0]) for condition in conditions):
             raise ForbiddenError("this token cannot filter by a path")
-        mappings = [{condition.column: {condition.operator: condition.operands}} for condition in conditions]
-        return [*self.where, *mappings]
+        return [{condition.column: {condition.operator: condition.operands}} for condition in conditions]
 
     def present_to_public(self, match: Match) -> dict[str, Any]:
         """Return what the search token may see of a match."""
@@ -79,7 +78,12 @@ class Access:
             "id": str(match.key) if is_location(match.id) else match.id,
             "key": match.key,
             "score": match.score,
-            "metadata": {name: value for name, value in match.metadata.items() if self._is_public(name)},
+            "relevant": match.relevant,
+            "matched": match.matched,
+            "region": match.region,
+            "metadata": self._public_columns(match.metadata),
+            "variant": None if match.variant is None else self._public_columns(match.variant),
+            "variants": list(map(self._public_columns, match.variants)),
             "thumbnail": f"{_thumbnail_route(match)}?signature={self._sign(str(match.key))}",
         }
 
@@ -90,15 +94,19 @@ class Access:
     def _is_public(self, column: str) -> bool:
         return fold(column) in self._folded_columns
 
+    def _public_columns(self, columns: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in columns.items() if self._is_public(name)}
+
     def _sign(self, key: str) -> str:
         """Sign a thumbnail's address, since an <img> sends no token."""
         secret = (self.search_token or self.session_token).encode(errors="replace")
         return hmac.new(secret, f"thumbnail {key}".encode(errors="replace"), hashlib.sha256).hexdigest()[:24]
 
 
-def present_to_owner(match: Match) -> dict[str, Any]:
-    """Return all of a match, with its thumbnail's address."""
-    return vars(match) | {"thumbnail": _thumbnail_route(match)}
+def present_to_owner(matches: Sequence[Match]) -> list[dict[str, Any]]:
+    """Return all of each match, with its thumbnail's address. It looks for their files, so it may be slow."""
+    missing = missing_files([match.path for match in matches])
+    return [vars(one) | {"missing": missing.get(one.path), "thumbnail": _thumbnail_route(one)} for one in matches]
 
 
 def is_location(name: str) -> bool:

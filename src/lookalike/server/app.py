@@ -1,5 +1,6 @@
 """Put the application together: its routes, its page and its middleware."""
 
+import asyncio
 import mimetypes
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -7,23 +8,25 @@ from importlib.metadata import version
 from importlib.resources import files
 from typing import Any
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from lookalike.collection import Collection
-from lookalike.errors import ConflictError
+from lookalike.errors import CollectionError, ConflictError, FilterError, UsageError
 from lookalike.server import items, review, search
 from lookalike.server.access import OWNER, Access
 from lookalike.server.api_reference import reference_page
+from lookalike.server.fields import refuse_unknown_fields
 from lookalike.server.middleware import GuardMiddleware, cookie_name
 from lookalike.server.responses import REFUSALS, Json, handle_errors
 from lookalike.server.state import ServerState, state_of
 
 router = APIRouter(tags=["The server"])
 _PAGE = files("lookalike.server") / "page"
+_RECORD_INTERVAL = 1  # seconds
 _DESCRIPTION = "Send the token as `Authorization: Bearer TOKEN`. A refusal is JSON with one field, `error`."
 
 
@@ -35,7 +38,10 @@ def make_app(collection: Collection, access: Access, indexing: Callable[[], Any]
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         if indexing:
             state.start_job("indexing", indexing)
+        await state.in_thread(state.public_items.record)
+        recording = asyncio.create_task(_record_public_items(state))
         yield
+        recording.cancel()
 
     app = FastAPI(
         title="Lookalike API",
@@ -47,6 +53,7 @@ def make_app(collection: Collection, access: Access, indexing: Callable[[], Any]
         lifespan=lifespan,
         default_response_class=Json,
         responses=REFUSALS,
+        dependencies=[Depends(refuse_unknown_fields)],
     )
     app.state.server = state
     app.state.registry = CollectorRegistry()
@@ -63,6 +70,13 @@ def make_app(collection: Collection, access: Access, indexing: Callable[[], Any]
         )
     _complete_openapi(app.openapi())
     return app
+
+
+async def _record_public_items(state: ServerState) -> None:
+    """Keep noting which items are public, so that "more like this" still works for one that has sold out."""
+    while state.access.where:
+        await asyncio.sleep(_RECORD_INTERVAL)
+        await state.in_thread(state.public_items.record, is_light=True)
 
 
 def _complete_openapi(spec: dict[str, Any]) -> None:
@@ -96,9 +110,29 @@ async def docs(request: Request) -> Response:
 
 
 @router.get("/api/health")
-async def health() -> dict[str, str]:
-    """Whether the server is up. It needs no token, and tells nothing else."""
-    return {"status": "ok"}
+async def health(request: Request) -> Json:
+    """Whether the server is up and the public filter works. It needs no token, and names no column."""
+    state = state_of(request)
+    if not state.access.where:
+        return Json({"status": "ok"})
+
+    def check_once(waiting: list[None]) -> list[tuple[dict[str, str], int]]:
+        return [_check_public_filter(state)] * len(waiting)
+
+    return Json(*await state.batched("health", check_once, None))
+
+
+def _check_public_filter(state: ServerState) -> tuple[dict[str, str], int]:
+    """Return the health that the search token meets, and its HTTP status."""
+    try:
+        _, passing = state.collection.browse(1, where=state.access.where)
+    except (FilterError, UsageError):
+        return {"status": "failing", "error": "the public filter does not fit the collection's columns"}, 503
+    except CollectionError:
+        return {"status": "failing", "error": "the collection cannot be read now"}, 503
+    if not passing:
+        return {"status": "degraded", "error": "no item passes the public filter"}, 200
+    return {"status": "ok"}, 200
 
 
 @router.get("/api/info")
@@ -110,13 +144,6 @@ async def info(request: Request) -> dict[str, Any]:
         raise ConflictError(job.error)
     described = await state.in_thread(state.collection.info)
     return described.as_dict() | {"indexing": {"state": job.state, "error": job.error}}
-
-
-@router.get("/api/facets")
-async def facets(request: Request) -> dict[str, Any]:
-    """For each column, its values with their counts, or its range."""
-    state = state_of(request)
-    return {"facets": list(map(vars, await state.in_thread(state.collection.facets)))}
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

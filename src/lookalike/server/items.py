@@ -10,9 +10,10 @@ from lookalike.errors import MissingItemError, TooLargeError, UsageError
 from lookalike.results import Match
 from lookalike.search.queries import Item
 from lookalike.server import limits
-from lookalike.server.access import PUBLIC, present_to_owner
+from lookalike.server.access import present_to_owner
+from lookalike.server.fields import Found, Results, Text
 from lookalike.server.responses import Json
-from lookalike.server.search import Found, Results, Text
+from lookalike.server.search import is_public, present, public_pictures
 from lookalike.server.state import MAX_KEY, Key, ServerState, read_upload, state_of
 
 router = APIRouter(tags=["Items"])
@@ -22,35 +23,40 @@ _LARGE_SIDE = 1280
 Value = str | int | float | bool | None
 
 
-class Page(Results):
-    total: int
-
-
 class Embedded(BaseModel):
     vector: list[float]
     fingerprint: str
 
 
-@router.get("/api/items", response_model=Page)
+@router.get("/api/items", response_model=Results)
 async def browse(
     request: Request,
     k: Annotated[int, Query(ge=1, le=limits.RESULTS)] = 60,
     offset: Annotated[int, Query(ge=0, le=MAX_KEY)] = 0,
     where: Annotated[list[Text], Query(max_length=limits.PARTS)] = [],  # noqa: B006
     item: Annotated[Text | None, Query(description="Only the pictures of the product with this id")] = None,
+    sort: Annotated[Text | None, Query(description="Order them by this column")] = None,
+    descending: Annotated[bool, Query(description="Sort from the highest value down")] = False,
 ) -> Json:
-    """The items that pass, in the order in which they were added."""
+    """The pictures that pass, by a column or in the order in which they were added."""
     state = state_of(request)
+    conditions: list[Any] = where
+    if is_public(request):
+        conditions = [*state.access.where, *state.access.public_filter(where, sort)]
+    if item is not None and (sort or descending):
+        raise UsageError("one product's pictures come in the order in which they were added, and cannot be sorted")
+    if sort and offset > limits.OFFSET:
+        raise UsageError(f"in a sort, the offset is over the limit of {limits.OFFSET:,}")
 
     def work() -> Json:
-        found: list[Match]
         if item is None:
-            found, total = state.collection.browse(k, offset=offset, where=where)
+            page, total = state.collection.browse(k, offset=offset, where=conditions, sort=sort, descending=descending)
+            return present(request, page, total)
+        if is_public(request):
+            pictures = public_pictures(state, Item(item), conditions)
         else:
-            pictures = state.collection.items(Item(item), where=where)
-            found = pictures[offset : offset + k]
-            total = len(pictures)
-        return Json({"results": [present_to_owner(match) for match in found], "total": total})
+            pictures = state.collection.items(Item(item), where=conditions)
+        return present(request, pictures[offset : offset + k], len(pictures))
 
     return await state.in_thread(work, is_light=True)
 
@@ -70,28 +76,38 @@ async def add(
         values = None
     if not isinstance(values, dict):
         raise UsageError('the metadata is a JSON object, such as {"colour": "red"}')
-    match = await state.in_thread(lambda: state.collection.add(read_upload(image), id, values))
+    [added] = await state.in_thread(lambda: present_to_owner([state.collection.add(read_upload(image), id, values)]))
     state.reset_jobs("duplicates", "map")
     state.start_job("index maintenance", state.collection.tidy)
-    return Json(present_to_owner(match), 201)
+    return Json(added, 201)
 
 
 @router.get("/api/items/{key}", response_model=Found)
 async def read(request: Request, key: Key) -> Json:
     """One item."""
     state = state_of(request)
-    match = await state.in_thread(lambda: _item(state, key), is_light=True)
-    return Json(present_to_owner(match))
+    [item] = await state.in_thread(lambda: present_to_owner([_item(state, key)]), is_light=True)
+    return Json(item)
 
 
 @router.patch("/api/items/{key}", response_model=Found)
-async def change(request: Request, key: Key, metadata: Annotated[dict[str, Value | list[Value]], Body()]) -> Json:
-    """Set some of an uploaded item's metadata. null empties a column."""
+async def change(
+    request: Request,
+    key: Key,
+    metadata: Annotated[dict[str, Value | list[Value]], Body()],
+    variant: Annotated[Text | None, Query(description="The SKU of the one variant to change")] = None,
+) -> Json:
+    """Set some columns of an upload, or of a table's item until its next export. null empties a column."""
     state = state_of(request)
     if len(json.dumps(metadata)) > limits.METADATA_BYTES:
         raise TooLargeError(f"the metadata is over the limit of {limits.METADATA_BYTES:,} bytes")
-    match = await state.in_thread(lambda: state.collection.change(key, metadata))
-    return Json(present_to_owner(match))
+
+    def work() -> Json:
+        state.public_items.record()  # while the item may still be public
+        [changed] = present_to_owner([state.collection.change(key, metadata, variant=variant)])
+        return Json(changed)
+
+    return await state.in_thread(work)
 
 
 @router.delete("/api/items/{key}", status_code=204)
@@ -104,11 +120,13 @@ async def remove(request: Request, key: Key) -> None:
 
 @router.get("/api/items/{key}/thumbnail", response_class=Response, responses=_JPEG)
 async def thumbnail(
-    request: Request, key: Key, signature: Annotated[str | None, Query(include_in_schema=False)] = None
+    request: Request,
+    key: Key,
+    signature: Annotated[str | None, Query(description="Stands in for the search token")] = None,
 ) -> Response:
     """A JPEG of at most 256 pixels, with no EXIF."""
     state = state_of(request)
-    where = state.access.where if request.scope["role"] == PUBLIC else ()
+    where = state.access.where if is_public(request) else ()
     return _jpeg(await state.in_thread(lambda: state.collection.thumbnail(_item(state, key, where)), is_light=True))
 
 

@@ -15,7 +15,7 @@ from lookalike.server.responses import Json, refusal
 
 _NEEDS_NO_TOKEN = re.compile(r"/|/page/[\w.-]+|/api/health")  # these hold nothing of the collection
 _THUMBNAIL = re.compile(r"/api/items/(\d+)/thumbnail")
-_SEARCHES = ("/api/search", "/api/query")
+_SEARCHES = ("/api/search", "/api/query", "/api/facets", "/api/query/facets")
 _NO_TOKEN = "send the token as `Authorization: Bearer TOKEN`, or open the link that `lookalike serve` printed"
 _TOO_LARGE = f"the request is over the limit of {limits.BODY_BYTES // 1024**2} MB"
 _POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'; base-uri 'none'; form-action 'self'"
@@ -77,8 +77,9 @@ class GuardMiddleware:
         if role is None:
             return refusal(401, _NO_TOKEN)
         is_search = path in _SEARCHES
-        if role == PUBLIC and not (is_search or (is_reading and queue == "thumbnails")):
-            return refusal(403, "this token can only search")
+        is_listing = is_reading and (path == "/api/items" or queue == "thumbnails")
+        if role == PUBLIC and not (is_search or is_listing):
+            return refusal(403, "this token can only search, list and count")
         if is_cross_origin and not (is_reading or is_search):
             return refusal(403, "a page of another origin can only search")
         length = request.headers.get("content-length", "0")

@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from lookalike.errors import ConflictError, UsageError
 from lookalike.images.boxes import Box
 from lookalike.search.queries import Item, Query
+from lookalike.server.fields import Number, Strict, Text
 from lookalike.server.responses import Json
-from lookalike.server.search import Number, Text
 from lookalike.server.state import Job, Key, read_upload, state_of
 
 router = APIRouter()
@@ -34,7 +34,7 @@ class Marked(BaseModel):
     different: list[int]
 
 
-class Pair(BaseModel):
+class Pair(Strict):
     first: Number
     second: Number
 

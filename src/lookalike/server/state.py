@@ -38,6 +38,7 @@ class ServerState:
     def __init__(self, collection: Collection, access: Access) -> None:
         self.collection = collection
         self.access = access
+        self.public_items = collection.public_items(access.where)
         self.jobs = {name: Job() for name in ("indexing", "duplicates", "map", "tune", "switch", "index maintenance")}
         self.batched = Batcher(self.in_thread)
         threads = min(cores() + 2, 16)  # each has a connection with a cache, so their number bounds memory

@@ -1,0 +1,285 @@
+"""Answering composed queries within one transaction: which items fit, in what order, and how many there are."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from lookalike.errors import UsageError
+from lookalike.filtering.columns import Field
+from lookalike.filtering.hints import log_hints, needs_hints
+from lookalike.filtering.parsing import split_filter
+from lookalike.filtering.tree import Filter
+from lookalike.filtering.variants import first_by
+from lookalike.indexes.protocol import Keys, Mask, Neighbours
+from lookalike.progress import log
+from lookalike.results import Facets, Match
+from lookalike.search import steering
+from lookalike.search.composer import ComposedQuery
+from lookalike.search.cutoff import NEIGHBOURS, CutoffRule
+from lookalike.search.facets import build_facet
+from lookalike.search.fusion import Target
+from lookalike.search.grouping import build_matches, search_groups
+from lookalike.search.keyword_hits import KeywordHits
+from lookalike.search.keywords import KeywordMatcher
+from lookalike.search.options import Options
+from lookalike.search.products import Labels, ProductLabels, distinct, group_labels
+from lookalike.search.queries import Query, has_text
+from lookalike.search.selection import Selection, search_range, select
+from lookalike.search.snapshot import Snapshot
+from lookalike.search.sorting import first_of_each, sorted_rows
+from lookalike.store.items import keys_with_id
+
+NEAREST = 100  # products stand for those that fit, in a sort or in facets, where there is no cut-off
+NO_CUTOFF = "there is no measured cut-off for this kind of query with this model"
+
+
+class Page(NamedTuple):
+    """Some matches, and how many there are in all."""
+
+    matches: list[Match]
+    total: int | None = None
+    is_total_exact: bool = True
+
+
+class Question(NamedTuple):
+    """A query, and the rule for its cut-off."""
+
+    query: ComposedQuery
+    rule: CutoffRule | None
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Answers queries that share their options, from one snapshot."""
+
+    snapshot: Snapshot
+    options: Options
+    keywords: KeywordMatcher
+    products: ProductLabels
+
+    def search(self, questions: Sequence[Question]) -> list[Page]:
+        """Return the page that the options ask for, for each query."""
+        if self.options.exclude_same:
+            return [page for one in questions for page in self._without_same(one.query).search([one])]
+        queries = [question.query for question in questions]
+        targets = self._targets(questions)
+        if self.options.sort or self.options.relevant:
+            return list(map(self._all_that_fit, queries, targets))
+        ranked = self._rank(queries, targets, self.options.end or 0)
+        return [Page(matches[self.options.offset :]) for matches in ranked]
+
+    def listing(self, *, by_picture: bool = False) -> Page:
+        """Return a page of all that pass the filter: one match for each product, or for each picture."""
+        selection = self._all_that_pass()
+        return self._sorted_page(selection, selection.keys if by_picture else self._labels(selection), None)
+
+    def facets(self, question: Question | None, fields: Sequence[Field]) -> Facets:
+        """Return the facets of all that fit a query, or with none of all that pass the filter."""
+        if question is None:
+            selection = self._all_that_pass()
+        elif self.options.exclude_same:
+            return self._without_same(question.query).facets(question, fields)
+        else:
+            selection = self._select(question.query, *self._targets([question]))
+        labels = self._labels(selection)
+        facets = [build_facet(self.snapshot, field, selection, labels) for field in fields]
+        return Facets(facets, len(distinct(labels)), selection.is_whole)
+
+    @cached_property
+    def _where(self) -> Filter:
+        return self.snapshot.bind(self.options.conditions)
+
+    @cached_property
+    def _visible(self) -> Filter:
+        return self.snapshot.bind(self.options.scope.where or None)
+
+    @cached_property
+    def _group_by(self) -> Field:
+        return self.snapshot.schema.group_field(self.options.group_by)
+
+    def _without_same(self, query: ComposedQuery) -> "Answers":
+        """Return the answers that leave out what has a value of the query's items in the column `exclude_same`."""
+        if not query.like_columns:
+            raise UsageError("leaving out what has the same value goes with a search by an item")
+        field = self.snapshot.schema.field(self.options.exclude_same or "")
+        if field.is_built_in:
+            raise UsageError(f"name a column that a product's variants share, not {field.name}")
+        cells = [columns[name] for columns in query.like_columns for name in field.spellings if name in columns]
+        values = [value for cell in cells for value in (cell if isinstance(cell, list) else [cell])]
+        where = split_filter(self.options.where or [])
+        if values:
+            where += split_filter({field.name: {"not in": values}})
+        return replace(self, options=replace(self.options, where=where, exclude_same=None))
+
+    # Ranking
+
+    def _targets(self, questions: Sequence[Question]) -> list[Target]:
+        return [
+            Target(query.vector, self.find_keywords(query.like), cutoff, query.item_ids)
+            for (query, _), cutoff in zip(questions, self._cutoffs(questions), strict=True)
+        ]
+
+    def find_keywords(self, parts: Sequence[Query]) -> KeywordHits | None:
+        """Return what the words among some parts find, if keywords are wanted."""
+        if not self.options.keywords or not has_text(parts):
+            return None
+        columns = self.options.scope.columns
+        return self.keywords.find(self.snapshot, parts, self._where, visible=self._visible, columns=columns)
+
+    def _cutoffs(self, questions: Sequence[Question]) -> list[float | None]:
+        """Judge by all that the caller may see, so that a filter of its own never changes what is relevant."""
+        cutoffs: list[float | None] = [None] * len(questions)
+        judged = [(place, query, rule) for place, (query, rule) in enumerate(questions) if rule]
+        if not judged:
+            return cutoffs
+        own_keys = [self._keys_of(query.item_ids) for _, query, _ in judged]
+        vectors = np.array([query.vector for _, query, _ in judged])
+        depth = NEIGHBOURS + max(map(len, own_keys))
+        unhinted = Filter(self._visible.root)
+        found = self.snapshot.index.search(vectors, depth, unhinted, self.snapshot.by_text)
+        for (place, _, rule), own, nearest in zip(judged, own_keys, found, strict=True):
+            cutoffs[place] = rule.cutoff(nearest.scores[~np.isin(nearest.keys, own)])
+        return cutoffs
+
+    def _rank(self, queries: Sequence[ComposedQuery], targets: Sequence[Target], k: int) -> list[list[Match]]:
+        found = self._search_groups(targets, max(k, steering.POOL) if any(query.unlike for query in queries) else k)
+        return [self._steer(*one)[:k] for one in zip(queries, targets, found, strict=True)]
+
+    def _search_groups(self, targets: Sequence[Target], k: int) -> list[list[Match]]:
+        snapshot = self.snapshot
+        return search_groups(
+            snapshot.db,
+            snapshot.index,
+            snapshot.gallery,
+            targets,
+            k=k,
+            where=self._where,
+            group_by=self._group_by,
+            min_score=self.options.min_score,
+            by_text=snapshot.by_text,
+        )
+
+    def _steer(self, query: ComposedQuery, target: Target, matches: list[Match]) -> list[Match]:
+        if query.unlike is None or query.vector is None or not matches:
+            return matches
+        keys = np.array([match.key for match in matches], np.int64)
+        vectors = self.snapshot.gallery.read_vectors(self.snapshot.db, keys)
+        leading = len(list(takewhile(bool, target.hits.are_complete(keys)))) if target.hits else 0
+        ruled_out = self._ruled_out(query, keys)
+        return steering.steer(matches, vectors, query.vector, query.unlike, ruled_out=ruled_out, leading=leading)
+
+    def _ruled_out(self, query: ComposedQuery, keys: Keys) -> Mask:
+        """Return which items have all the words of a text to be unlike, or are closer to it than to the query's."""
+        ruled_out = np.zeros(len(keys), bool)
+        texts = query.unlike.texts if query.unlike else {}
+        for text in texts:
+            if hits := self.find_keywords([Query(text)]):
+                ruled_out |= hits.are_complete(keys)
+        if texts and len(keys) and all(isinstance(part.subject, str) for part in query.like):
+            compared = np.array([query.vector, *texts.values()])
+            blocks = self.snapshot.gallery.read_blocks_of(self.snapshot.db, keys)
+            ruled_out |= np.concatenate([(vectors @ compared.T).argmax(axis=1) > 0 for _, vectors in blocks])
+        return ruled_out
+
+    # All that fit
+
+    def _all_that_fit(self, query: ComposedQuery, target: Target) -> Page:
+        selection = self._select(query, target)
+        labels = self._labels(selection)
+        if self.options.sort:
+            return self._sorted_page(selection, labels, target)
+        total = len(distinct(labels))
+        end = min(self.options.end or total, total)
+        page = self._best_relevant(query, target, end)[self.options.offset :] if end else []
+        return Page(page, total, selection.is_whole)
+
+    def _best_relevant(self, query: ComposedQuery, target: Target, k: int) -> list[Match]:
+        """Return the k best that fit, in the order of a plain search."""
+        lowest = self._lowest(target)
+        judged = replace(target, cutoff=math.inf if lowest is None else lowest)  # which ranks those that fit first
+        depth = max(k, steering.POOL) if query.unlike else k
+        while True:
+            [matches] = self._search_groups([judged], depth)
+            fitting = [match for match in self._steer(query, judged, matches) if match.relevant]
+            if len(fitting) >= k or len(matches) < depth or not matches[-1].relevant:
+                return fitting[:k]
+            depth *= 4  # since some were ruled out
+
+    def _lowest(self, target: Target) -> float | None:
+        """Return the lowest cosine that fits. Where there is no cut-off, `min_score` stands in for one."""
+        bounds = [bound for bound in (target.cutoff, self.options.min_score) if bound is not None]
+        return max(bounds, default=None)
+
+    def _select(self, query: ComposedQuery, target: Target) -> Selection:
+        """Return the items at or above the cut-off, and those that have all the query's words."""
+        snapshot = self.snapshot
+        worded = self._high_enough(target, target.hits.complete_keys()) if target.hits else Neighbours.none().keys
+        lowest = self._lowest(target)
+        if lowest is not None and target.vector is not None:
+            limit = self.options.scope.max_neighbours
+            found, is_whole = search_range(snapshot, target.vector, lowest, self._where, limit)
+        elif len(worded) or target.vector is None:
+            found, is_whole = Neighbours.none(), target.vector is None
+            if not is_whole:
+                log.warning("Only what has the words is taken to fit, since %s", NO_CUTOFF)
+        elif self.options.relevant:
+            raise UsageError(f"cannot tell what is relevant, since {NO_CUTOFF}. Give the lowest score that counts")
+        else:
+            log.warning("The %d nearest are taken to fit, since %s", NEAREST, NO_CUTOFF)
+            found, is_whole = self._nearest(query, target), False
+        selection = select(found, worded, self._where, is_whole)
+        is_own = np.isin(selection.keys, self._keys_of(query.item_ids))
+        return selection.without(is_own | self._ruled_out(query, selection.keys))
+
+    def _nearest(self, query: ComposedQuery, target: Target) -> Neighbours:
+        [matches] = self._rank([query], [target], NEAREST)
+        keys = np.array([match.key for match in matches], np.int64)
+        return Neighbours(keys, np.array([match.score for match in matches], np.float32))
+
+    def _high_enough(self, target: Target, keys: Keys) -> Keys:
+        """Return those of the sorted keys that reach `min_score`."""
+        if self.options.min_score is None or target.vector is None or not len(keys):
+            return keys
+        depth = min(len(keys), self.options.scope.max_neighbours or len(keys))
+        nearest = self.snapshot.index.search_among(target.vector, keys, depth, self.snapshot.by_text)
+        return nearest.keys[nearest.scores >= self.options.min_score]
+
+    def _all_that_pass(self) -> Selection:
+        keys = self.snapshot.index.keys(self._where)
+        if needs_hints(self._where, has_results=len(keys) > 0):
+            log_hints(self._where, self.snapshot.index.columns)
+        return Selection(keys, self._where)
+
+    def _sorted_page(self, selection: Selection, labels: Labels, target: Target | None) -> Page:
+        snapshot = self.snapshot
+        options = self.options
+        field = snapshot.schema.field(options.sort) if options.sort else None
+        total = len(distinct(labels))
+        end = min(options.end or total, total)
+        if field is None and total == len(labels):  # nothing to order or to skip, so a late page is as quick
+            page = selection.best_first()[options.offset : end].tolist()
+        else:
+            rows = sorted_rows(snapshot, selection, field, options.descending)
+            page = first_of_each(rows, labels, end)[options.offset :]
+        matches = build_matches(snapshot.db, snapshot.gallery, selection.keys[page], target, self._where)
+        if field:
+            matches = [_with_first_variant(match, field, options.descending) for match in matches]
+        return Page(matches, total, selection.is_whole)
+
+    def _labels(self, selection: Selection) -> Labels:
+        return group_labels(self.snapshot, self.products, selection.keys, self._where, self._group_by)
+
+    def _keys_of(self, ids: frozenset[str]) -> list[int]:
+        return [key for item_id in ids for key in keys_with_id(self.snapshot.db, item_id)]
+
+
+def _with_first_variant(match: Match, field: Field, descending: bool) -> Match:
+    """Show the variant that gave a match its place, if the column is one of the variants'."""
+    if not any(name in variant for variant in match.variants for name in field.spellings):
+        return match
+    return replace(match, variant=first_by(match.variants, field, descending))

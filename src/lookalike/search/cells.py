@@ -1,0 +1,50 @@
+"""The values that some items have in one column, as arrays. Sorting, grouping and facets work on these."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lookalike.filtering.columns import Field, Value
+from lookalike.filtering.tree import Filter
+from lookalike.indexes.protocol import Keys, Rows
+from lookalike.search.snapshot import Snapshot
+from lookalike.store.postings import Postings, Span
+
+
+class Cells(NamedTuple):
+    """A cell is one value of one item. They are in the order of their values."""
+
+    values: Sequence[Value]  # in order, and in their normal form. Some may belong to no cell
+    places: NDArray[np.int64]  # of each cell's value among them
+    rows: Rows  # of each cell's item among the keys that were asked for
+
+
+def read_cells(snapshot: Snapshot, field: Field, keys: Keys, where: Filter) -> Iterator[Cells]:
+    """Yield the cells of these sorted items, in parts. Of their variants, only those that pass the filter count."""
+    if not len(keys):
+        return
+    row_of_key = np.zeros(keys[-1] + 1, np.int64)
+    row_of_key[keys] = np.arange(len(keys))
+    for whole in snapshot.index.columns(field):
+        part = whole.among(keys, where)
+        postings = part.postings
+        start, end = _of_own_type(postings, field)
+        own_rows = postings.rows_in(start, end)
+        places = np.repeat(np.arange(start, end), np.diff(postings.starts[start : end + 1]))
+        if part.alive is not None:
+            counts = part.alive[own_rows]
+            own_rows = own_rows[counts]
+            places = places[counts]
+        if len(places):
+            yield Cells(postings.values, places, row_of_key[part.keys[own_rows]])
+
+
+def _of_own_type(postings: Postings, field: Field) -> Span:
+    """An item may keep a value from before its column changed its type. That one counts as none."""
+    if field.column.type == "number":
+        return postings.numbers
+    if field.column.type == "date":
+        return postings.dates
+    return Span(0, len(postings.values))
