@@ -116,8 +116,10 @@ class IndexReport:
     embedded: int = 0  # how many pictures went through the model
     skipped: list[Skipped] = field(default_factory=list)
     passed_over: dict[str, int] = field(default_factory=dict)  # files that are not pictures, by extension
+    odd_cells: list[Skipped] = field(default_factory=list)  # they do not fit their columns' types, and have no value
+    layouts: dict[str, str] = field(default_factory=dict)  # of the tables that were read, by their sources' names
     held: list[Held] = field(default_factory=list)
-    failed: list[str] = field(default_factory=list)  # why tables could not be refreshed
+    failed: list[str] = field(default_factory=list)  # why tables could not be refreshed, or no picture was found
     passed_over_folders: list[str] = field(default_factory=list)  # hidden ones, caches and the like
     excluded: int = 0  # files and folders that a pattern left out
     removed_earlier: int = 0  # pictures that `remove` took out, and that stay out

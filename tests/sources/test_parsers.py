@@ -15,6 +15,7 @@ from contextlib import suppress
 from datetime import date, datetime
 from typing import NamedTuple
 from urllib.parse import unquote
+from xml.etree import ElementTree
 
 import numpy as np
 import openpyxl
@@ -343,6 +344,19 @@ def json_lines_bytes(products):
     return "\n".join(json.dumps(product._asdict(), default=str, ensure_ascii=False) for product in products).encode()
 
 
+def json_bytes(products):
+    return json.dumps([product._asdict() for product in products], default=str, indent=1).encode()
+
+
+def rss_bytes(products):
+    feed = ElementTree.Element("rss")
+    for product in products:
+        item = ElementTree.SubElement(feed, "item")
+        for name, value in product._asdict().items():
+            ElementTree.SubElement(item, name).text = "" if value is None else str(value)
+    return ElementTree.tostring(feed)
+
+
 def arrow_table(products):
     return pyarrow.Table.from_pylist([product._asdict() for product in products])
 
@@ -367,6 +381,8 @@ WRITERS = {
     "t.tsv": lambda products: csv_bytes(products, "\t"),
     "t.csv.gz": lambda products: gzip.compress(csv_bytes(products), mtime=0),
     "t.jsonl": json_lines_bytes,
+    "t.json": json_bytes,
+    "t.xml": rss_bytes,
     "t.parquet": parquet_bytes,
     "t.xlsx": xlsx_bytes,
 }

@@ -8,6 +8,7 @@ import click
 
 from lookalike.models.choices import HUB_NAMES, RESIZES, SPEEDS
 from lookalike.models.devices import DEVICES
+from lookalike.sources.tables.layouts import LAYOUTS
 from lookalike.sources.tables.options import DATE_ORDERS, DECIMALS
 
 if TYPE_CHECKING:
@@ -103,9 +104,12 @@ def table_options(several: bool = False) -> Callable[[Command], Command]:
         click.option("--path-column", multiple=True, metavar="COLUMN", help="A column of pictures. May repeat."),
         click.option("--path-template", metavar="TEXT", help="Build the path from columns: 'images/{id}.jpg'."),
         click.option("--root", metavar="FOLDER", help="Where relative paths start. Default: the table's folder."),
-        click.option("--id-column", metavar="COLUMN", help="The product's key. Default: id."),
+        click.option("--id-column", metavar="COLUMN", help="The product's key. Default: id, else sku or the like."),
         click.option("--label-column", multiple=several, metavar="COLUMN", help="The class. Default: label."),
         click.option("--text-column", metavar="COLUMN", help="The caption. Default: text."),
+        click.option("--title-column", metavar="COLUMN", help="The title. Default: title or name."),
+        click.option("--column-type", multiple=True, metavar="COLUMN=TYPE", help="Such as size=text. May repeat."),
+        click.option("--layout", metavar="NAME", help=f"{', '.join(LAYOUTS)}. Default: by the header."),
         click.option("--list-column", multiple=True, metavar="COLUMN", help="Split at , ; and |. May repeat."),
         click.option("--encoding", metavar="NAME", help="The table's text encoding. Default: utf-8."),
         click.option("--sheet", metavar="NAME", help="The workbook's sheet."),

@@ -81,6 +81,10 @@ def print_report(report: "IndexReport", summary: str, as_json: bool) -> None:
         print_json(report.as_dict())
         return
     print_skipped(report.skipped)
+    for cell in report.odd_cells[:_LISTED_SKIPS]:
+        print_notice(str(cell))
+    if len(report.odd_cells) > _LISTED_SKIPS:
+        print_notice(f"{count(len(report.odd_cells) - _LISTED_SKIPS, 'more odd cell')}; --json lists them all")
     click.echo(printable(summary))
     if report.passed_over:
         kinds = ", ".join(f"{number:,} {extension}" for extension, number in report.passed_over.items())

@@ -134,7 +134,20 @@ def _list_table(table: Any, options: TableOptions, report: ListingReport, keep: 
     compared = pairs.compared_columns(table, options)
     if compared:
         return pairs.as_classes(pairs.read_comparisons(table, compared, options, report, keep))
-    return _without_vectors(list_table(table, options, report, save_picture=keep), report)
+    entries = list_table(table, options, report, save_picture=keep, is_dataset=True)
+    return _without_vectors(_with_variants_values(entries), report)
+
+
+def _with_variants_values(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Give each picture of a shop's export the values of the variant that it shows, else of the first variant."""
+    first = None
+    for entry in entries:
+        if first is None or entry.variants or entry.id != first.id:
+            first = entry
+        if first.variants:
+            shown = next((one for one in first.variants if entry.location in one.locations), first.variants[0])
+            entry = entry._replace(metadata=entry.metadata | shown.metadata)
+        yield entry
 
 
 def _without_vectors(entries: Iterable[Entry], report: ListingReport) -> Iterator[Entry]:

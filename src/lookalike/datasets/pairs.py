@@ -69,7 +69,9 @@ def read_comparisons(
 ) -> Iterator[Comparison]:
     """Yield one comparison for each row of a table of pairs, and two for each triplet."""
     name = table if isinstance(table, str) else "records"
-    entries = list_table(table, replace(options, path_column=columns), report, save_picture=save_picture)
+    entries = list_table(
+        table, replace(options, path_column=columns), report, save_picture=save_picture, is_dataset=True
+    )
     for row, group in itertools.groupby(entries, lambda entry: entry.row):
         pictures = list(group)
         if len(pictures) != len(columns):

@@ -1,6 +1,6 @@
 """Read the ids, paths, boxes and metadata of ready vectors as a dataset's columns.
 
-They get the layout and the schema that `index` gives them. But they are parsed a column at a time and each distinct
+They get the roles and the types that `index` gives them. But they are parsed a column at a time and each distinct
 value once, so that a large gallery takes little time and little memory beside its vectors.
 """
 
@@ -13,11 +13,13 @@ import numpy as np
 from lookalike.datasets.columns import Texts, label_text, object_array
 from lookalike.errors import UsageError
 from lookalike.sources.tables.cells import Cell, as_cell, as_picture_cell, as_text, discard_picture
+from lookalike.sources.tables.column_map import ColumnMap, map_columns
+from lookalike.sources.tables.fields import Field
 from lookalike.sources.tables.header import is_picture_column, normalise_name
-from lookalike.sources.tables.layouts import BOX_COLUMNS, Layout, detect_layout
+from lookalike.sources.tables.layouts import BOX_COLUMNS
 from lookalike.sources.tables.options import TableOptions
 from lookalike.sources.tables.picture_paths import PathResolver, picture_paths
-from lookalike.sources.tables.schema import Field, Schema, infer_schema
+from lookalike.sources.tables.schema import Schema, infer_schema
 from lookalike.sources.vector_readers import VectorReader
 from lookalike.sources.vectors import BOXES, box_corners, has_ids, row_error, vector_path_resolver
 
@@ -34,22 +36,22 @@ class VectorColumns(NamedTuple):
 def read_vector_columns(reader: VectorReader, options: TableOptions) -> VectorColumns:
     """Read the columns beside the vectors. Rows may share an id, or lack one."""
     header, columns = _read_cells(reader, options)
-    layout = detect_layout(reader.name, header, options, needs_pictures=False)
-    schema = infer_schema(reader.name, layout, [columns], options)
+    column_map = map_columns(reader.name, header, options, needs_pictures=False)
+    schema = infer_schema(reader.name, column_map, [columns], options, rows=reader.size)
     size = reader.size
 
     locations = np.full(size, "", object)
-    if layout.pictures:
-        locations = object_array(_locations(columns, layout, vector_path_resolver(reader, options)), size)
+    if column_map.pictures:
+        locations = object_array(_locations(columns, column_map, vector_path_resolver(reader, options)), size)
     boxes = np.full(size, "", object)
-    if layout.box:
-        boxes = object_array(_boxes(reader, [columns[position] for position in layout.box], schema), size)
+    if column_map.box:
+        boxes = object_array(_boxes(reader, [columns[position] for position in column_map.box], schema), size)
     if not has_ids(reader, options):
         ids = object_array(map(str, range(size)), size)
-    elif layout.id is None:
+    elif not column_map.ids:
         ids = locations
     else:
-        ids = object_array(map(as_text, columns[layout.id]), size)
+        ids = object_array(map(as_text, columns[column_map.ids[0]]), size)
         ids = np.where(ids == "", locations, ids)
     metadata = {field.name: _parse_column(field, columns[field.position]) for field in schema.fields}
     return VectorColumns(ids, locations, boxes, metadata)
@@ -84,9 +86,9 @@ def _corner(box: Cell, number: int) -> Cell:
     return as_cell(corners[number]) if number < len(corners) else ""
 
 
-def _locations(columns: Sequence[Sequence[Cell]], layout: Layout, resolve_path: PathResolver) -> Iterator[str]:
+def _locations(columns: Sequence[Sequence[Cell]], column_map: ColumnMap, resolve_path: PathResolver) -> Iterator[str]:
     for cells in zip(*columns, strict=True):
-        paths = picture_paths(layout, cells)
+        paths = picture_paths(column_map, cells)
         yield resolve_path(paths[0]) if paths else ""
 
 

@@ -3,6 +3,7 @@
 from functools import partial
 
 from lookalike.filtering.columns import SOURCE, Schema
+from lookalike.filtering.operands import as_stored
 from lookalike.filtering.operators import OPERATORS, Context
 from lookalike.filtering.parsing import Where, parse_filter
 from lookalike.filtering.text import fold
@@ -34,7 +35,8 @@ def bind_filter(where: Where | None, schema: Schema, read_column: ColumnReader) 
 def _bind(condition: Condition, schema: Schema, read_column: ColumnReader) -> BoundCondition:
     field = schema.field(condition.column)
     context = Context(condition, field, schema, read_column)
-    expression = OPERATORS[condition.operator].bind(context, *condition.operands)
+    operands = (as_stored(operand, field.column) for operand in condition.operands)
+    expression = OPERATORS[condition.operator].bind(context, *operands)
     if field != SOURCE:
         return BoundCondition(condition, field, expression)
     by_number = map_leaves(expression, partial(_matching_sources, schema))

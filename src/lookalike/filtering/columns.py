@@ -10,6 +10,9 @@ from lookalike.filtering.text import fold, normalise_date
 
 Value: TypeAlias = str | int | float
 
+UNDECIDED = "undecided"  # the reading of a column that is text only until its values show a type
+KEYWORD = "keyword"  # the reading of a text column whose values have underscores for spaces, as `in_stock` has
+
 
 @dataclass(frozen=True)
 class Column:
@@ -18,6 +21,7 @@ class Column:
     type: str  # text, number, date, boolean or list
     reading: str | None = None  # how the table spells its values, once that has shown: "comma", "dmy"
     why_text: str | None = None  # for a column that was nearly numbers or dates
+    currency: str | None = None  # of a column of prices: its ISO code, or a sign such as $
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ import re
 from contextlib import suppress
 from datetime import datetime
 
-from lookalike.filtering.columns import Schema
+from lookalike.filtering.columns import KEYWORD, Column, Schema
+from lookalike.filtering.money import same_currency, split_money
 from lookalike.images.formats import accent_spellings, is_url
 
 _PERIOD = re.compile(r"(\d{4}(-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d)?)?)?)?)(\.\d+)?(Z|[+-]\d\d:\d\d)?")
@@ -24,6 +25,19 @@ def parse_number(text: str) -> int | float | None:
     except ValueError:
         return None
     return number if math.isfinite(number) else None
+
+
+def as_keyword(text: str) -> str:
+    """Return a text as a column of keywords stores it, so that `In stock` and `in_stock` are one value."""
+    return "_".join(text.lower().split())
+
+
+def as_stored(operand: str, column: Column) -> str:
+    """Return an operand as a column spells its values: a keyword with underscores, a price without its currency."""
+    if column.reading == KEYWORD:
+        return as_keyword(operand)
+    money = split_money(operand) if column.currency else None
+    return money.amount if money and same_currency(money.currency, column.currency or "") else operand
 
 
 def parse_period(text: str) -> str | None:

@@ -7,6 +7,7 @@ from functools import partial
 from lookalike.images.formats import is_url
 from lookalike.ingest import deltas
 from lookalike.ingest.planning import KINDS_WITH_ROWS, Plan, Scan
+from lookalike.ingest.table_layouts import adopt_layout
 from lookalike.progress import count, log
 from lookalike.results import Held, IndexReport, Skipped
 from lookalike.sources import folders, locations
@@ -40,6 +41,7 @@ def save_sources(db: Database, staging: Staging, plan: Plan) -> None:
     single_files = [source for source in read_sources(db) if source.kind == "files"]
     for scan in plan.scans:
         source = scan.source
+        adopt_layout(db, scan)
         source.columns |= scan.report.columns
         source.drives = sorted({*source.drives, *scan.report.drives})
         save_source(db, source)

@@ -15,6 +15,7 @@ from lookalike.errors import CollectionError, SourceError
 from lookalike.ingest import comparison, target_space
 from lookalike.ingest.arguments import normalise_sources
 from lookalike.ingest.listing import count_passed_over, list_for_collection
+from lookalike.ingest.no_pictures import explain_no_pictures
 from lookalike.ingest.options import IndexOptions
 from lookalike.ingest.planning import Scan, plan_refresh, plan_scans
 from lookalike.ingest.ready_vectors import ReadyVectors
@@ -212,6 +213,10 @@ class _Run:
         report.passed_over = count_passed_over(self.scans)
         report.skipped += [skipped for scan in self.scans for skipped in scan.report.skipped]
         report.skipped.sort(key=lambda skipped: (skipped.table or "", skipped.row or 0, skipped.path))
+        report.odd_cells = [cell for scan in self.scans for cell in scan.report.odd_cells]
+        report.layouts = {scan.source.name: scan.report.layout for scan in self.scans if scan.report.layout}
+        if failure := explain_no_pictures(report, self.scans):
+            report.failed.append(failure)
         if report.removed or report.skipped or report.failed:
             pictures.prune_kept_pictures(self.db)
         new_sources = [scan.source.id for scan in self.scans if scan.source.id not in sizes]

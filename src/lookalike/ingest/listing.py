@@ -12,6 +12,7 @@ from lookalike.sources import buckets, folders, locations, shards
 from lookalike.sources.contents import stamp_of
 from lookalike.sources.entries import Entry, ListingReport
 from lookalike.sources.tables.cells import encode_picture
+from lookalike.sources.tables.column_map import History
 from lookalike.sources.tables.entries import list_table
 from lookalike.sources.tables.options import TableOptions
 from lookalike.store import items
@@ -78,15 +79,10 @@ def _list_table(scan: Scan, folder: str) -> StampedEntries:
     def save_picture(picture: Any) -> str:
         return keep_picture(folder, *encode_picture(picture))
 
-    options = TableOptions(**scan.source.options)
-    entries = list_table(
-        scan.target,
-        options,
-        scan.report,
-        save_picture=save_picture,
-        known_columns=scan.source.columns,
-        is_delta=not scan.is_complete,
-    )
+    source = scan.source
+    options = TableOptions(**source.options)
+    history = History(source.columns, source.layout, source.roles.get("id"), is_delta=not scan.is_complete)
+    entries = list_table(scan.target, options, scan.report, save_picture=save_picture, history=history)
     return ((entry, None) for entry in entries)
 
 

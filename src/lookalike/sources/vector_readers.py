@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from lookalike.errors import SourceError
 from lookalike.progress import log
 from lookalike.sources.locations import open_binary, translate_read_errors
-from lookalike.sources.tables.formats import arrow_values
+from lookalike.sources.tables.arrow import arrow_values
 from lookalike.sources.tables.header import normalise_name
 
 MAX_DIMENSIONS = 65_536

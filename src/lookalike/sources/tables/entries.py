@@ -7,22 +7,26 @@ once to infer the schema, and read again to be parsed.
 import itertools
 import os
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from lookalike.errors import UsageError
 from lookalike.filtering.columns import Column
 from lookalike.progress import count, log
-from lookalike.results import Skipped
 from lookalike.sources.entries import Entry, ListingReport
 from lookalike.sources.tables.cells import Cell, Row, SavePicture, as_text, discard_picture
-from lookalike.sources.tables.layouts import Layout, detect_layout
+from lookalike.sources.tables.column_map import ColumnMap, History, map_columns
+from lookalike.sources.tables.header import header_layout, normalise_name
+from lookalike.sources.tables.layouts import LAYOUTS, PLAIN, Layout
 from lookalike.sources.tables.options import TableOptions
-from lookalike.sources.tables.picture_paths import PathResolver, picture_paths
+from lookalike.sources.tables.picture_paths import PathResolver
+from lookalike.sources.tables.product_rows import ProductRows
+from lookalike.sources.tables.products import NO_PICTURE, ProductParser
 from lookalike.sources.tables.readers import TableReader
-from lookalike.sources.tables.schema import ColumnBatch, Schema, infer_schema
-from lookalike.sources.tables.spool import read_spool, write_spool
+from lookalike.sources.tables.rows import RowParser, first_value, has_excess_cells
+from lookalike.sources.tables.schema import ColumnBatch, infer_schema
+from lookalike.sources.tables.spool import Spool
 
 
 def list_table(
@@ -31,20 +35,21 @@ def list_table(
     report: ListingReport,
     *,
     save_picture: SavePicture,
-    known_columns: Mapping[str, Column] | None = None,
-    is_delta: bool = False,
+    history: History | None = None,
+    is_dataset: bool = False,
 ) -> Iterator[Entry]:
     """Yield an entry for each picture of a table's file, of a data frame or of records.
 
-    A fault in the file is raised before the first entry. `known_columns` are those that the source already has:
-    their spelling stays, and a delta must fit their types.
+    A fault in the file is raised before the first entry. A plain table lists products, unless it `is_dataset`: there
+    a SKU is no id, and no value is left out as odd, since any column may hold labels.
     """
     return list_rows(
         TableReader(table, options, save_picture),
         report,
         resolve_path=path_resolver(table, options),
-        known_columns=known_columns,
-        is_delta=is_delta,
+        history=history,
+        has_layout=True,
+        lists_products=not is_dataset,
     )
 
 
@@ -69,119 +74,194 @@ def list_rows(
     needs_pictures: bool = True,
     known_columns: Mapping[str, Column] | None = None,
     is_delta: bool = False,
+    history: History | None = None,
+    has_layout: bool = False,
+    lists_products: bool = False,
 ) -> Iterator[Entry]:
     """Yield the entries of a reader's rows. Without `needs_pictures`, as beside ready vectors, an id is enough."""
+    history = history or History(known_columns or {}, is_delta=is_delta)
     rows = reader.rows()
     if needs_pictures:
-        rows = ((number, cells) for number, cells in rows if cells.count("") < len(cells))
-    with tempfile.TemporaryFile() as spool:
-        write_spool(spool, rows)
+        rows = (row for row in rows if row[1].count("") < len(row[1]))
+    with tempfile.TemporaryFile() as file:
+        spool = Spool(file, rows)
         if not reader.header:
             return
-        width = len(reader.header)
-        layout = detect_layout(reader.name, reader.header, reader.options, needs_pictures=needs_pictures)
+        spool.width = len(reader.header)
+        layout = _choose_layout(reader, history) if has_layout else PLAIN
+        lists_products = lists_products or layout.has_variant_rows
+        columns = map_columns(
+            reader.name,
+            reader.header,
+            reader.options,
+            layout=layout,
+            history=history,
+            needs_pictures=needs_pictures,
+            lists_products=lists_products,
+        )
+        table: _ProductTable | _PlainTable
+        if layout.has_variant_rows:
+            table = _ProductTable(spool, columns)
+        else:
+            table = _PlainTable(spool, columns, history, needs_pictures=needs_pictures, has_variants=lists_products)
         schema = infer_schema(
             reader.name,
-            layout,
-            _columns_for_inference(read_spool(spool, width), layout, width, needs_pictures),
+            columns,
+            _transposed(table.usable_rows(), spool.width),
             reader.options,
+            rows=len(spool),
             delimiter=reader.delimiter,
-            known_columns=known_columns,
-            is_delta=is_delta,
+            history=history,
+            lists_products=lists_products,
         )
-        report.columns |= {field.name: field.column for field in schema.fields}
-        parser = _RowParser(reader.name, reader.header, layout, schema, resolve_path, needs_pictures)
-        yield from parser.parse(itertools.chain.from_iterable(read_spool(spool, width)), report)
+        report.columns |= schema.columns
+        if has_layout:
+            _report_layout(report, columns, {field.position: field.name for field in schema.fields}, history, reader)
+        yield from table.entries(RowParser(reader.name, columns, schema, history, report, resolve_path))
 
 
-def _columns_for_inference(
-    batches: Iterable[list[Row]], layout: Layout, width: int, needs_pictures: bool
-) -> Iterator[ColumnBatch]:
-    """Transpose the batches, without the rows that name no picture, such as those of units or of totals."""
+def _choose_layout(reader: TableReader, history: History) -> Layout:
+    """Return the layout that the header shows. A delta, which may have too few columns for that, has its source's."""
+    layout = header_layout(reader.header, reader.options)
+    if layout is PLAIN and history.is_delta and history.layout and not reader.options.layout:
+        known = LAYOUTS[history.layout]
+        if known.has_id_column([normalise_name(name) for name in reader.header]):
+            return known
+    return layout
+
+
+def _report_layout(
+    report: ListingReport, columns: ColumnMap, names: Mapping[int, str], history: History, reader: TableReader
+) -> None:
+    layout = columns.layout
+    if layout is not PLAIN and not reader.options.layout:
+        log.warning("%s is read as an export of %s", os.path.basename(reader.name), layout.title)
+    report.layout = layout.name
+    report.roles = {role: names[position] for role, position in columns.roles.items() if position in names}
+    if not columns.ids:
+        return
+    report.roles["id"] = columns.header[columns.ids[0]]
+    id_name = normalise_name(report.roles["id"])
+    if history.layout:
+        is_same_column = id_name == normalise_name(history.id_column or "")
+        report.has_new_ids = not is_same_column or history.layout != layout.name
+    else:
+        is_plain_id = id_name == "id" or bool(reader.options.id_column)
+        report.has_new_ids = not is_plain_id or layout.has_parent_rows
+
+
+def _transposed(batches: Iterable[list[Row]], width: int) -> Iterator[ColumnBatch]:
     for batch in batches:
-        rows = [cells for _, cells in batch if not _has_excess_cells(cells, width)]
-        if needs_pictures:
-            rows = [cells for cells in rows if _has_any_value(cells, layout.pictures)]
+        rows = [cells for _, cells in batch if len(cells) == width or not has_excess_cells(cells, width)]
         if rows:
             yield list(zip(*rows, strict=False))
 
 
-def _has_excess_cells(cells: Sequence[Cell], width: int) -> bool:
-    return len(cells) > width and any(cell != "" for cell in cells[width:])
+class _ProductTable:
+    """A shop's export in which a product has several rows."""
+
+    def __init__(self, spool: Spool, columns: ColumnMap) -> None:
+        self._spool = spool
+        self._product_rows = ProductRows(columns)
+
+    def usable_rows(self) -> Iterator[list[Row]]:
+        for batch in self._spool.batches():
+            self._product_rows.add(batch)
+            yield batch
+
+    def entries(self, parser: RowParser) -> Iterator[Entry]:
+        products = ProductParser(parser)
+        for indices in self._product_rows:
+            yield from products.entries(self._spool.rows_at(indices))
 
 
-def _has_any_value(cells: Sequence[Cell], positions: Iterable[int]) -> bool:
-    for position in positions:  # noqa: SIM110  (once a row, where `any` is slow)
-        if cells[position] != "":
-            return True
-    return False
+class _PlainTable:
+    """A table each of whose rows is complete. With `has_variants`, a row needs no picture if its id has one."""
 
+    def __init__(
+        self, spool: Spool, columns: ColumnMap, history: History, *, needs_pictures: bool, has_variants: bool
+    ) -> None:
+        self._spool = spool
+        self._columns = columns
+        self._needs_pictures = needs_pictures
+        self._has_variants = has_variants and bool(columns.ids) and columns.layout.has_unique_ids
+        self._is_update = has_variants and history.is_delta
+        self._variant_ids: set[int] = set()  # the hashes of those that have rows with a picture and rows without
+        self._id_counts: Counter[str] = Counter()
 
-@dataclass(frozen=True)
-class _RowParser:
-    """Turns the rows of one table into entries."""
+    def usable_rows(self) -> Iterator[list[Row]]:
+        """Yield the rows that tell the columns' types, which those of units or of totals do not."""
+        if not self._needs_pictures or self._is_update:
+            yield from self._spool.batches()
+            return
+        ids_without_picture: set[int] = set()
+        for batch in self._spool.batches():
+            usable = [row for row in batch if self._has_picture(row)]
+            if self._has_variants and len(usable) < len(batch):
+                ids_without_picture.update(self._id_hash(row) for row in batch if not self._has_picture(row))
+            yield usable
+        ids_without_picture.discard(hash(""))
+        if not ids_without_picture:
+            return
+        for batch in self._spool.batches():
+            self._variant_ids |= ids_without_picture.intersection(map(self._id_hash, filter(self._has_picture, batch)))
+        for batch in self._spool.batches() if self._variant_ids else ():
+            yield [row for row in batch if not self._has_picture(row) and self._id_hash(row) in self._variant_ids]
 
-    table_name: str
-    header: Sequence[str]
-    layout: Layout
-    schema: Schema
-    resolve_path: Callable[[str], str]
-    needs_pictures: bool
+    def _has_picture(self, row: Row) -> bool:
+        return first_value(row[1], self._columns.pictures) != ""
 
-    def parse(self, rows: Iterable[Row], report: ListingReport) -> Iterator[Entry]:
-        layout = self.layout
-        unnamed_columns = [position for position, name in enumerate(self.header) if not name]
+    def _id_hash(self, row: Row) -> int:
+        return hash(as_text(first_value(row[1], self._columns.ids)))
+
+    def entries(self, parser: RowParser) -> Iterator[Entry]:
+        columns = self._columns
+        width = len(columns.header)
+        unnamed_columns = [position for position, name in enumerate(columns.header) if not name]
         rows_with_unnamed_values = 0
         first_such_row = 0
-        for number, cells in rows:
-            item_id = "" if layout.id is None else as_text(cells[layout.id])
-            locations = list(map(self.resolve_path, picture_paths(layout, cells)))
-            if item_id and not locations and not self.needs_pictures:
-                locations = [""]
-            first_location = locations[0] if locations else ""
-            item_id = item_id or first_location
-            try:
-                self._check_row(cells, locations)
-                box = self._box(cells)
-            except UsageError as error:
-                report.skipped.append(Skipped(first_location, str(error), self.table_name, number))
-                if item_id:
-                    report.skipped_ids.add(item_id)
+        has_own_sku = self._has_variants and columns.roles.get("sku", columns.ids[0]) != columns.ids[0]
+        for row in itertools.chain.from_iterable(self._spool.batches()):
+            number, cells = row
+            if len(cells) > width and parser.skip_if_too_long(row):
                 continue
-            if unnamed_columns and _has_any_value(cells, unnamed_columns):
+            locations = parser.locations(cells)
+            item_id = self._unique(parser.id(cells)) or (locations[0] if locations else "")
+            try:
+                box = self._box(parser, cells) if columns.box else ""
+                if not locations:
+                    self._check_row_without_picture(item_id)
+            except UsageError as error:
+                parser.skip(number, str(error), item_id, locations[0] if locations else "")
+                continue
+            if unnamed_columns and first_value(cells, unnamed_columns) != "":
                 rows_with_unnamed_values += 1
                 first_such_row = first_such_row or number
-            metadata = self._metadata(cells)
-            captions = () if layout.caption is None else _captions(cells[layout.caption])
+            metadata = parser.values(row)
+            if parser.has_options:
+                metadata |= parser.options(cells, cells)
+            captions = () if columns.caption is None else parser.captions(cells)
+            sku = parser.sku(cells) if has_own_sku else ""
             for location in locations:
-                yield Entry(item_id, location, metadata, box, captions, number)
+                yield Entry(item_id, location, metadata, box, captions, number, (), sku)
+            if not locations:
+                yield Entry(item_id, "", metadata, box, captions, number, (), sku, has_picture=not self._needs_pictures)
         if rows_with_unnamed_values:
             message = "%s: values under no header were left out in %s, from row %d"
-            log.warning(message, self.table_name, count(rows_with_unnamed_values, "row"), first_such_row)
+            log.warning(message, parser.table_name, count(rows_with_unnamed_values, "row"), first_such_row)
 
-    def _check_row(self, cells: Sequence[Cell], locations: Sequence[str]) -> None:
-        width = len(self.header)
-        if _has_excess_cells(cells, width):
-            raise UsageError(f"{len(cells)} cells under {width} headers: a value may lack its quotes")
-        if not locations:
-            raise UsageError("no picture is named" if self.needs_pictures else "it has neither an id nor a path")
+    def _unique(self, item_id: str) -> str:
+        if self._columns.layout.has_unique_ids or not item_id:
+            return item_id
+        self._id_counts[item_id] += 1
+        return f"{item_id} ({self._id_counts[item_id]})" if self._id_counts[item_id] > 1 else item_id
 
-    def _box(self, cells: Sequence[Cell]) -> str:
-        if not self.layout.box:
-            return ""
-        return self.schema.parse_box([cells[position] for position in self.layout.box])
+    def _box(self, parser: RowParser, cells: Sequence[Cell]) -> str:
+        return parser.schema.parse_box([cells[position] for position in self._columns.box])
 
-    def _metadata(self, cells: Sequence[Cell]) -> dict[str, Any]:
-        metadata = {}
-        for field in self.schema.fields:
-            cell = cells[field.position]
-            value = None if cell == "" else field.parse(cell)
-            if value is not None:
-                metadata[field.name] = value
-        return metadata
-
-
-def _captions(cell: Cell) -> tuple[str, ...]:
-    if isinstance(cell, tuple):
-        return tuple(map(as_text, cell))
-    return () if cell == "" else (str(cell),)
+    def _check_row_without_picture(self, item_id: str) -> None:
+        if not self._needs_pictures:
+            if not item_id:
+                raise UsageError("it has neither an id nor a path")
+        elif not item_id or not (self._is_update or hash(item_id) in self._variant_ids):
+            raise UsageError(NO_PICTURE if self._columns.pictures else "it has no id")

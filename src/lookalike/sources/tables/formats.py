@@ -4,30 +4,26 @@ A reader returns `Rows` if the format is a grid of cells with a header somewhere
 value comes with its column's name. It infers no types. The file stays open until the rows have been read.
 """
 
-import csv
-import gzip
 import io
 import itertools
-import json
 import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import IO, Any, NamedTuple
 
-import numpy as np
-
 from lookalike.errors import SourceError
 from lookalike.images.formats import extension
+from lookalike.sources.tables.arrow import arrow_records
 from lookalike.sources.tables.cells import Cell, Row, as_cell
-from lookalike.sources.tables.header import MAX_COLUMNS, MAX_HEADER_ROW, HeaderScore, find_header, normalise_name
+from lookalike.sources.tables.delimited import split_delimited
+from lookalike.sources.tables.header import MAX_HEADER_ROW, find_header, normalise_name
+from lookalike.sources.tables.json_records import parse_json_array, parse_json_lines
 from lookalike.sources.tables.options import TableOptions
+from lookalike.sources.tables.text_files import decode_blocks, decode_lines, read_blocks
+from lookalike.sources.tables.xml_feeds import parse_feed
 
-MAX_LINE_LENGTH = 4 * 1024**2
 MAX_COMPRESSION_RATIO = 100  # for a workbook that unpacks to over 100 MB. Real ones stay far below
-_DELIMITERS = ",;\t|"  # of those that fit equally well, the first is taken
-_SNIFFED_LENGTH = 100_000  # of a line, which keeps it under the csv module's limit for a cell
-_SPREADSHEET_COLUMNS = 16_384  # a spreadsheet may write all of its columns, though they are empty
 _ARROW_BATCH_ROWS = 256
 
 
@@ -46,20 +42,23 @@ class Records(NamedTuple):
 
 def read_csv(file: IO[bytes], path: str, options: TableOptions) -> Rows:
     """Read delimited text, with the delimiter that gives the best header."""
-    lines = _decode_lines(file, path, options)
-    top = list(itertools.islice(lines, MAX_HEADER_ROW))
-
-    def header_score(delimiter: str) -> HeaderScore:
-        readers = (csv.reader([line[:_SNIFFED_LENGTH]], delimiter=delimiter, skipinitialspace=True) for line in top)
-        return find_header([next(reader) for reader in readers], options).score
-
-    delimiter = max(_DELIMITERS, key=header_score)
-    return Rows(_split_lines(itertools.chain(top, lines), delimiter, path), delimiter)
+    return Rows(*split_delimited(decode_lines(file, path, options), path, options))
 
 
 def read_json_lines(file: IO[bytes], path: str, options: TableOptions) -> Records:
     """Read one JSON object from each line that is not blank."""
-    return Records(_parse_json_lines(_decode_lines(file, path, options), path))
+    return Records(parse_json_lines(decode_lines(file, path, options), path))
+
+
+def read_json(file: IO[bytes], path: str, options: TableOptions) -> Records:
+    """Read a JSON array of objects."""
+    return Records(enumerate(parse_json_array(decode_blocks(file, path, options), path), 1))
+
+
+def read_feed(file: IO[bytes], path: str, options: TableOptions) -> Records:
+    """Read the items of an RSS or Atom feed. Without an option, its encoding is the one that it declares."""
+    blocks = decode_blocks(file, path, options) if options.encoding else read_blocks(file, path)
+    return Records(enumerate(parse_feed(blocks, path), 1))
 
 
 def read_parquet(file: IO[bytes], path: str, options: TableOptions) -> Records:
@@ -67,7 +66,7 @@ def read_parquet(file: IO[bytes], path: str, options: TableOptions) -> Records:
     import pyarrow.parquet
 
     batches = pyarrow.parquet.ParquetFile(file).iter_batches(_ARROW_BATCH_ROWS)
-    return Records(enumerate(_arrow_records(batches), 1))
+    return Records(enumerate(arrow_records(batches), 1))
 
 
 def read_xlsx(file: IO[bytes], path: str, options: TableOptions) -> Rows:
@@ -96,7 +95,9 @@ class TableFormat(NamedTuple):
 TABLE_FORMATS = (
     TableFormat("CSV", (".csv", ".txt"), read_csv, may_be_gzipped=True),
     TableFormat("TSV", (".tsv",), read_csv, may_be_gzipped=True),
+    TableFormat("JSON", (".json",), read_json, may_be_gzipped=True),
     TableFormat("JSON Lines", (".jsonl", ".ndjson"), read_json_lines, may_be_gzipped=True),
+    TableFormat("RSS or Atom", (".xml", ".rss", ".atom"), read_feed, may_be_gzipped=True),
     TableFormat("Parquet", (".parquet",), read_parquet),
     TableFormat("xlsx", (".xlsx", ".xlsm"), read_xlsx),
 )
@@ -133,27 +134,10 @@ def read_in_memory(table: Any) -> Records:
     elif hasattr(table, "iter_rows"):
         records = table.iter_rows(named=True)
     elif hasattr(table, "to_batches"):
-        records = _arrow_records(table.to_batches(_ARROW_BATCH_ROWS))
+        records = arrow_records(table.to_batches(_ARROW_BATCH_ROWS))
     else:
         records = (one if isinstance(one, Mapping) else {"path": one} for one in table)
     return Records(enumerate(records, 1))
-
-
-def arrow_values(column: Any) -> list[Any]:
-    """Return an Arrow array's values. 32-bit floats become numpy's, so that 19.99 keeps its short text."""
-    import pyarrow
-
-    values: list[Any] = column.to_pylist()
-    if column.type == pyarrow.float32():
-        return [None if value is None else np.float32(value) for value in values]
-    return values
-
-
-def _arrow_records(batches: Iterable[Any]) -> Iterator[Mapping[str, Any]]:
-    for batch in batches:
-        names = batch.schema.names
-        for values in zip(*map(arrow_values, batch.columns), strict=True):
-            yield dict(zip(names, values, strict=True))
 
 
 def _pandas_records(frame: Any) -> Iterator[Mapping[Any, Any]]:
@@ -162,69 +146,6 @@ def _pandas_records(frame: Any) -> Iterator[Mapping[Any, Any]]:
     names = list(frame.columns)
     for values in frame.itertuples(index=False, name=None):
         yield dict(zip(names, values, strict=True))
-
-
-def _decode_lines(file: IO[bytes], path: str, options: TableOptions) -> Iterator[str]:
-    """Yield the lines of a text file, gzipped or not, with their line ends and without byte-order marks."""
-    unpacked: Any = gzip.GzipFile(fileobj=file) if extension(path) == ".gz" else file
-    try:
-        with io.TextIOWrapper(unpacked, options.encoding or "utf-8", newline="") as text:
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_LENGTH), ""), 1):
-                if len(line) >= MAX_LINE_LENGTH:
-                    raise SourceError(f"{path}, line {number}: over the limit of 4 MB a line")
-                yield line.lstrip("\ufeff")
-    except UnicodeError:
-        raise SourceError(
-            f"{path} is not {options.encoding or 'UTF-8'} text. Save it as UTF-8, or name its "
-            "encoding: --encoding cp1252 for Excel's Western CSV, --encoding utf-16 for its Unicode text"
-        ) from None
-
-
-def _split_lines(lines: Iterator[str], delimiter: str, path: str) -> Iterator[Row]:
-    number = 0
-    row_length = 0
-
-    def bounded_lines() -> Iterator[str]:
-        """Limit the length of a row, which goes on over many lines within quotes."""
-        nonlocal row_length
-        for line in lines:
-            row_length += len(line)
-            if row_length > MAX_LINE_LENGTH:
-                raise csv.Error("over the limit of 4 MB a row")
-            yield line
-
-    try:
-        for cells in csv.reader(bounded_lines(), delimiter=delimiter, skipinitialspace=True, strict=True):
-            number += 1
-            row_length = 0
-            if len(cells) > MAX_COLUMNS:
-                if len(cells) > _SPREADSHEET_COLUMNS or any(cells[MAX_COLUMNS:]):
-                    raise SourceError(f"{path}, row {number}: over the limit of {MAX_COLUMNS:,} columns")
-                del cells[MAX_COLUMNS:]
-            yield number, list(map(str.strip, cells))
-    except csv.Error as error:
-        reason = "over the limit of 128 kB a cell" if "field limit" in str(error) else error
-        raise SourceError(f"{path}, row {number + 1}: {reason}. A quote may be stray, or the file cut off") from None
-
-
-def _parse_json_lines(lines: Iterator[str], path: str) -> Iterator[tuple[int, Mapping[Any, Any]]]:
-    is_empty = True
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line)
-        except RecursionError:
-            raise SourceError(f"{path}, line {number}: not one JSON object (nested too deeply)") from None
-        except ValueError as error:
-            reason = getattr(error, "msg", error)
-            raise SourceError(f"{path}, line {number}: not one JSON object ({reason})") from None
-        if not isinstance(record, dict):
-            raise SourceError(f"{path}, line {number}: not one JSON object")
-        is_empty = False
-        yield number, record
-    if is_empty:  # a failed export must not pass for a shop with no products
-        raise SourceError(f"{path} is empty")
 
 
 def _choose_sheet(workbook: Any, path: str, options: TableOptions) -> Any:

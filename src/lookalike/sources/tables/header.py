@@ -7,6 +7,7 @@ from typing import NamedTuple
 from lookalike.errors import UsageError
 from lookalike.filtering.text import fold
 from lookalike.sources.tables.cells import Cell
+from lookalike.sources.tables.layouts import PLAIN, Layout, recognise_layout
 from lookalike.sources.tables.options import TableOptions
 
 MAX_COLUMNS = 2_000
@@ -68,8 +69,13 @@ def is_picture_column(name: str, options: TableOptions) -> bool:
     return picture_column_stem(name) is not None
 
 
+def header_layout(names: Sequence[str], options: TableOptions) -> Layout:
+    """Return the layout that the options name, else the one that these columns show."""
+    return recognise_layout([normalise_name(name) for name in names], options.layout)
+
+
 def find_header(top_rows: Sequence[Sequence[Cell]], options: TableOptions) -> HeaderRow:
-    """Find the first row that names the picture's column.
+    """Find the first row that names the picture's column, or has the columns of a shop's layout.
 
     A row of one or two cells may be a title ("Photos") or a note ("Path: C:"), so a wider one after it wins.
     If no row names the picture's column, the widest is taken, for the error to quote.
@@ -77,7 +83,9 @@ def find_header(top_rows: Sequence[Sequence[Cell]], options: TableOptions) -> He
     best = HeaderRow(0, HeaderScore(has_picture_column=False, width=0))
     for position, cells in enumerate(top_rows):
         names = [str(cell) for cell in cells[:MAX_COLUMNS] if str(cell).strip()]
-        score = HeaderScore(any(is_picture_column(name, options) for name in names), len(names))
+        has_picture_column = any(is_picture_column(name, options) for name in names)
+        is_recognised = recognise_layout([normalise_name(name) for name in names]) is not PLAIN
+        score = HeaderScore(has_picture_column or is_recognised, len(names))
         if score > best.score:
             best = HeaderRow(position, score)
         if score.has_picture_column and score.width > 2:

@@ -8,9 +8,11 @@ from typing import Any, TypedDict
 
 from lookalike.errors import UsageError, suggestion
 from lookalike.sources.hosts import parse_allowed_host
+from lookalike.sources.tables.layouts import LAYOUTS
 
 DECIMALS = ("point", "comma")
 DATE_ORDERS = ("dmy", "mdy")
+COLUMN_TYPES = ("text", "number", "date", "boolean", "list")
 
 
 class TableArguments(TypedDict, total=False):
@@ -22,7 +24,10 @@ class TableArguments(TypedDict, total=False):
     id_column: str | None
     label_column: str | Sequence[str] | None  # several only for `evaluate`
     text_column: str | None
+    title_column: str | None
     list_column: str | Sequence[str] | None
+    column_type: str | Sequence[str] | None
+    layout: str | None
     encoding: str | None
     sheet: str | None
     decimal: str | None
@@ -40,7 +45,10 @@ class TableOptions:
     id_column: str | None = None
     label_column: str | None = None
     text_column: str | None = None
+    title_column: str | None = None
     list_column: Sequence[str] = ()
+    column_type: Sequence[str] = ()  # each like "size=text"
+    layout: str | None = None
     encoding: str | None = None
     sheet: str | None = None
     decimal: str | None = None
@@ -57,7 +65,7 @@ def check_table_arguments(arguments: TableArguments) -> dict[str, Any]:
             raise UsageError(f"there is no option {name!r}.{suggestion(name, known)}")
         if value is not None and value != ():
             given[name] = value
-    for name in given.keys() & {"path_column", "list_column", "allow_host"}:
+    for name in given.keys() & {"path_column", "list_column", "column_type", "allow_host"}:
         values = [given[name]] if isinstance(given[name], str) else given[name]
         given[name] = [value for value in values if value]
     if "allow_host" in given:
@@ -72,8 +80,18 @@ def check_table_arguments(arguments: TableArguments) -> dict[str, Any]:
     return given
 
 
+def parse_column_type(text: str) -> tuple[str, str]:
+    """Split `size=text` into the column's name and its type."""
+    name, _, column_type = str(text).rpartition("=")
+    if not name or column_type not in COLUMN_TYPES:
+        raise UsageError(f"column_type is like size=text, with one of {', '.join(COLUMN_TYPES)}; not {text!r}")
+    return name, column_type
+
+
 def _check_values(given: dict[str, Any]) -> None:
-    for name, allowed in (("decimal", DECIMALS), ("date_order", DATE_ORDERS)):
+    for text in given.get("column_type", ()):
+        parse_column_type(text)
+    for name, allowed in (("decimal", DECIMALS), ("date_order", DATE_ORDERS), ("layout", tuple(LAYOUTS))):
         if given.get(name) and given[name] not in allowed:
             raise UsageError(f"{name} is {' or '.join(allowed)}, not {given[name]!r}")
     try:

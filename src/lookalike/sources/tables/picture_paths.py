@@ -11,24 +11,31 @@ from lookalike.filtering.text import fold
 from lookalike.images.formats import STORES, is_object, is_picture_name, is_url, is_web
 from lookalike.sources import buckets
 from lookalike.sources.tables.cells import Cell, as_list, as_text
-from lookalike.sources.tables.layouts import Layout
+from lookalike.sources.tables.column_map import ColumnMap
 
 _MAY_BE_A_LIST = re.compile(r"[\[,;|\s]")
 _BEFORE_NEXT_URL = re.compile(rf"(?<![,;|\s])[,;|\s]++(?=(?:https?|{'|'.join(STORES)})://)", re.IGNORECASE)
 _MAX_DEPTH = 100  # of a path whose letter case is mended, which takes a recursive call for each folder
 
 
-def picture_paths(layout: Layout, cells: Sequence[Cell]) -> list[str]:
-    """Return the paths and URLs of a row's pictures, as the table writes them."""
-    if layout.template:
-        return _fill_template(layout.template, [cells[position] for position in layout.pictures])
-    return [path for position in layout.pictures for path in _split_paths(cells[position])]
+def picture_paths(columns: ColumnMap, cells: Sequence[Cell], positions: Sequence[int] | None = None) -> list[str]:
+    """Return the paths and URLs of a row's pictures: all of them, or those in the columns at these positions."""
+    if columns.template:
+        return _fill_template(columns.template, [cells[position] for position in columns.pictures])
+    paths: list[str] = []
+    for position in columns.pictures if positions is None else positions:
+        cell = cells[position]
+        if cell != "" and columns.synonyms.get(position, {}).get(cell) != "":
+            paths += _split_paths(cell)
+    if columns.layout.paths_start_at_root:
+        return [path if is_url(path) or os.path.isfile(path) else path.lstrip("/") for path in paths]
+    return paths
 
 
 def _split_paths(cell: Cell) -> list[str]:
     """Split a cell that lists several pictures, as a shop's feed does."""
     if isinstance(cell, str) and not _MAY_BE_A_LIST.search(cell):
-        return [cell] if cell else []
+        return [cell]
     text = str(cell)
     if isinstance(cell, tuple) or (text.startswith('["') and text.endswith('"]')):
         return [str(item) for item in as_list(cell)]

@@ -1,9 +1,9 @@
 """Tell by its name what a column is for, in any table: the title, the price, the SKU and so on."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from lookalike.sources.tables.header import normalise_name
+from lookalike.sources.tables.layouts import PLAIN, find_columns
 
 _SKU = "(variant_|product_|item_|seller_)?sku(_?(id|code))?"
 _BARCODE = r"(variant_)?(barcodes?|gtin|ean|upc|isbn)(_?\d\d?|_code)?|gtin,_upc.*"
@@ -19,12 +19,24 @@ _USUAL_NAMES = {  # for each role, the likeliest first
     "link": ("link", "(product|page)_?(url|link)", "permalink", "url"),
     "group": ("item_group_id",),
 }
+ID_NAMES = (  # for a table that has no column `id`. A product's key comes before a variant's
+    "(product|item|article|listing)_?id",
+    "(url_)?handle",
+    _SKU,
+    "(product|item|article|part|stock)_?(code|number|no|nr)\\.?|artikelnummer|asin",
+)
+CODE_NAMES = f"{_SKU}|{_BARCODE}|(.*_)?mpn|.*\\(mpn\\)"  # text, though they may have only digits
+OPTION_NAMES = r"(.*_)?(size|colou?r|model|title|name|value|values)"  # words among their numbers are values too
+QUANTITY_NAMES = (  # numbers, though some cells may have words
+    r"(.*_)?(price|cost|msrp|stock|qty|quantity|inventory|grams|weight|preis|prix|precio)"
+    r"(_?\(.*\)|_/_.*|_level|_count|_per_item|_usd|_eur|_gbp)?"
+)
 
 
 def find_roles(names: Iterable[str], keys: Sequence[str] | None = None) -> dict[str, str]:
     """Return the name of the column that has each role. `keys` are the columns' keys in their layout."""
     names = list(names)
-    keys = keys or [normalise_name(name) for name in names]
+    keys = keys or PLAIN.keys([normalise_name(name) for name in names])
     roles = {}
     for role, patterns in _USUAL_NAMES.items():
         position = first_column(patterns, keys)
@@ -40,5 +52,4 @@ def source_roles(stored: Mapping[str, str], columns: Iterable[str]) -> dict[str,
 
 def first_column(patterns: Iterable[str], keys: Sequence[str]) -> int | None:
     """Return the position of the first key that matches the earliest pattern."""
-    matches = (position for pattern in patterns for position, key in enumerate(keys) if re.fullmatch(pattern, key))
-    return next(matches, None)
+    return next((position for pattern in patterns for position in find_columns(pattern, keys)), None)

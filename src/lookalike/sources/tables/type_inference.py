@@ -1,208 +1,155 @@
-"""Infer one column's type, by trying every notation in which people write numbers and dates."""
+"""Count what kinds of value a column has, so that its type can be inferred."""
 
-import functools
-import re
-import unicodedata
-from collections.abc import Callable, Iterable
-from datetime import datetime
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from lookalike.filtering.columns import Column
-from lookalike.sources.tables.cells import Cell, as_list, as_text, parse_json_list
-
-# These mean "no value" in typed columns only.
-_NULLS = {"", "-", "–", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"}
-_NULLS |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "inf", "-inf", "infinity", "-infinity"}
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {
-    spelling: number for number, name in enumerate(_MONTHS.split(), 1) for spelling in (name[:3], name[:4], name)
-}
-_DATE = re.compile(
-    r"(?P<first>\w+)(?P<separator>[-/. ]) ?(?P<middle>\w+)[-/., ]+(?P<last>\d{1,4})"
-    r"(?:[ T,]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d))?\s?(?P<meridiem>[ap]m)?)?",
-    re.IGNORECASE,
-)
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.+Z-]*)?")
+from lookalike.filtering.money import split_money
+from lookalike.sources.tables.cells import Cell, parse_json_list
+from lookalike.sources.tables.notations import NOTATIONS_BY_TYPE, NULLS, parse_each_way
 
 
-def _parse_boolean(cell: Cell) -> bool:
-    text = str(cell).lower()
-    if text not in ("true", "false"):
-        raise ValueError(cell)
-    return text == "true"
+class Kind(NamedTuple):
+    """What a cell may be."""
+
+    type: str  # boolean, number, date or list; else `code` for a text with digits, and `word` for one without
+    notations: tuple[str, ...] = ()  # those that it fits
+    is_ambiguous: bool = False  # whether they read it differently
+    currency: str = ""
 
 
-def _number_parser(decimal: str, thousands: str) -> Callable[[Cell], int | float]:
-    # Leading zeros and more than 15 digits mark a code, which a number would change.
-    whole = rf"0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}(?:[{thousands} '\u00a0\u202f]\d{{3}}){{1,4}}"
-    exponent_pattern = r"[eE][-+]\d\d?|e-[123]\d\d"  # without a sign, as in 12E4, it is a code too
-    pattern = re.compile(rf"([-−]?)({whole})?(?:[{decimal}](\d+))?(?<=\d)({exponent_pattern})?", re.ASCII)
-
-    def parse(cell: Cell) -> int | float:
-        if isinstance(cell, int | float):
-            return cell
-        text = str(cell)
-        match = pattern.fullmatch(text) or pattern.fullmatch(_normalise_number(text))
-        if not match:
-            raise ValueError(cell)
-        minus, digits, fraction, exponent = match.groups("")
-        if not digits.isdecimal():
-            digits = re.sub(r"\D", "", digits)
-        magnitude = float(f"{digits}.{fraction}{exponent}")
-        number = -magnitude if minus else magnitude
-        return int(number) if number.is_integer() and magnitude < 1e15 else number
-
-    return parse
+_NULL = Kind("null")
+_LIST = Kind("list")
+_CODE = Kind("code")
+_WORD = Kind("word")
+_LONGEST_TYPED_VALUE = 400
 
 
-def _normalise_number(text: str) -> str:
-    """Write ASCII for full-width digits, and -5 for accounting's (5) and 5-."""
-    return re.sub(r"^\((.+)\)$|^(.+)-$", r"-\1\2", unicodedata.normalize("NFKC", text))
+def read_each_way(cell: Cell, column_type: str, *, reads_money: bool) -> tuple[dict[str, Any], str]:
+    """Return a cell's value in each of a type's notations that it fits, and its currency if it has one."""
+    notations = NOTATIONS_BY_TYPE[column_type]
+    values = parse_each_way(cell, notations)
+    if values or not reads_money or column_type != "number":
+        return values, ""
+    money = split_money(str(cell))
+    return (parse_each_way(money.amount, notations), money.currency) if money else ({}, "")
 
 
-def _parse_date(cell: Cell, day_first: bool) -> str:
-    """Return a date, with its time if that is not midnight, in ISO 8601."""
-    text = str(cell)
-    if _ISO_DATE.fullmatch(text):
-        moment = datetime.fromisoformat(text)
-    else:
-        match = _DATE.fullmatch(text)
-        if not match:
-            raise ValueError(cell)
-        moment = _with_time(_calendar_day(match, day_first), match)
-    return moment.isoformat().removesuffix("T00:00:00")
+class ValueCounts:
+    """The number of cells of each kind in one column.
 
+    It stops trying `types` once more than `max_misfits` cells, and most so far, have fitted none.
+    """
 
-def _calendar_day(match: re.Match[str], day_first: bool) -> datetime:
-    first, middle, last = (part.lower() for part in match.group("first", "middle", "last"))
-    separator = match["separator"]
-    if first in _MONTH_NUMBERS:
-        return _day(year=last, month=_MONTH_NUMBERS[first], day=middle)
-    has_month_name = middle in _MONTH_NUMBERS
-    may_be_size_or_version = separator == " " or (separator != "/" and len(first + middle + last) < 6)
-    if may_be_size_or_version and not has_month_name:
-        raise ValueError(match[0])
-    middle_number = _MONTH_NUMBERS[middle] if has_month_name else int(middle)
-    if len(first) == 4:
-        return _day(year=first, month=middle_number, day=last)
-    if day_first or has_month_name or separator == ".":  # nobody writes the month first with dots
-        return _day(year=last, month=middle_number, day=first)
-    return _day(year=last, month=int(first), day=middle)
-
-
-def _day(year: str, month: int, day: str) -> datetime:
-    full_year = int(year) if len(year) == 4 else datetime.strptime(year, "%y").year
-    return datetime(full_year, month, int(day))
-
-
-def _with_time(day: datetime, match: re.Match[str]) -> datetime:
-    if not match["hour"]:
-        return day
-    hour = int(match["hour"])
-    if match["meridiem"]:
-        hour %= 12
-        if match["meridiem"].lower() == "pm":
-            hour += 12
-    return day.replace(hour=hour, minute=int(match["minute"]), second=int(match["second"] or 0))
-
-
-class Notation(NamedTuple):
-    """One way to write the values of a type."""
-
-    type: str
-    parse: Callable[[Cell], Any]  # raises ValueError
-    option: str = ""  # with which the user chooses it
-
-
-NOTATIONS = {  # a source stores these names with its columns
-    "boolean": Notation("boolean", _parse_boolean),
-    "point": Notation("number", _number_parser(decimal=".", thousands=","), "--decimal"),
-    "comma": Notation("number", _number_parser(decimal=",", thousands="."), "--decimal"),
-    "dmy": Notation("date", functools.partial(_parse_date, day_first=True), "--date-order"),
-    "mdy": Notation("date", functools.partial(_parse_date, day_first=False), "--date-order"),
-}
-
-
-def parse_each_way(cell: Cell, notations: Iterable[str]) -> dict[str, Any]:
-    """Return the cell's value in each of these notations that it fits."""
-    values = {}
-    for name in notations:
-        try:  # noqa: SIM105  (once a cell, where `suppress` is slow)
-            values[name] = NOTATIONS[name].parse(cell)
-        except ValueError:
-            pass
-    return values
-
-
-class TypeInferrer:
-    """Narrows the notations to those that fit every value of one column."""
-
-    def __init__(self, notations: Iterable[str], cache_size: int) -> None:
-        self.notations = list(notations)
-        self.has_values = False
-        self.has_lists = False
-        self.misfit: Cell | None = None  # the value that ruled out the last notation
-        self.ambiguous: Cell | None = None  # a value that two notations read differently
+    def __init__(self, types: Iterable[str], cache_size: int, *, max_misfits: float, reads_money: bool = False) -> None:
+        self.counts: Counter[Kind] = Counter()
+        self.examples: dict[Kind, Cell] = {}
+        self.reads_money = reads_money
+        self._types = list(types)
+        self._max_misfits = max_misfits
+        self._fits = 0
+        self._misfits = 0
         self._cache_size = cache_size
-        self._tried: set[Cell] = set()
+        self._kinds: dict[Cell, Kind] = {}
 
-    def update(self, cells: Iterable[Cell]) -> None:
+    def update(self, cells: Sequence[Cell]) -> None:
         """Take more of the column's cells into account."""
-        if len(self._tried) > self._cache_size or not self.notations:
-            self._tried.clear()
-        for cell in dict.fromkeys(cells):
-            if _is_list(cell):
-                self.has_lists = True
-            elif self.notations and cell not in self._tried:
-                self._tried.add(cell)
-                if str(cell).lower() not in _NULLS:
-                    self._narrow(cell)
+        if not self._types:
+            self._count_lists(cells)
+            return
+        if len(self._kinds) > self._cache_size:
+            self._kinds.clear()
+        for cell, number in Counter(cells).items():
+            kind = self._kinds.get(cell) or self._classify(cell)
+            if kind is _NULL:
+                continue
+            self.counts[kind] += number
+            if kind.notations:
+                self._fits += number
+            else:
+                self._misfits += number
+                if self._misfits > self._max_misfits and self._misfits > self._fits:
+                    self._types = []
 
-    def _narrow(self, cell: Cell) -> None:
-        values = parse_each_way(cell, self.notations)
-        if not values and self.has_values:
-            self.misfit = cell
-        elif len(set(values.values())) > 1:
-            self.ambiguous = self.ambiguous or cell
-        self.notations = list(values)
-        self.has_values = True
+    def _classify(self, cell: Cell) -> Kind:
+        kind = self._kind_of(cell)
+        self.examples.setdefault(kind, cell)
+        if self._types:
+            self._kinds[cell] = kind
+        return kind
 
-    def infer(self, preferred: Iterable[str | None]) -> Column:
-        """Return the column's type. Where its values leave a choice, take the first of the preferred notations."""
-        if self.has_lists:
-            return Column("list")
-        if not self.notations or not self.has_values:
-            return Column("text", why_text=f"it has the value {self.misfit!r}" if self.misfit else None)
-        first = NOTATIONS[self.notations[0]]
-        if len(self.notations) == 1:
-            return Column(first.type, self.notations[0])
-        chosen = next((name for name in preferred if name in self.notations), None)
-        if chosen or not self.ambiguous:
-            return Column(first.type, chosen)
-        meanings = " or ".join(map(str, parse_each_way(self.ambiguous, self.notations).values()))
-        options = " or ".join(f"{first.option} {name}" for name in self.notations)
-        return Column("text", why_text=f"{self.ambiguous!r} may be {meanings}. Index with {options}")
+    def _kind_of(self, cell: Cell) -> Kind:
+        if is_list(cell):
+            return _LIST
+        text = str(cell)
+        if len(text) > _LONGEST_TYPED_VALUE:
+            return _WORD
+        if text.lower() in NULLS:
+            return _NULL
+        for column_type in self._types:
+            values, currency = read_each_way(cell, column_type, reads_money=self.reads_money)
+            if values:
+                if column_type != self._types[0]:  # the next cell is probably of this type too
+                    self._types = sorted(self._types, key=lambda other: other != column_type)
+                return Kind(column_type, tuple(values), len(set(values.values())) > 1, currency)
+        return _CODE if any(map(str.isdigit, text)) else _WORD
+
+    def _count_lists(self, cells: Sequence[Any]) -> None:
+        may_have_lists = set(map(type, cells)) != {str} or "[" in "".join(cells)
+        lists = sum(map(is_list, cells)) if may_have_lists else 0
+        self.counts += Counter({_LIST: lists, _WORD: len(cells) - cells.count("") - lists})
+
+    @property
+    def total(self) -> int:
+        """The number of cells that have a value."""
+        return self.counts.total()
+
+    def of_type(self, column_type: str) -> int:
+        """Count the cells of a type, in any notation."""
+        return sum(number for kind, number in self.counts.items() if kind.type == column_type)
+
+    def commonest_type(self) -> str:
+        """Return whichever of boolean, number and date most cells are."""
+        return max(NOTATIONS_BY_TYPE, key=self.of_type)
+
+    def of_notation(self, notation: str) -> int:
+        """Count the cells that fit a notation."""
+        return sum(number for kind, number in self.counts.items() if notation in kind.notations)
+
+    def best_notations(self, column_type: str) -> list[str]:
+        """Return the notations of a type that fit the most cells."""
+        notations = NOTATIONS_BY_TYPE[column_type]
+        most = max(map(self.of_notation, notations))
+        return [notation for notation in notations if self.of_notation(notation) == most]
+
+    def ambiguous(self, column_type: str) -> dict[Kind, int]:
+        """Count the cells that a type's notations read differently."""
+        return {kind: number for kind, number in self.counts.items() if kind.type == column_type and kind.is_ambiguous}
+
+    def misfits(self, column_type: str, notation: str) -> dict[Kind, int]:
+        """Count the cells that have no value in a notation. A price may have its own currency's notation."""
+        return {
+            kind: number
+            for kind, number in self.counts.items()
+            if kind.type != column_type or (notation not in kind.notations and not kind.currency)
+        }
+
+    def currencies(self) -> Counter[str]:
+        """Count the cells in each currency."""
+        counts: Counter[str] = Counter()
+        for kind, number in self.counts.items():
+            if kind.currency:
+                counts[kind.currency] += number
+        return counts
+
+    def example(self, kinds: Mapping[Kind, int]) -> Cell:
+        """Return the first cell of any of these kinds."""
+        examples: Iterator[Cell] = (cell for kind, cell in self.examples.items() if kind in kinds)
+        return next(examples, "")
 
 
-def _is_list(cell: Cell) -> bool:
+def is_list(cell: Cell) -> bool:
+    """Return whether a cell is a list, or the text of a JSON array."""
     if isinstance(cell, str):
         return cell[:1] == "[" and parse_json_list(cell) is not None
     return isinstance(cell, tuple)
-
-
-def cell_parser(column: Column, cache_size: int) -> Callable[[Cell], Any]:
-    """Return the function that turns a column's cell, which is not empty, into its stored value or None."""
-    if column.type == "list":
-        return lambda cell: as_list(cell) or None
-    if column.type == "text":
-        return as_text
-    if column.reading:
-        notation = NOTATIONS[column.reading]
-    else:  # all of this type's notations read the column alike
-        notation = next(one for one in NOTATIONS.values() if one.type == column.type)
-
-    @functools.lru_cache(cache_size)
-    def parse(cell: Cell) -> Any:
-        return None if str(cell).lower() in _NULLS else notation.parse(cell)
-
-    return parse

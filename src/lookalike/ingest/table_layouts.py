@@ -1,0 +1,26 @@
+"""Keep a table's layout with its source, and let its items follow when their ids are found in another way."""
+
+from lookalike.ingest.planning import Scan
+from lookalike.progress import count, log
+from lookalike.store.database import Database
+from lookalike.store.renaming import rename_items
+
+
+def adopt_layout(db: Database, scan: Scan) -> None:
+    """Give a scan's source the layout and the roles of its table. It goes before the source gets the table's columns.
+
+    A delta leaves those of a known source as they are, and renames only items whose ids are their paths.
+    """
+    source = scan.source
+    report = scan.report
+    if report.layout is None:
+        return
+    may_have_path_ids = "id" not in source.roles
+    if report.has_new_ids and (scan.is_complete or may_have_path_ids):
+        renamed = rename_items(db, source.id, only_path_ids=not scan.is_complete)
+        if renamed:
+            message = "%s: the ids now come from the column %s, which changes those of %s. Nothing is embedded again"
+            log.warning(message, source.name, report.roles["id"], count(renamed, "item"))
+    if scan.is_complete or not (source.layout or source.columns):
+        source.layout = report.layout
+        source.roles = report.roles

@@ -1,0 +1,235 @@
+"""Turn the rows of one product of a shop's export into entries: its own values, its pictures and its variants."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from lookalike.sources.entries import Entry, Variant
+from lookalike.sources.tables.cells import Row, as_text
+from lookalike.sources.tables.product_rows import child_options
+from lookalike.sources.tables.rows import RowParser, first_value
+
+NO_PICTURE = "no picture is named"
+
+
+class _Parts(NamedTuple):
+    """A product's rows, by what they stand for. A row may be the product's own, a variant and a picture at once."""
+
+    main: Row | None  # None for variants whose parent is not in the table
+    variants: list[Row]
+    galleries: list[Row]  # those whose pictures are the whole product's
+    translations: list[Row]
+
+
+class ProductParser:
+    """Parses the products of a layout in which a product has several rows."""
+
+    def __init__(self, parser: RowParser) -> None:
+        self._parser = parser
+        columns = parser.columns
+        layout = columns.layout
+        variant_columns = columns.find(layout.variant_columns)
+        self._has_parent_rows = layout.has_parent_rows
+        self._parent = columns.find(layout.parent)
+        self._children = columns.find(layout.children)
+        self._language = columns.find(layout.language)
+        self._title = self._with_roles("title")
+        self._price = self._with_roles("price")
+        self._variant_signs = [
+            *columns.find(layout.option_values),
+            *self._with_roles("sku", "price"),
+        ] or variant_columns
+
+        self._own_pictures = [position for position in columns.pictures if position in variant_columns]
+        if self._has_parent_rows or (columns.template and self._own_pictures):
+            self._own_pictures = columns.pictures
+        self._gallery = [position for position in columns.pictures if position not in self._own_pictures]
+        if self._has_parent_rows:
+            self._gallery = columns.pictures
+        is_id_a_variants = bool(columns.ids) and columns.ids[0] in variant_columns
+        self._splits_products = is_id_a_variants and not self._has_parent_rows
+
+        self._variant_names = self._names(variant_columns)
+        self._product_names = self._names(columns.find(layout.product_columns))
+        self._picture_names = self._names(columns.find(layout.picture_details))
+        self._published_names = self._names(columns.find(layout.published))
+        self._sku_names = self._names(self._with_roles("sku"))
+
+    def _with_roles(self, *roles: str) -> list[int]:
+        return [self._parser.columns.roles[role] for role in roles if role in self._parser.columns.roles]
+
+    def _names(self, positions: Sequence[int]) -> set[str]:
+        fields = [field for field in self._parser.schema.fields if field.position in positions]
+        return {name for field in fields for name in (field.name, *field.derived_columns)}
+
+    def entries(self, rows: list[Row]) -> Iterator[Entry]:
+        """Yield an entry for each of a product's pictures, or in a delta with none, for each of its variants."""
+        parser = self._parser
+        rows = [row for row in rows if not parser.skip_if_too_long(row)]
+        if not rows:
+            return
+        parts = self._split_by_parent(rows) if self._has_parent_rows else self._split_by_cells(rows)
+        if not parts.main and parser.is_delta:
+            yield from self._without_parent(parts.variants)
+            return
+        translated = {number for number, _ in parts.translations}
+        values = {row[0]: parser.values(row) for row in rows if row[0] not in translated}
+        product, variants = self._product_and_variants(parts, values)
+
+        pictures: dict[str, int] = {}  # the number of the row that names each
+        for number, cells in parts.galleries if self._gallery else ():
+            for location in parser.locations(cells, self._gallery):
+                pictures.setdefault(location, number)
+        details = {location: _only(values[number], self._picture_names) for location, number in pictures.items()}
+        first_number, first_cells = parts.main or parts.variants[0]
+        template = Entry(self._product_id(parts), "", product, captions=parser.captions(first_cells), row=first_number)
+
+        if not self._splits_products:
+            yield from self._picture_entries(template, variants, pictures, details)
+            return
+        for row, variant in variants:  # the user has made each variant a product
+            own = template._replace(id=parser.id(row[1]), row=row[0])
+            yield from self._picture_entries(own, [(row, variant)], {} if variant.locations else pictures, details)
+
+    def _split_by_cells(self, rows: list[Row]) -> _Parts:
+        """The row with the title is the product's, and each row with an option, a SKU or a price is a variant."""
+        main = next((row for row in rows if first_value(row[1], self._title) != ""), rows[0])
+        in_order = [main, *(row for row in rows if row is not main)]
+        variants = [row for row in in_order if first_value(row[1], self._variant_signs) != ""]
+        return _Parts(main, variants or [main], in_order, translations=[])
+
+    def _split_by_parent(self, rows: list[Row]) -> _Parts:
+        """The parent's row is the product's, and the others are its variants. A product with none is its own."""
+        originals, translations = self._split_translations(rows)
+        main: Row | None
+        if self._children:
+            main = next((row for row in originals if first_value(row[1], self._children) != ""), originals[0])
+        else:
+            main = next((row for row in originals if first_value(row[1], self._parent) == ""), None)
+        variants = [row for row in originals if row is not main]
+        if main and not variants and (not self._price or first_value(main[1], self._price) != ""):
+            variants = [main]
+        return _Parts(main, variants, [main] if main else [], translations)
+
+    def _split_translations(self, rows: list[Row]) -> tuple[list[Row], list[Row]]:
+        """Of the rows with one SKU, the original is the one with no language, else the first."""
+        if not self._language:
+            return rows, []
+        originals: dict[str, Row] = {}
+        for row in sorted(rows, key=lambda row: first_value(row[1], self._language) != ""):
+            originals.setdefault(self._parser.sku(row[1]) or self._parser.id(row[1]), row)
+        numbers = {number for number, _ in originals.values()}
+        return sorted(originals.values()), [row for row in rows if row[0] not in numbers]
+
+    def _product_id(self, parts: _Parts) -> str:
+        if parts.main:
+            return self._parser.id(parts.main[1])
+        return as_text(first_value(parts.variants[0][1], self._parent)).removeprefix("id:")
+
+    def _product_and_variants(
+        self, parts: _Parts, values: dict[int, dict[str, Any]]
+    ) -> tuple[dict[str, Any], list[tuple[Row, Variant]]]:
+        parser = self._parser
+        main_number, main_cells = parts.main or parts.variants[0]
+        product = _without(values[main_number], self._picture_names)
+        if not parts.main:
+            product = _only(product, self._product_names)
+        for number, _ in parts.galleries[1:]:
+            if not self._product_names.isdisjoint(values[number]):
+                product |= _only(values[number], self._product_names - product.keys())
+        self._add_translated_titles(product, parts)
+        is_parent = parts.main is not None and (not parts.variants or parts.variants[0] is not parts.main)
+        is_parent = is_parent and self._has_parent_rows
+        if is_parent:
+            product |= parser.options(main_cells, main_cells)
+        if not parts.variants:
+            return product, []
+
+        inherited = _only(product, self._variant_names - self._sku_names) if is_parent else {}
+        product = _without(product, self._variant_names)
+        listed_options = child_options(first_value(main_cells, self._children))
+        variants: dict[str, tuple[Row, Variant]] = {}
+        for row in parts.variants:
+            number, cells = row
+            sku = parser.sku(cells)
+            own = self._own_values(values[number], product) | parser.options(cells, main_cells)
+            for name, value in listed_options.get(sku, {}).items():
+                parser.add_option(own, name, [value])
+            if inherited:
+                own = _without(inherited, set(parser.unusable_columns(cells))) | own
+            locations = (
+                parser.locations(cells, self._own_pictures)
+                if self._own_pictures and not (self._has_parent_rows and row is parts.main)
+                else []
+            )
+            variant = Variant(sku or (parser.id(cells) if is_parent else ""), own, tuple(dict.fromkeys(locations)))
+            variants.setdefault(repr(variant), (row, variant))  # some tables repeat a variant for each picture
+        return product, list(variants.values())
+
+    def _own_values(self, values: dict[str, Any], product: dict[str, Any]) -> dict[str, Any]:
+        """Return those of a variant's values that are not its product's."""
+        own = {}
+        for name, value in values.items():
+            if name in self._variant_names:
+                own[name] = value
+            elif name in self._product_names or name in self._picture_names or value == product.get(name):
+                continue
+            elif name not in self._published_names or product.get(name, 1) in (1, "1"):
+                own[name] = value
+        return own
+
+    def _add_translated_titles(self, product: dict[str, Any], parts: _Parts) -> None:
+        parser = self._parser
+        for _, cells in parts.translations:
+            title = first_value(cells, self._title)
+            language = first_value(cells, self._language)
+            if title != "" and language != "" and parts.main and parser.id(cells) == parser.id(parts.main[1]):
+                parser.add_option(product, f"{parser.columns.header[self._title[0]]}_{language}", [as_text(title)])
+
+    def _without_parent(self, variants: Sequence[Row]) -> Iterator[Entry]:
+        """A delta's variant is found by its SKU. Without its parent's row, it cannot say what the product's are."""
+        parser = self._parser
+        for number, cells in variants:
+            if self._product_names or parser.columns.pictures:
+                parser.skip(number, f"its parent {first_value(cells, self._parent)!r} is not in this table", "")
+            else:
+                sku = parser.sku(cells) or parser.id(cells)
+                yield Entry(sku, "", parser.values((number, cells)), row=number, sku=sku, has_picture=False)
+
+    def _picture_entries(
+        self,
+        template: Entry,
+        variants: Sequence[tuple[Row, Variant]],
+        gallery: dict[str, int],
+        details: dict[str, dict[str, Any]],
+    ) -> Iterator[Entry]:
+        pictures = dict(gallery)
+        for (number, _), variant in variants:
+            for location in variant.locations:
+                pictures.setdefault(location, number)
+        if not pictures:
+            yield from self._without_pictures(template, variants)
+            return
+        item_id = template.id or next(iter(pictures))
+        all_variants = tuple(variant for _, variant in variants)
+        for location, number in pictures.items():
+            metadata = template.metadata | details[location] if details.get(location) else template.metadata
+            yield Entry(item_id, location, metadata, "", template.captions, number, all_variants)
+            all_variants = ()
+
+    def _without_pictures(self, template: Entry, variants: Sequence[tuple[Row, Variant]]) -> Iterator[Entry]:
+        if not (self._parser.is_delta and template.id):
+            self._parser.skip(template.row or 0, NO_PICTURE, template.id)
+        elif not variants:
+            yield template._replace(has_picture=False)
+        else:
+            for (number, _), variant in variants:
+                metadata = template.metadata | variant.metadata
+                yield template._replace(metadata=metadata, row=number, sku=variant.sku, has_picture=False)
+
+
+def _only(values: dict[str, Any], names: set[str]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name in names} if names else {}
+
+
+def _without(values: dict[str, Any], names: set[str]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in names}
