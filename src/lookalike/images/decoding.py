@@ -17,21 +17,15 @@ from lookalike.images import colours
 from lookalike.images.boxes import Box
 from lookalike.images.facts import read_facts
 from lookalike.images.formats import RAW_EXTENSIONS, extension
+from lookalike.images.limits import MAX_FILE_BYTES, TOO_LARGE, check_size
+from lookalike.images.opening import open_by_signature
 from lookalike.images.raw import open_preview
 
 PictureLike: TypeAlias = str | os.PathLike[str] | bytes | Image.Image
 Region: TypeAlias = tuple[float, float, float, float]
 
-MAX_PIXELS = 300_000_000
-MAX_FILE_BYTES = 2 * 1024**3
 THUMBNAIL_SIDE = 256
 
-# Pillow's own limit, which is process-wide, would refuse a phone's 200 megapixels.
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-
-_FORMATS = ["JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF"]  # no other decoder sees users' files
-_TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
 _HUGE_PIXELS = 30_000_000
 _one_huge_picture = threading.Lock()  # so that peak memory is one huge picture's, however many cores
 
@@ -63,7 +57,7 @@ class Decoded:
     unconverted: Image.Image  # 8-bit RGB, in the colours of its file's profile
     profile: bytes | None
     region: Region  # where the picture is in the image: shrinking leaves part-filled pixels at the edges
-    facts: dict[str, Any]  # the full upright size, and what EXIF says
+    facts: dict[str, Any]  # the full upright size, and what EXIF and XMP say
     _image: Image.Image | None = field(default=None, init=False, repr=False)
 
     @property
@@ -129,20 +123,33 @@ def decode(file: IO[bytes], name: str, side: int | None = None, box: Box | None 
         if extension(name) in RAW_EXTENSIONS:
             preview, exif = open_preview(file)
             return _render(preview, side, box, exif=exif)
-        return _render(_open(file), side, box)
+        return _render(open_by_signature(file), side, box)
+
+
+def read_header(file: IO[bytes], name: str) -> tuple[Image.Image, dict[str, Any]]:
+    """Return the opened picture and what its EXIF and XMP say, with as little decoding as its format allows."""
+    with picture_errors():
+        file.seek(0)
+        if extension(name) in RAW_EXTENSIONS:
+            image, exif = open_preview(file)
+        else:
+            image = open_by_signature(file)
+            check_size(*image.size)
+            exif = _read_exif(image)
+        return image, read_facts(exif, image.info.get("xmp"))
 
 
 def open_image(file: IO[bytes]) -> Image.Image:
     """Open a picture in any format but RAW, and read only its header."""
     with picture_errors():
         file.seek(0)
-        return _open(file)
+        return open_by_signature(file)
 
 
 def pixel_count(content: bytes) -> int:
     """Return how many pixels a picture has, from its header alone."""
     with picture_errors():
-        return math.prod(_open(io.BytesIO(content)).size)
+        return math.prod(open_by_signature(io.BytesIO(content)).size)
 
 
 def thumbnail(image: Image.Image, side: int = THUMBNAIL_SIDE) -> bytes:
@@ -169,46 +176,13 @@ def picture_errors() -> Iterator[None]:
     except PictureError:
         raise
     except Image.DecompressionBombError:
-        raise PictureError(_TOO_LARGE) from None
+        raise PictureError(TOO_LARGE) from None
     except UnidentifiedImageError:
         raise PictureError("not a picture, or a damaged or unsupported one") from None
     except MemoryError:
         raise PictureError("not enough memory to decode it") from None
     except Exception as error:  # on damaged data, decoders raise almost anything
         raise PictureError(f"cannot be decoded: {cause(error)}") from None
-
-
-def _open(file: IO[bytes]) -> Image.Image:
-    head = file.read(64)
-    file.seek(0)
-    if not head:
-        raise PictureError("the file is empty")
-    is_heif_container = head[4:8] == b"ftyp"
-    if not is_heif_container:
-        return Image.open(file, formats=_FORMATS)
-    if b"avif" in head or b"avis" in head:
-        return Image.open(_mend_avif(file.read()), formats=_FORMATS)
-
-    from pi_heif import HeifImageFile
-
-    try:
-        heic: Image.Image = HeifImageFile(file)
-    except SyntaxError:
-        raise UnidentifiedImageError from None
-    return heic
-
-
-def _mend_avif(data: bytes) -> IO[bytes]:
-    """Some encoders write two `ipma` boxes with equal flags, which browsers accept and libavif refuses.
-
-    Setting a flag that has no meaning tells the second from the first.
-    """
-    first = data.find(b"ipma", 0, 65536)
-    second = first + int.from_bytes(data[first - 4 : first])  # a box's size comes before its type
-    if 0 < first < second and data[second : second + 8] == data[first : first + 8]:
-        flags = second + 7
-        data = data[:flags] + bytes([data[flags] | 2]) + data[flags + 1 :]
-    return io.BytesIO(data)
 
 
 @dataclass(frozen=True)
@@ -228,7 +202,7 @@ def _render(
 ) -> Decoded:
     """Load an opened image, shrink it, turn it upright and cut out the box. `exif` stands in for the image's own."""
     width, height = image.size
-    _check_size(width, height)
+    check_size(width, height)
     shorter_side = min(width, height, box.width, box.height) if box else min(width, height)
     excess = shorter_side / side if side else 1  # how many times larger than needed
     scale = _draft_jpeg(image, excess) if may_draft else 1.0
@@ -240,6 +214,7 @@ def _render(
             width, height = image.size  # loading a TIFF turns it upright
         if exif is None:
             exif = _read_exif(image)
+        embedded = read_facts(exif, image.info.get("xmp"))
         profile = image.info.get("icc_profile")
         image = colours.flatten(image)
         factor = int(excess * scale)
@@ -252,15 +227,8 @@ def _render(
     if image.mode != "RGB":  # a profile for grey or CMYK fits only that mode
         image = colours.to_srgb(image, profile)
         profile = None
-    facts = {"width": upright.width, "height": upright.height, **read_facts(exif)}
+    facts = {"width": upright.width, "height": upright.height, **embedded}
     return Decoded(image, profile, region, facts)
-
-
-def _check_size(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise PictureError(f"{width}x{height} is {_TOO_LARGE}")
-    if width * height == 0:
-        raise PictureError("the picture has no pixels")
 
 
 def _draft_jpeg(image: Image.Image, excess: float) -> float:

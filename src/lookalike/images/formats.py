@@ -9,7 +9,7 @@ import re
 import unicodedata
 
 EXTENSIONS = frozenset(
-    ".jpg .jpeg .jpe .jfif .png .webp .heic .heif .hif .avif .tif .tiff .gif .bmp".split()  # noqa: SIM905
+    ".jpg .jpeg .jpe .jfif .png .webp .heic .heif .hif .avif .tif .tiff .gif .bmp .jxl .psd .psb".split()  # noqa: SIM905
 )
 RAW_EXTENSIONS = frozenset(
     ".arw .cr2 .cr3 .dng .nef .nrw .orf .pef .raf .rw2 .srw".split()  # noqa: SIM905

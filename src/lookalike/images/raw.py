@@ -1,6 +1,7 @@
 """Camera RAW files, read by the preview that the camera embeds."""
 
 import io
+import struct
 from contextlib import suppress
 from typing import IO
 
@@ -8,9 +9,11 @@ from PIL import Image
 from PIL.ExifTags import Base
 
 from lookalike.errors import PictureError
+from lookalike.images.facts import camera_time
 from lookalike.images.formats import RAW_ADVICE
 
 ORIENTATION_OF_FLIP = {0: 1, 1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}  # LibRaw's code to EXIF's
+_UNKNOWN_TIME = "1970:01:02"  # LibRaw's zero is earlier than this in any time zone
 
 
 def open_preview(file: IO[bytes]) -> tuple[Image.Image, Image.Exif]:
@@ -35,12 +38,21 @@ def open_preview(file: IO[bytes]) -> tuple[Image.Image, Image.Exif]:
     else:
         image = Image.fromarray(preview)
 
-    exif = image.getexif()
-    if Base.Model not in exif:
-        with suppress(SyntaxError):  # most RAW formats are TIFF inside, and keep their EXIF there
-            file.seek(0)
-            file_exif = Image.Exif()
-            file_exif.load_from_fp(file)
-            exif = file_exif
+    exif = _shot_exif(file, image.getexif())
     exif[Base.Orientation] = ORIENTATION_OF_FLIP.get(flip, 1)
     return image, exif
+
+
+def _shot_exif(file: IO[bytes], of_preview: Image.Exif) -> Image.Exif:
+    """Return the file's own EXIF if it is a TIFF inside, as most RAW formats are, and else that of its preview."""
+    with suppress(SyntaxError, struct.error):
+        file.seek(0)
+        own = Image.Exif()
+        own.load_from_fp(file)
+        if camera_time(own) or (Base.Model in own and Base.Model not in of_preview):
+            return own
+    # LibRaw gives a preview that has no EXIF some of its own making, with the shot's time as the time of the last edit.
+    is_from_libraw = str(of_preview.get(Base.Software)).startswith("dcraw")
+    if is_from_libraw and str(of_preview.get(Base.DateTime, "")) > _UNKNOWN_TIME:
+        of_preview[Base.DateTimeOriginal] = of_preview[Base.DateTime]
+    return of_preview
