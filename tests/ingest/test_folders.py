@@ -52,7 +52,7 @@ def test_a_moved_file_keeps_its_key_and_a_removed_key_is_not_reused(collection, 
     moved = everything(collection)[str(photos / "holiday" / "5.png")]
     assert (moved.key, moved.metadata["folder"]) == (before["5.png"], "holiday")
     collection.remove(moved.id)
-    collection.index()
+    collection.index(moved.id)
     assert everything(collection)[moved.id].key > max(before.values())
 
 

@@ -16,6 +16,8 @@ from lookalike.progress import count
 @click.option("--name", help="Name the source, so that a table under another file name updates it.")
 @click.option("--append", is_flag=True, help="Add and update only: the source is a delta.")
 @click.option("--allow-removals", is_flag=True, help="Remove what is gone even if that is much of a source.")
+@click.option("--exclude", metavar="PATTERN", multiple=True, help="Leave matching files and folders out, from now on.")
+@click.option("--forget-excludes", is_flag=True, help="Drop the patterns that a folder remembers.")
 @click.option("--recheck-urls/--no-recheck-urls", default=True, help="Ask whether known URLs have changed.")
 @options.model_options()
 @options.regions_option

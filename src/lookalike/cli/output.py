@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from lookalike.results import IndexInfo, IndexReport
 
 _LISTED_SKIPS = 20
+_LISTED_FOLDERS = 10
 
 
 class NoticeHandler(logging.Handler):
@@ -91,3 +93,22 @@ def print_report(report: "IndexReport", summary: str, as_json: bool) -> None:
         click.echo(printable(f"Passed over {count(sum(report.passed_over.values()), 'other file')}: {kinds}"))
         if RAW_EXTENSIONS & report.passed_over.keys():
             print_notice(RAW_ADVICE)
+    if report.passed_over_folders:
+        _print_folders(report.passed_over_folders)
+    if report.excluded:
+        click.echo(f"Excluded {count(report.excluded, 'file or folder', 'files or folders')}, as --exclude asked")
+    if report.removed_earlier:
+        click.echo(f"Left out {count(report.removed_earlier, 'removed picture')}; name one to index it again")
+
+
+def _print_folders(paths: Sequence[str]) -> None:
+    """Name the folders that were passed over. Of many, name each kind once, those that may be a user's own first."""
+    by_name: dict[str, list[str]] = {}
+    for path in sorted(paths, key=lambda path: not os.path.basename(path)[:1].isalnum()):
+        by_name.setdefault(path if len(paths) <= _LISTED_FOLDERS else os.path.basename(path), []).append(path)
+    lines = [f"Passed over {count(len(paths), 'folder')}; name one to index it:"]
+    for first, *others in list(by_name.values())[:_LISTED_FOLDERS]:
+        lines.append(f"  {first}" + (f" and {len(others):,} more of that name" if others else ""))
+    if len(paths) > _LISTED_FOLDERS:
+        lines.append("  --json lists them all")
+    click.echo("\n".join(map(printable, lines)))

@@ -15,8 +15,8 @@ from lookalike.progress import count
 def command(ids: tuple[str, ...], source: str | None, as_json: bool) -> None:
     """Take items out of the collection. No file is touched.
 
-    An ID is a product's id, a picture's path or a folder. What its source still lists comes back with the
-    next `index`.
+    An ID is a product's id, a picture's path or a folder. A folder's picture stays out until `index` is given it
+    again. What a table still lists comes back with the next `index`.
     """
     removed = options.open_collection().remove(*ids, source=source)
     print_result({"removed": removed}, f"Removed {count(removed, 'item')}", as_json)

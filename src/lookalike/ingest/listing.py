@@ -2,15 +2,19 @@
 
 import functools
 import os
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from lookalike.images.formats import is_object, is_url
+from lookalike.images.formats import extension, is_object, is_url
+from lookalike.ingest.left_out import find_removed
 from lookalike.ingest.planning import Scan
+from lookalike.results import IndexReport
 from lookalike.sources import buckets, folders, locations, shards
 from lookalike.sources.contents import stamp_of
 from lookalike.sources.entries import Entry, ListingReport
+from lookalike.sources.names import date_in_name
+from lookalike.sources.sidecar_facts import FolderFacts, SidecarCache
 from lookalike.sources.tables.cells import encode_picture
 from lookalike.sources.tables.column_map import History
 from lookalike.sources.tables.entries import list_table
@@ -29,6 +33,8 @@ def list_for_collection(db: Database, scan: Scan) -> StampedEntries:
     """Yield a scan's entries as a collection stores them: kept pictures are relative to its folder, which may move."""
     if scan.source.kind == "files" and scan.target is None:
         scan.target = _existing_files(items.locations_in_source(db, scan.source.id), scan.report)
+    if scan.source.kind == "folder":
+        find_removed(db, scan)
     absolute = os.path.join(db.folder, KEPT_PICTURES, "")
     relative = f"{KEPT_PICTURES}/"
     for entry, stamp in list_scan(scan, db.folder):
@@ -42,7 +48,7 @@ def list_for_collection(db: Database, scan: Scan) -> StampedEntries:
 def list_scan(scan: Scan, folder: str) -> StampedEntries:
     """Yield a scan's entries, and fill its report. A file that is not there has no stamp.
 
-    Pictures that are given in memory, and shards' tables of contents, are written under `folder`.
+    Pictures that are given in memory, shards' tables of contents and what sidecars told are written under `folder`.
     """
     checked_schemes: set[str] = set()
     for entry, stamp in _list_by_kind(scan, folder):
@@ -66,13 +72,23 @@ def count_passed_over(scans: Iterable[Scan]) -> dict[str, int]:
     return dict(counts.most_common())
 
 
+def report_left_out(scans: Sequence[Scan], report: IndexReport) -> None:
+    """Add to a report all that the scans passed over, or left out at the user's wish."""
+    report.passed_over = count_passed_over(scans)
+    indexed = {scan.source.location for scan in scans}  # a folder that is passed over can be a source of its own
+    report.passed_over_folders = sorted({path for scan in scans for path in scan.report.passed_over_folders} - indexed)
+    report.excluded = sum(scan.report.excluded for scan in scans)
+    report.removed_earlier = sum(len(scan.report.removed) for scan in scans)
+
+
 def _list_by_kind(scan: Scan, folder: str) -> StampedEntries:
     """Return the entries, with those stamps that listing gives for free."""
     if scan.source.kind == "shards":
         return _list_shards(scan, folder)
     if scan.source.kind in ("table", "records"):
         return _list_table(scan, folder)
-    return _list_files(scan, folder)
+    scan.report.columns |= folders.COLUMNS
+    return _list_folder(scan, folder) if isinstance(scan.target, str) else _list_named_pictures(scan)
 
 
 def _list_table(scan: Scan, folder: str) -> StampedEntries:
@@ -86,13 +102,43 @@ def _list_table(scan: Scan, folder: str) -> StampedEntries:
     return ((entry, None) for entry in entries)
 
 
-def _list_files(scan: Scan, folder: str) -> StampedEntries:
-    root = scan.source.location
-    scan.report.columns |= folders.COLUMNS
-    if not isinstance(scan.target, str):
-        return ((folders.file_entry(path, root), None) for path in scan.target)
-    by_folder = folders.walk(scan.target, root or "", scan.report, scan.source.drives, leave_out=folder)
-    return ((folders.file_entry(path, root), stamp) for files in by_folder for path, stamp in files)
+def _list_folder(scan: Scan, folder: str) -> StampedEntries:
+    source, report = scan.source, scan.report
+    root = source.location or ""
+    sidecars = SidecarCache(listings_folder(folder, source.id))
+    listings = folders.walk_pictures(scan.target, root, report, source.drives, leave_out=folder, exclude=source.exclude)
+    for listing in listings:
+        report.removed.update(path for path, _ in listing.wanted if path in scan.removed)
+        start = len(locations.join(listing.folder, ""))
+        pictures = {path[start:]: (path, stamp) for path, stamp in listing.wanted if path not in scan.removed}
+        facts = sidecars.read_folder(listing.folder, listing.names, list(pictures))
+        report.passed_over.subtract(map(extension, facts.used))
+        for name, (path, stamp) in pictures.items():
+            yield _picture_entry(path, name, root, facts), stamp
+    report.passed_over = +report.passed_over  # without the counts that fell to zero
+    if scan.covers_source and not report.unsure:
+        sidecars.drop_unused()
+
+
+def _list_named_pictures(scan: Scan) -> StampedEntries:
+    paths = list(scan.target)
+    names = defaultdict(list)  # by folder
+    for folder, name in map(os.path.split, paths):
+        names[folder].append(name)
+    sidecars = SidecarCache(None)
+    facts = {folder: sidecars.read_folder(folder, folders.list_files(folder), names[folder]) for folder in names}
+    for path in paths:
+        folder, name = os.path.split(path)
+        yield _picture_entry(path, name, scan.source.location, facts[folder]), None
+
+
+def _picture_entry(path: str, name: str, root: str | None, sidecars: FolderFacts) -> Entry:
+    """Return an entry with its sidecars' facts, or else the date in its name. What its file says will outrank those."""
+    entry = folders.file_entry(path, root)
+    entry.metadata.update(sidecars.by_picture.get(name, ()))
+    if "taken" not in entry.metadata:
+        entry.metadata.update(date_in_name(name))
+    return entry
 
 
 def _list_shards(scan: Scan, folder: str) -> StampedEntries:

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,7 @@ from lookalike.ingest.arguments import absolute_location
 from lookalike.progress import log
 from lookalike.sources import folders, locations
 from lookalike.sources.entries import ListingReport
+from lookalike.sources.exclusions import moved_pattern, stored_pattern
 from lookalike.sources.shards import holds_shards
 from lookalike.sources.tables.formats import TABLE_FORMAT_NAMES, is_table_name
 from lookalike.sources.tables.options import TableOptions
@@ -32,6 +34,11 @@ class Scan:
     is_complete: bool  # whether what it does not list is gone
     report: ListingReport = field(default_factory=ListingReport)
     loose_rows: range = range(0)  # once a delta is listed, the numbers there of its rows that are about no picture
+    # These are for a folder's source.
+    is_named: bool = False  # whether its target was an argument, and is not just being refreshed
+    has_new_patterns: bool = False  # of what to exclude
+    removed: set[str] = field(default_factory=set)  # pictures that stay out since `remove`
+    asked_again: set[str] = field(default_factory=set)  # those that come back
 
     @property
     def parts(self) -> set[str]:
@@ -76,6 +83,26 @@ def plan_refresh(known: list[Source], options: dict[str, Any], *, name: str | No
         raise UsageError("options for a table go with that table, or with its source's name")
     planner = _Planner(known, options, name, append)
     return Plan([scan for source in known for scan in planner.scan_again(source)], absorbed=[])
+
+
+def plan_exclusions(plan: Plan, patterns: Sequence[str], *, forget: bool) -> None:
+    """Add patterns to those that the scanned folders' sources remember, after forgetting those if that is asked."""
+    scans = [scan for scan in plan.scans if scan.source.kind == "folder" and isinstance(scan.target, str)]
+    if (patterns or forget) and not scans:
+        raise UsageError(
+            f"--{'exclude' if patterns else 'forget-excludes'} is for folders of pictures, and none was given"
+        )
+    for scan in scans if forget else ():
+        if scan.parts:
+            raise UsageError(
+                f"--forget-excludes is for a whole source, and {scan.target} is a part of {scan.source.name}"
+            )
+        scan.source.exclude = []
+    for scan in scans:
+        source = scan.source
+        added = [stored_pattern(pattern, scan.target, source.location or "") for pattern in patterns]
+        source.exclude = list(dict.fromkeys([*source.exclude, *added]))
+        scan.has_new_patterns = bool(added)
 
 
 class _Planner:
@@ -187,7 +214,8 @@ class _Planner:
     def _enclosing_source(self, path: str, kind: str) -> Source | None:
         """Return the source of that kind whose scan of its whole folder would reach a path."""
         for source in self._sources:
-            if source.kind == kind and not source.shards and folders.walk_reaches(source.location or "", path):
+            is_whole_folder = source.kind == kind and not source.shards
+            if is_whole_folder and folders.walk_reaches(source.location or "", path, source.exclude):
                 return source
         return None
 
@@ -241,11 +269,15 @@ class _Planner:
         source.location = path
         source.shards = None
         for inner in list(self._sources):
-            is_inside = inner.kind == kind and inner is not source and folders.walk_reaches(path, inner.location or "")
-            if is_inside and locations.kind_of(inner.location or "") == "folder":
+            inner_path = inner.location or ""
+            is_inside = (
+                inner.kind == kind and inner is not source and folders.walk_reaches(path, inner_path, source.exclude)
+            )
+            if is_inside and locations.kind_of(inner_path) == "folder":
                 self._sources.remove(inner)
                 self.absorbed.append((source, inner))
                 source.drives += inner.drives
+                source.exclude += [moved_pattern(pattern, inner_path, path) for pattern in inner.exclude]
         return self._scan_files(source, path)
 
     def _scan_pictures(self, paths: list[str]) -> list[Scan]:
@@ -281,7 +313,7 @@ class _Planner:
     def _scan_files(self, source: Source, target: str | list[str]) -> Scan:
         if source.kind == "shards":
             source.options |= self._options
-        return Scan(source, target, is_complete=not self._append)
+        return Scan(source, target, is_complete=not self._append, is_named=True)
 
 
 def export_stamp(source: Source) -> str | None:

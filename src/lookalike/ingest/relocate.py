@@ -7,7 +7,7 @@ from lookalike.errors import CollectionError, SourceError
 from lookalike.images.formats import extension, is_url, is_web
 from lookalike.sources import locations
 from lookalike.sources.folders import is_under
-from lookalike.store import items, moves
+from lookalike.store import items, moves, removed
 from lookalike.store.database import Database
 from lookalike.store.sources import Source, read_sources, save_source
 
@@ -46,6 +46,7 @@ def relocate(db: Database, old: str, new: str) -> int:
         source_count = _relocate_sources(db, sources, relocation)
         item_count = _relocate_items(db, relocation)
         move_count = moves.rewrite_paths(db, relocation.rewrite)
+        removed.rewrite_paths(db, relocation.old, relocation.rewrite)
         if not (source_count or item_count or move_count):
             raise CollectionError(
                 f"nothing in the collection is under {relocation.old}; `lookalike info` lists its sources"

@@ -9,10 +9,12 @@ from typing import Any, TypeAlias
 from lookalike.errors import CollectionError, UsageError
 from lookalike.results import Match
 from lookalike.search.queries import Item
+from lookalike.sources.folders import is_under, walk_reaches
 from lookalike.store import items, pictures
+from lookalike.store import removed as removed_pictures
 from lookalike.store.database import Database
 from lookalike.store.lookup import find_keys, path_spellings
-from lookalike.store.sources import drop_source, find_source, read_sources, save_source
+from lookalike.store.sources import Source, drop_source, find_source, read_sources, save_source
 
 Target: TypeAlias = str | os.PathLike[str] | Item | Match
 
@@ -33,11 +35,15 @@ def remove(db: Database, arguments: Sequence[Target | Iterable[Target]], source_
         if source is not None and not targets:
             keys = items.keys_in_source(db, source)
         else:
-            keys = [key for target in targets for key in _keys_of(db, target, source)]
+            keys = []
+            for target in targets:
+                keys_of_target = _keys_of(db, target, source)
+                _keep_out(db, keys_of_target, target)
+                keys += keys_of_target
         uploads = items.upload_locations(db, keys)
         removed = items.remove_items(db, keys)
         if source is not None and not targets:
-            drop_source(db, source)
+            _drop_source(db, find_source(db, source_name or ""))
         paths = {path for target in targets if isinstance(target, str) for path in path_spellings(target)}
         removed += _forget_paths(db, paths, drop_folders=source is None)
 
@@ -69,6 +75,25 @@ def _keys_of(db: Database, target: str | Item, source: int | None) -> list[int]:
     return find_keys(db, target, source=source)
 
 
+def _keep_out(db: Database, keys: Sequence[int], target: str | Item) -> None:
+    """Keep those of the items that come from a folder out of its scans, with a note of what was named."""
+    spellings = path_spellings(target) if isinstance(target, str) else []
+
+    def named(location: str) -> str:
+        return next((path for path in spellings if is_under(location, path)), location)
+
+    locations = removed_pictures.folder_locations(db, keys)
+    removed_pictures.keep_out(db, ((location, named(location)) for location in locations))
+
+
+def _drop_source(db: Database, source: Source) -> int:
+    """Delete a source with its items and all that it kept out, and return how many items those were."""
+    if source.kind == "folder" and source.location:
+        kept_out = (location for location, _ in removed_pictures.read_removed(db, source.location))
+        removed_pictures.forget(db, (path for path in kept_out if walk_reaches(source.location, path)))
+    return drop_source(db, source.id)
+
+
 def _forget_paths(db: Database, paths: set[str], *, drop_folders: bool) -> int:
     """Drop the sources and shards that are at these paths, so that no refresh brings them back.
 
@@ -79,7 +104,7 @@ def _forget_paths(db: Database, paths: set[str], *, drop_folders: bool) -> int:
         is_named_folder = source.kind in ("folder", "shards") and source.location in paths
         other_shards = [shard for shard in source.shards or () if shard not in paths]
         if (is_named_folder and drop_folders) or (source.shards and not other_shards):
-            removed += drop_source(db, source.id)
+            removed += _drop_source(db, source)
         elif source.shards and other_shards != source.shards:
             save_source(db, replace(source, shards=other_shards))
     return removed

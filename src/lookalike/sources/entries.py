@@ -38,6 +38,9 @@ class ListingReport:
     skipped: list[Skipped] = field(default_factory=list)
     skipped_ids: set[str] = field(default_factory=set)  # products that are still listed, in unusable rows
     passed_over: Counter[str] = field(default_factory=Counter)  # files that are not pictures, by extension
+    passed_over_folders: dict[str, None] = field(default_factory=dict)  # an ordered set
+    excluded: int = 0  # files and folders that the source's patterns match
+    removed: set[str] = field(default_factory=set)  # pictures that were found, and stay out since `remove`
     unsure: dict[str, str] = field(default_factory=dict)  # path: why pictures at or under it may still exist
     drives: set[str] = field(default_factory=set)  # folders that are, or last were, mount points
     layout: str | None = None  # of a table, by its name: "plain", "shopify"

@@ -2,9 +2,10 @@
 
 import os
 import stat
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from lookalike.errors import cause
@@ -14,13 +15,15 @@ from lookalike.results import Skipped
 from lookalike.sources import buckets, locations
 from lookalike.sources.contents import IN_THE_CLOUD
 from lookalike.sources.entries import Entry, ListingReport
+from lookalike.sources.exclusions import Exclusions
 
 IGNORE_FILE = ".lookalike-ignore"  # a folder that has one is left out
 EMPTY = "is empty"  # one of the reasons in `ListingReport.unsure`
-COLUMNS = {  # of a folder's pictures, from their paths and their files
+COLUMNS = {  # of a folder's pictures, from their paths, their files and their sidecars
     "folder": Column("text"),
     "taken": Column("date"),
     "camera": Column("text"),
+    "description": Column("text"),
     **dict.fromkeys(["latitude", "longitude", "width", "height"], Column("number")),
 }
 
@@ -35,15 +38,24 @@ _LISTINGS_AT_ONCE = 16
 Files: TypeAlias = list[tuple[str, str | None]]  # locations, with their stamps where a listing gives them for free
 
 
+@dataclass
+class FolderListing:
+    """The files directly in one folder."""
+
+    folder: str
+    wanted: Files = field(default_factory=list)
+    names: dict[str, str | None] = field(default_factory=dict)  # of all files, each with its stamp if that is free
+
+
 def is_under(path: str, folder: str) -> bool:
     """Return whether the path is the folder, or lies in it."""
     return path == folder or path.startswith(locations.join(folder, ""))
 
 
-def walk_reaches(root: str, path: str) -> bool:
-    """Return whether a walk of `root` gets to `path`."""
+def walk_reaches(root: str, path: str, exclude: Sequence[str] = ()) -> bool:
+    """Return whether a walk of `root`, with these patterns of what to leave out, gets to `path`."""
     below_root = (step for step in locations.self_and_parents(path) if len(step) > len(root))
-    return is_under(path, root) and not any(map(_is_ignored, below_root))
+    return is_under(path, root) and not any(map(_is_ignored, below_root)) and not Exclusions(root, exclude).covers(path)
 
 
 def file_entry(path: str, root: str | None) -> Entry:
@@ -64,25 +76,35 @@ def has_visible_files(folder: str) -> bool:
         return False
 
 
+def list_files(folder: str) -> dict[str, str | None]:
+    """Return the names of a folder's files, as `FolderListing.names` has them. One that cannot be listed has none."""
+    try:
+        if is_object(folder):
+            children = buckets.list_folder(folder)
+            return {child.location.rpartition("/")[2]: child.stamp for child in children if not child.is_folder}
+        with os.scandir(folder) as entries:
+            return {entry.name: None for entry in entries if not entry.is_dir(follow_symlinks=False)}
+    except (OSError, buckets.ObjectError):
+        return {}
+
+
 def walk(
-    top: str,
-    root: str,
-    report: ListingReport,
-    drives: Iterable[str] = (),
-    *,
-    leave_out: str = "",
-    extensions: frozenset[str] | None = None,
+    top: str, root: str, report: ListingReport, drives: Iterable[str] = (), *, extensions: frozenset[str] | None = None
 ) -> Generator[Files, None, None]:
-    """Yield, folder by folder, the pictures under `top`, or the files with the given extensions.
+    """Yield, folder by folder, the pictures or the files with the given extensions. See `walk_pictures`."""
+    walker = _Walker(root, report, extensions or readable_extensions(), "", Exclusions(root, ()))
+    with closing(walker.walk(top, drives)) as listings:
+        yield from (listing.wanted for listing in listings)
+
+
+def walk_pictures(
+    top: str, root: str, report: ListingReport, drives: Iterable[str], *, leave_out: str, exclude: Sequence[str]
+) -> Iterator[FolderListing]:
+    """Yield each folder under `top` with its pictures, but for the folder `leave_out` and what the patterns exclude.
 
     `top` is the source's `root` or a folder in it, and `drives` are the mount points that the last walk found.
     """
-    walker = _Walker(root, report, extensions or readable_extensions(), leave_out)
-    if is_object(top):
-        yield from walker.walk_bucket(top)
-    else:
-        report.drives.update(drives)
-        yield from walker.walk_disk(top)
+    return _Walker(root, report, readable_extensions(), leave_out, Exclusions(root, exclude)).walk(top, drives)
 
 
 @dataclass(frozen=True)
@@ -93,8 +115,16 @@ class _Walker:
     report: ListingReport
     extensions: frozenset[str]
     leave_out: str
+    exclusions: Exclusions
 
-    def walk_bucket(self, top: str) -> Iterator[Files]:
+    def walk(self, top: str, drives: Iterable[str]) -> Generator[FolderListing, None, None]:
+        if is_object(top):
+            yield from self._walk_bucket(top)
+        else:
+            self.report.drives.update(drives)
+            yield from self._walk_disk(top)
+
+    def _walk_bucket(self, top: str) -> Iterator[FolderListing]:
         """Ask for the next folders ahead of their turn, since each answer takes a while."""
         listings: dict[str, Future[list[buckets.ObjectInfo]]] = {}
         stack = [top]
@@ -109,29 +139,40 @@ class _Walker:
                 except buckets.ObjectError as error:
                     self.report.add_unreadable(folder, str(error))
                     continue
-                files, subfolders = self._sort_objects(folder, children)
-                yield files
+                listing, subfolders = self._sort_objects(folder, children)
+                yield listing
                 stack += reversed(subfolders)
 
-    def _sort_objects(self, folder: str, children: list[buckets.ObjectInfo]) -> tuple[Files, list[str]]:
-        """Return the wanted objects and the subfolders."""
+    def _sort_objects(self, folder: str, children: list[buckets.ObjectInfo]) -> tuple[FolderListing, list[str]]:
+        """Return the folder's objects and its subfolders."""
+        listing = FolderListing(folder)
         if folder != self.root and any(child.location == f"{folder}/{IGNORE_FILE}" for child in children):
-            return [], []
-        visible = [child for child in children if not _is_ignored(child.location.rstrip("/"))]
-        if not visible:
-            self.report.unsure[folder] = EMPTY
-        files: Files = []
+            self.report.passed_over_folders[folder] = None
+            return listing, []
         subfolders = set()
-        for child in visible:
-            if child.is_folder:
-                subfolders.add(child.location.rstrip("/"))
-            elif extension(child.location) in self.extensions:
-                files.append((child.location, child.stamp))
+        is_empty = True
+        for child in children:
+            location = child.location.rstrip("/")
+            if _is_ignored(location):
+                if child.is_folder:
+                    self.report.passed_over_folders[location] = None
+                continue
+            is_empty = False
+            if not child.is_folder:
+                listing.names[location.rpartition("/")[2]] = child.stamp
+            if self.exclusions.matches(location):
+                self.report.excluded += 1
+            elif child.is_folder:
+                subfolders.add(location)
+            elif extension(location) in self.extensions:
+                listing.wanted.append((location, child.stamp))
             else:
-                self._pass_over(child.location)
-        return files, sorted(subfolders)
+                self._pass_over(location)
+        if is_empty:
+            self.report.unsure[folder] = EMPTY
+        return listing, sorted(subfolders)
 
-    def walk_disk(self, top: str) -> Iterator[Files]:
+    def _walk_disk(self, top: str) -> Iterator[FolderListing]:
         """Follow links to folders, and report each known drive on which no file shows."""
         empty_drives = {drive for drive in self.report.drives if is_under(drive, top) or is_under(top, drive)}
         visited: set[tuple[int, int]] = set()
@@ -145,51 +186,61 @@ class _Walker:
                 visited.add((status.st_dev, status.st_ino))
                 if status.st_dev != os.stat(os.path.dirname(folder)).st_dev:
                     self.report.drives.add(folder)
-                paths, subfolders = self._scan_folder(folder)
+                listing, subfolders = self._scan_folder(folder)
             except OSError as error:
                 self.report.add_unreadable(folder, cause(error))
                 continue
-            if paths:
+            if listing.wanted:
                 empty_drives = {drive for drive in empty_drives if not is_under(folder, drive)}
-            yield [(path, None) for path in paths]
+            yield listing
             stack += reversed(subfolders)
         self.report.unsure |= dict.fromkeys(empty_drives, "is a drive that is away")
 
-    def _scan_folder(self, folder: str) -> tuple[list[str], list[str]]:
-        """Return the wanted files and the subfolders."""
+    def _scan_folder(self, folder: str) -> tuple[FolderListing, list[str]]:
+        """Return the folder's files and its subfolders."""
+        listing = FolderListing(folder)
         if folder != self.root and os.path.exists(os.path.join(folder, IGNORE_FILE)):
-            return [], []
-        paths = []
+            self.report.passed_over_folders[folder] = None
+            return listing, []
         subfolders = []
         is_empty = True
         with os.scandir(folder) as children:
             for child in children:
-                if _is_ignored(child.path) or child.path == self.leave_out or _is_hidden_on_windows(child):
+                if child.path == self.leave_out:
+                    continue
+                is_link = child.is_symlink()
+                is_folder = os.path.isdir(child) if is_link else child.is_dir()  # a link's loop raises in the latter
+                if _is_ignored(child.path) or _is_hidden_on_windows(child):
+                    if is_folder:
+                        self.report.passed_over_folders[child.path] = None
                     self._report_icloud_stub(folder, child.name)
                     continue
                 is_empty = False
-                is_link = child.is_symlink()
-                is_folder = os.path.isdir(child) if is_link else child.is_dir()  # a link's loop raises in the latter
-                if is_folder:
+                if not is_folder:
+                    listing.names[child.name] = None
+                if self.exclusions.matches(child.path):
+                    self.report.excluded += 1
+                elif is_folder:
                     if not (is_link and self._leads_back(os.path.realpath(child))):
                         subfolders.append(child.path)
                 elif extension(child.name) in self.extensions:
-                    paths.append(child.path)
+                    listing.wanted.append((child.path, None))
                 elif is_link and not os.path.exists(child):
                     self.report.unsure[child.path] = "is a link to nothing"
                 else:
                     self._pass_over(child.path)
         if is_empty:
             self.report.unsure[folder] = EMPTY
-        return sorted(paths), sorted(subfolders)
+        listing.wanted.sort()
+        return listing, sorted(subfolders)
 
     def _report_icloud_stub(self, folder: str, name: str) -> None:
         """iCloud leaves `.a.jpg.icloud` in the place of an `a.jpg` that it has taken off the disk."""
         if not (name.startswith(".") and name.endswith(".icloud")):
             return
         picture_name = name.removeprefix(".").removesuffix(".icloud")
-        if is_picture_name(picture_name):
-            path = os.path.join(folder, picture_name)
+        path = os.path.join(folder, picture_name)
+        if is_picture_name(picture_name) and not self.exclusions.matches(path):
             self.report.unsure[path] = f"is {IN_THE_CLOUD}"
             self.report.skipped.append(Skipped(path, IN_THE_CLOUD))
 

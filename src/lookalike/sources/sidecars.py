@@ -11,13 +11,18 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from lookalike.images.formats import RAW_EXTENSIONS, extension
-from lookalike.sources.takeout import read_title
+from lookalike.errors import PictureError, cause
+from lookalike.images.decoding import open_file
+from lookalike.images.formats import RAW_EXTENSIONS, extension, is_object
+from lookalike.sources import buckets, folders
+from lookalike.sources.contents import IN_THE_CLOUD, is_placeholder
+from lookalike.sources.takeout import MAX_JSON_BYTES, read_title
 
 SIDECAR_EXTENSIONS = (".xmp", ".json", ".aae", ".txt", ".dop", ".pp3")
 _STILL_EXTENSIONS = (".heic", ".heif", ".hif", ".jpg", ".jpeg")  # of Live Photos, and of a RAW's companion
 _LIVE_VIDEO_ENDINGS = (".mov", ".mp4", "_hevc.mov")
-_MASTER_EXTENSIONS = RAW_EXTENSIONS | {".psd"}
+_MASTER_EXTENSIONS = RAW_EXTENSIONS | {".psd", ".psb"}
+_USUAL_BYTES = 64 * 1024
 
 _TAKEOUT_SUFFIX = "supplemental-metadata"
 _TAKEOUT_CUT = 46  # Takeout cuts a name to this length, and then adds any counter and `.json`
@@ -26,6 +31,10 @@ _TAKEOUT_EDIT = re.compile(
     r"-(edited|bearbeitet|bewerkt|edytowane|modifié|modificato|ha editado|editado|editat|redigert|redigerad"
     r"|redigeret|muokattu|upraveno|изменено|編集済み|已修改|수정됨)(?=(\(\d+\))?\.\w+$)"
 )
+
+
+class UnavailableError(PictureError):
+    """A sidecar cannot be opened or read now, which says nothing about what it holds."""
 
 
 @dataclass(frozen=True)
@@ -191,11 +200,27 @@ class SidecarFinder:
         return [os.path.join(folder, other) for other in self._folder(folder).describing(name)]
 
 
+def read_start(location: str, size: int) -> bytes:
+    """Return the first `size` bytes of a sidecar, on a disk or in a bucket, or raise UnavailableError."""
+    try:
+        if not is_object(location) and is_placeholder(os.stat(location)):
+            raise PictureError(IN_THE_CLOUD)
+        with buckets.open_object(location) if is_object(location) else open_file(location) as file:
+            start = file.read(min(size, _USUAL_BYTES))  # asking for more sets that much memory aside
+            return start + file.read(size - len(start)) if len(start) == _USUAL_BYTES else start
+    except (PictureError, OSError, buckets.ObjectError) as error:
+        raise UnavailableError(cause(error)) from None
+
+
+def title_in(location: str) -> str | None:
+    """Return the picture's name that is written in a Takeout JSON, if it can be read."""
+    with suppress(PictureError):
+        return read_title(read_start(location, MAX_JSON_BYTES))
+    return None
+
+
 def _list_folder(folder: str) -> FolderSidecars:
-    names = []
-    with suppress(OSError), os.scandir(folder) as children:
-        names = [child.name for child in children if not child.is_dir(follow_symlinks=False)]
-    return FolderSidecars(names, lambda name: read_title(os.path.join(folder, name)))
+    return FolderSidecars(folders.list_files(folder), lambda name: title_in(os.path.join(folder, name)))
 
 
 def _fold(name: str) -> str:

@@ -1,12 +1,13 @@
 """Finding the items that a user means by an id, a picture's path or a folder."""
 
 import os
+from collections.abc import Iterator
 
 from lookalike.errors import MissingItemError
 from lookalike.images.formats import accent_spellings, is_object, is_url
 from lookalike.sources import locations
 from lookalike.store.database import Database
-from lookalike.store.encoding import range_under, to_blob
+from lookalike.store.encoding import range_under, to_blob, to_text
 from lookalike.store.items import required_item
 
 
@@ -29,6 +30,12 @@ def find_keys(db: Database, name: str = "", *, key: int | None = None, source: i
         if keys:
             return keys
     raise MissingItemError(f"no item has the id or path {name!r}, so nothing was changed")
+
+
+def item_locations(db: Database, source: int) -> Iterator[tuple[int, str]]:
+    """Yield the key and the location of each of a source's items."""
+    rows = db.execute("SELECT key, location FROM items WHERE source = ?", (source,))
+    return ((key, to_text(location)) for key, location in rows)
 
 
 def path_spellings(name: str) -> list[str]:

@@ -58,7 +58,7 @@ def item_thumbnail(db: Database, key: int) -> bytes | None:
 def prune_pictures(db: Database, digests: Iterable[bytes]) -> None:
     """Delete the thumbnails, facts and signatures of those of these pictures that no item shows."""
     rows = [(digest,) for digest in digests]
-    for table in ("pictures", "signatures"):
+    for table in ("pictures", "signatures", "outdated"):
         db.connection.executemany(
             f"DELETE FROM {table} WHERE digest = ?1 AND NOT EXISTS (SELECT 1 FROM items WHERE digest = ?1)", rows
         )
