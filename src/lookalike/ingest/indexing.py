@@ -14,10 +14,12 @@ from lookalike.embedding.records import Request, Result
 from lookalike.errors import CollectionError, SourceError
 from lookalike.ingest import comparison, target_space
 from lookalike.ingest.arguments import normalise_sources
-from lookalike.ingest.listing import count_passed_over, list_for_collection
+from lookalike.ingest.left_out import apply_wishes
+from lookalike.ingest.listing import list_for_collection, report_left_out
 from lookalike.ingest.no_pictures import explain_no_pictures
 from lookalike.ingest.options import IndexOptions
-from lookalike.ingest.planning import Scan, plan_refresh, plan_scans
+from lookalike.ingest.outdated import update_outdated
+from lookalike.ingest.planning import Scan, plan_exclusions, plan_refresh, plan_scans
 from lookalike.ingest.ready_vectors import ReadyVectors
 from lookalike.ingest.reindex import add_regions
 from lookalike.ingest.target_space import TargetSpace
@@ -39,7 +41,8 @@ def index_sources(
     is_refresh = not sources
     targets = normalise_sources(sources)
     if not is_refresh and not os.path.exists(db.file):  # a mistyped source leaves no folder behind
-        plan_scans([], targets, options.table, name=options.name, append=options.append)
+        plan = plan_scans([], targets, options.table, name=options.name, append=options.append)
+        plan_exclusions(plan, options.exclude, forget=options.forget_excludes)
     check_ray_address(options.ray)
 
     with db.bulk_job(create=not is_refresh), closing(Staging(db)) as staging:
@@ -50,6 +53,7 @@ def index_sources(
             plan = plan_refresh(read_sources(db), options.table, name=options.name, append=options.append)
         else:
             plan = plan_scans(read_sources(db), targets, options.table, name=options.name, append=options.append)
+        plan_exclusions(plan, options.exclude, forget=options.forget_excludes)
 
         # 2. List and check them. Nothing stored changes before that has succeeded.
         with _discarding_pictures_on_failure(db):
@@ -65,6 +69,7 @@ def index_sources(
             space = target_space.save_target(db, models, target)
             space = run.settle_regions(space)
             comparison.save_sources(db, staging, replace(plan, scans=run.scans))
+            run.report.removed += apply_wishes(db, run.scans)
             comparison.compare_scans(staging, run.scans)
             staging.reserve_keys()
             sizes = items.count_by_source(db)
@@ -73,6 +78,7 @@ def index_sources(
         run.embed_pictures(
             Embedder(lambda: models.for_space(space), StoreCache(db, space), ray=options.ray), refresh_index
         )
+        run.report.embedded += update_outdated(db, models, space, run.scans)
         for ready in run.ready_vectors:
             ready.save_vectors(db, staging, space)
 
@@ -210,7 +216,7 @@ class _Run:
         """Complete the report, and delete the kept pictures that are left without an item."""
         report = self.report
         report.added, report.updated, report.unchanged = self.staging.count_outcomes()
-        report.passed_over = count_passed_over(self.scans)
+        report_left_out(self.scans, report)
         report.skipped += [skipped for scan in self.scans for skipped in scan.report.skipped]
         report.skipped.sort(key=lambda skipped: (skipped.table or "", skipped.row or 0, skipped.path))
         report.odd_cells = [cell for scan in self.scans for cell in scan.report.odd_cells]
