@@ -34,9 +34,10 @@ def small_things(data, work):
         *products,
     ]
 
+    for name in ("whole", "with-regions"):
+        shutil.rmtree(work / name, ignore_errors=True)
     with lookalike.Collection(work / "with-regions") as collection:
         collection.index(rows, regions=True)
-    shutil.rmtree(work / "whole", ignore_errors=True)
     shutil.copytree(work / "with-regions", work / "whole")
     with lookalike.Collection(work / "whole") as whole, lookalike.Collection(work / "with-regions") as with_regions:
         whole.reindex(regions=False)
@@ -56,6 +57,9 @@ def small_things(data, work):
         for area in AREAS:
             compare(f"{area} of the photo, by its name", area, by_words, names)
             compare(f"{area} of the photo, by its picture", area, by_picture, names)
+        for title, queries in [("name", by_words), ("picture", by_picture)]:
+            holds = _regions_hold_things(with_regions, "2 to 5%", queries, names)
+            print(f"By its {title}, {len(holds)} small things are in a top ten, {np.mean(holds):.0%} within the region")
         by_caption = model.embed_texts(captions[f"images/{photo.name}"] for photo in captioned)
         compare("Flickr, a caption's photo", "flickr", by_caption, [photo.name for photo in captioned])
         shown, vectors, _ = whole.sample(len(products), where={"part": "grocery"})
@@ -116,9 +120,22 @@ def _pasted_rows(things, photos, folder):
             scale = (rng.uniform(*shares) * photo.width * photo.height / (small.width * small.height)) ** 0.5
             small = small.resize((round(scale * small.width), round(scale * small.height)), Image.Resampling.LANCZOS)
             room = np.maximum(np.subtract(photo.size, small.size), 0)
-            photo.paste(small, tuple(rng.integers(room + 1).tolist()))
+            left, top = rng.integers(room + 1).tolist()
+            photo.paste(small, (left, top))
+            centre = {"across": left + small.width // 2, "down": top + small.height // 2}
             photo.save(folder / background.name, quality=92)
-            yield {"path": str(folder / background.name), "part": area, "thing": thing.name}
+            yield {"path": str(folder / background.name), "part": area, "thing": thing.name} | centre
+
+
+def _regions_hold_things(collection, part, queries, answers):
+    """Return for each right result in a top ten whether it has a region, and the thing's centre is in it."""
+    holds = []
+    for answer, matches in zip(answers, collection.search_many(queries, where={"part": part}), strict=True):
+        for match in matches:
+            if match.metadata["thing"] == answer:
+                x_1, y_1, x_2, y_2 = match.region or (0, 0, 0, 0)
+                holds.append(x_1 <= match.metadata["across"] < x_2 and y_1 <= match.metadata["down"] < y_2)
+    return holds
 
 
 def _precisions(collection, part, queries, answers, own_paths):
