@@ -1,6 +1,7 @@
 """What `index --regions` gains for small things, and what it costs. The small things are pasted into other photos."""
 
 import csv
+import re
 import shutil
 import sqlite3
 import statistics
@@ -17,6 +18,10 @@ THINGS = 100
 PHOTOS_PER_THING = {"2 to 5%": 3, "5 to 15%": 1}
 CAPTIONED_PHOTOS = 300
 PHOTOS_PER_PRODUCT = 5
+WORDS = (
+    *("dog", "snow", "beach", "ball", "bike", "water", "grass", "girl", "boy", "baby"),
+    *("rock", "football", "street", "pool", "ocean", "mountain", "skateboard", "field", "crowd", "woman"),
+)
 TIMED_PICTURES = 40
 TIMED_ROUNDS = 3
 
@@ -24,7 +29,9 @@ TIMED_ROUNDS = 3
 def small_things(data, work):
     """mAP with and without regions, for pasted things and for whole pictures, and the size of both collections."""
     things = sorted((data / "imagenet").iterdir())[5 :: 1000 // THINGS]
-    captions = {row["path"]: row["text"] for row in _read_rows(data / "flickr" / "captions.csv")}
+    captions = {}
+    for row in _read_rows(data / "flickr" / "captions.csv"):
+        captions.setdefault(row["path"], []).append(row["text"])
     photos = [data / "flickr" / path for path in reversed(captions)]
     captioned = photos[:CAPTIONED_PHOTOS]
     products = _product_rows(data / "grocery")
@@ -50,7 +57,7 @@ def small_things(data, work):
             print(f"{title:40}{before.mean():7.3f}{after.mean():7.3f}{gain:+8.1%}  ({low:+.1%} to {high:+.1%})")
 
         model = lookalike.load_model()
-        names = [thing.name for thing in things]
+        names = [{thing.name} for thing in things]
         by_words = model.embed_texts(thing.stem.partition("_")[2].replace("_", " ") for thing in things)
         by_picture = model.embed_images(things)
         print(f"{'mAP':40}{'whole':>7}{'regions':>8}{'gain':>7}  (95% interval)")
@@ -60,10 +67,14 @@ def small_things(data, work):
         for title, queries in [("name", by_words), ("picture", by_picture)]:
             holds = _regions_hold_things(with_regions, "2 to 5%", queries, names)
             print(f"By its {title}, {len(holds)} small things are in a top ten, {np.mean(holds):.0%} within the region")
-        by_caption = model.embed_texts(captions[f"images/{photo.name}"] for photo in captioned)
-        compare("Flickr, a caption's photo", "flickr", by_caption, [photo.name for photo in captioned])
+        by_caption = model.embed_texts(captions[f"images/{photo.name}"][-1] for photo in captioned)
+        compare("Flickr, a caption's photo", "flickr", by_caption, [{photo.name} for photo in captioned])
+        showing = [
+            {photo.name for photo in captioned if _mention(captions[f"images/{photo.name}"], word)} for word in WORDS
+        ]
+        compare("Flickr, a word's photos", "flickr", model.embed_texts(WORDS), showing)
         shown, vectors, _ = whole.sample(len(products), where={"part": "grocery"})
-        labels = [match.metadata["thing"] for match in shown]
+        labels = [{match.metadata["thing"]} for match in shown]
         compare("Grocery, other photos of the product", "grocery", vectors, labels, [match.path for match in shown])
     without, with_them = (_compact_bytes(work / name) for name in ("whole", "with-regions"))
     print(f"Disk for {len(rows):,} pictures: {without / 1e6:.2f} MB, and {with_them / 1e6:.2f} MB with regions")
@@ -95,6 +106,11 @@ def _compact_bytes(folder):
 def _read_rows(table):
     with table.open(newline="") as file:
         return list(csv.DictReader(file))
+
+
+def _mention(captions, word):
+    """Return whether at least two of a photo's captions have the word."""
+    return sum(bool(re.search(rf"\b{word}s?\b", caption.lower())) for caption in captions) >= 2
 
 
 def _product_rows(folder):
@@ -132,17 +148,17 @@ def _regions_hold_things(collection, part, queries, answers):
     holds = []
     for answer, matches in zip(answers, collection.search_many(queries, where={"part": part}), strict=True):
         for match in matches:
-            if match.metadata["thing"] == answer:
+            if match.metadata["thing"] in answer:
                 x_1, y_1, x_2, y_2 = match.region or (0, 0, 0, 0)
                 holds.append(x_1 <= match.metadata["across"] < x_2 and y_1 <= match.metadata["down"] < y_2)
     return holds
 
 
 def _precisions(collection, part, queries, answers, own_paths):
-    """Return each query's average precision among the pictures of one part."""
+    """Return each query's average precision among the pictures of one part. An answer is a set of things."""
     precisions = []
     for number, matches in enumerate(collection.search_many(queries, k=1000, where={"part": part})):
         others = [match for match in matches if not own_paths or match.path != own_paths[number]]
-        ranks = 1 + np.flatnonzero([match.metadata["thing"] == answers[number] for match in others])
+        ranks = 1 + np.flatnonzero([match.metadata["thing"] in answers[number] for match in others])
         precisions.append(np.mean(np.arange(1, len(ranks) + 1) / ranks))
     return np.array(precisions)

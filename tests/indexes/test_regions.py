@@ -1,9 +1,11 @@
 """Pictures that are matched by their regions too, from indexing to results."""
 
+import hashlib
+
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
-from samples import draw, picture
+from samples import draw, picture, run
 
 import lookalike
 from lookalike.embedding import pipeline
@@ -206,6 +208,15 @@ def test_a_tuned_head_applies_to_regions_and_reads_no_picture(store, folder, tmp
     assert_finds_corners(store, head(five_vectors(picture(2, SIZE))), "2.png")
 
 
+def test_candidates_for_duplicates_come_from_whole_pictures(store, folder, siglip, five_vectors):
+    store.index(folder, model=siglip, regions=True)
+    digests = [hashlib.sha256((folder / f"{seed}.png").read_bytes()).digest() for seed in range(6)]
+    vectors = np.array([five_vectors(picture(seed, SIZE)) for seed in range(6)])
+    queries = vectors[:, 1:].reshape(-1, 64)
+    expected = [[digests[seed] for seed in np.argsort(-vectors[:, 0] @ query)] for query in queries]
+    assert store._searcher.nearest_pictures(queries, 6) == expected
+
+
 def test_a_gpus_path_gives_regions(tmp_path, folder, siglip, five_vectors):
     with lookalike.Collection(tmp_path / "c", device=TORCH_CPU) as collection:
         collection.index(folder, model=siglip, regions=True)
@@ -233,3 +244,9 @@ def test_ready_vectors_are_matched_as_wholes_beside_pictures(store, folder, sigl
     assert store.reindex().skipped == []
     found = store.search(vector, k=7)
     assert (len(found), found[0].id, found[0].region) == (7, "ready", None)
+
+
+def test_the_command_line_turns_regions_on(store, folder, siglip):
+    done = run("index", folder, "-c", store.folder, "--model", siglip, "--regions")
+    assert done.returncode == 0, done.err
+    assert store.info().regions
