@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from lookalike.errors import SourceError
 from lookalike.progress import log
+from lookalike.sources.exported_variants import VARIANTS_COLUMN
 from lookalike.sources.locations import open_binary, translate_read_errors
 from lookalike.sources.tables.arrow import arrow_values
 from lookalike.sources.tables.header import normalise_name
@@ -145,7 +146,10 @@ class NumpyReader(VectorReader):
         with translate_array_errors(path):
             with open_binary(path) as file, zipfile.ZipFile(file) as archive:
                 names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
-            return cls(path, {name: _NpzArray(path, name) for name in names})
+            arrays: dict[str, Any] = {name: _NpzArray(path, name) for name in names}
+            if VARIANTS_COLUMN in arrays and arrays[VARIANTS_COLUMN].dtype == np.uint8:  # a line for each row
+                arrays[VARIANTS_COLUMN] = arrays[VARIANTS_COLUMN].read().tobytes().decode().splitlines()
+            return cls(path, arrays)
 
     @classmethod
     def from_npy(cls, path: str) -> "NumpyReader":

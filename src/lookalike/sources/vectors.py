@@ -13,6 +13,7 @@ from lookalike.errors import PictureError, SourceError
 from lookalike.filtering.columns import Column
 from lookalike.images.formats import extension, is_object
 from lookalike.sources.entries import Entry, ListingReport
+from lookalike.sources.exported_variants import VARIANTS_COLUMN, decode_variants
 from lookalike.sources.locations import open_binary
 from lookalike.sources.tables.cells import as_cell, discard_picture
 from lookalike.sources.tables.entries import list_rows, path_resolver
@@ -130,8 +131,9 @@ def list_vectors(
     is_delta: bool = False,
 ) -> Iterator[Entry]:
     """Yield one entry for each vector, with its row counted from 1. A row that cannot be used is an error."""
+    variant_cells: dict[int | None, Any] = {}  # by row, from 1
     entries = list_rows(
-        TableReader(_table_records(reader, options), options, discard_picture, name=reader.name),
+        TableReader(_table_records(reader, options, variant_cells), options, discard_picture, name=reader.name),
         report,
         resolve_path=vector_path_resolver(reader, options),
         needs_pictures=False,
@@ -141,7 +143,7 @@ def list_vectors(
     previous_row = None
     for entry in entries:
         if entry.row != previous_row:  # of a row that names several pictures, the vector is the first's
-            yield entry
+            yield _with_variants(reader, entry, variant_cells.pop(entry.row, None), report)
         previous_row = entry.row
     if report.skipped:
         first = report.skipped[0]
@@ -153,10 +155,21 @@ def row_error(reader: VectorReader, row: int, reason: str) -> SourceError:
     return SourceError(f"{reader.name}: row {row:,}, counting from 0: {reason}")
 
 
-def _table_records(reader: VectorReader, options: TableOptions) -> Iterator[dict[str, Any]]:
+def _with_variants(reader: VectorReader, entry: Entry, cell: Any, report: ListingReport) -> Entry:
+    try:
+        return entry._replace(variants=decode_variants(cell, report.columns)) if cell else entry
+    except (ValueError, RecursionError):
+        raise row_error(reader, (entry.row or 1) - 1, f"`{VARIANTS_COLUMN}` is not as `export` writes it") from None
+
+
+def _table_records(
+    reader: VectorReader, options: TableOptions, variant_cells: dict[int | None, Any]
+) -> Iterator[dict[str, Any]]:
     needs_ids = not has_ids(reader, options)
     for number, record in enumerate(reader.records()):
         record.update(zip(BOX_COLUMNS, box_corners(record.pop(BOXES, None)), strict=False))
+        if cell := record.pop(VARIANTS_COLUMN, None):
+            variant_cells[number + 1] = cell
         if needs_ids:
             record["id"] = number
         yield record
