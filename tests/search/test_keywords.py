@@ -298,6 +298,6 @@ def test_evaluate_finds_no_caption_by_its_words(collection, tmp_path, tiny):
     model = lookalike.load_model(tiny)
     pictures = model.embed_images([tmp_path / f"{number}.png" for number in range(36)])
     nearest = (model.embed_texts([row["text"] for row in rows]) @ pictures.T).argmax(axis=1)
-    [run] = lookalike.evaluate(collection).as_dict()["runs"]
+    [run] = [run for run in lookalike.evaluate(collection).as_dict()["runs"] if run["task"] == "text-to-image"]
     assert run["metrics"]["recall@1"] == pytest.approx(np.mean(nearest == np.arange(36)), abs=0.03)
     assert run["metrics"]["recall@1"] < 0.5
