@@ -195,7 +195,7 @@ def test_the_stored_record_keeps_its_keys(remote):
         "measured_size": 30,
         "efforts": {"pictures": 64},
         "recall": {"pictures": 1.0},
-        "row_format": 2,
+        "row_format": 3,
     }
 
 
