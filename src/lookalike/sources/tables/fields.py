@@ -10,7 +10,7 @@ from lookalike.filtering.columns import KEYWORD, Column
 from lookalike.filtering.money import same_currency
 from lookalike.filtering.operands import as_keyword
 from lookalike.sources.tables.cells import Cell, as_list, as_text
-from lookalike.sources.tables.notations import NOTATIONS_BY_TYPE, NULLS
+from lookalike.sources.tables.notations import NOTATIONS, NOTATIONS_BY_TYPE, NULLS
 from lookalike.sources.tables.type_inference import is_list, read_each_way
 
 _UNESCAPED_COMMA = re.compile(r"(?<!\\),")
@@ -63,20 +63,26 @@ def typed_cell_reader(column: Column, cache_size: int, *, reads_money: bool) -> 
 
 def typed_parser(column: Column, read: Callable[[Cell], TypedCell], cache_size: int) -> Callable[[Cell], Any]:
     """Return the function that gives a cell's value. A price in another currency than its column's has none."""
+    notation = NOTATIONS[column.reading or NOTATIONS_BY_TYPE[column.type][0]]
 
     @functools.lru_cache(cache_size)
     def parse(cell: Cell) -> Any:
-        value, currency, _ = read(cell)
+        try:
+            return notation.parse(cell)
+        except ValueError:
+            value, currency, _ = read(cell)
         return value if not currency or same_currency(currency, column.currency or "") else None
 
     return parse
 
 
-def text_parser(column: Column, *, is_code: bool) -> Callable[[Cell], str]:
-    """Return the function that gives a text column's values."""
+def text_parser(column: Column, *, is_code: bool, has_lists: bool) -> Callable[[Cell], str]:
+    """Return the function that gives a text column's values. Its cells may be tuples if it `has_lists`."""
     if column.reading == KEYWORD:
         return lambda cell: as_keyword(as_text(cell))
-    return as_code if is_code else as_text
+    if is_code:
+        return as_code
+    return as_text if has_lists else str
 
 
 def as_code(cell: Cell) -> str:

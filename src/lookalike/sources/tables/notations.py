@@ -21,6 +21,7 @@ _DATE = re.compile(
     r"(?:[ T,]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d))?\s?(?P<meridiem>[ap]m)?)?",
     re.IGNORECASE,
 )
+PLAIN_NUMBER = re.compile(r"(?:0|[1-9][0-9]{0,11})(\.[0-9][0-9]?)?")  # most numbers, which are quick to tell
 _OTHER_NEGATIVE = re.compile(r"\((.+)\)|(.+)-|'-(.+)")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.+Z-]*)?")
 
@@ -42,8 +43,9 @@ def _number_parser(decimal: str, thousands: str) -> Callable[[Cell], int | float
         if isinstance(cell, int | float):
             return cell
         text = str(cell)
-        if text.isdecimal() and len(text) <= 15 and "1" <= text[0] <= "9":  # most numbers, and quick to tell
-            return int(text)
+        if decimal == "." and PLAIN_NUMBER.fullmatch(text):
+            number = float(text)
+            return int(number) if number.is_integer() else number
         match = pattern.fullmatch(text) or pattern.fullmatch(_normalise_number(text))
         if not match:
             raise ValueError(cell)

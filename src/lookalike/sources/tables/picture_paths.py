@@ -15,6 +15,7 @@ from lookalike.sources.tables.column_map import ColumnMap
 
 _MAY_BE_A_LIST = re.compile(r"[\[,;|\s]")
 _BEFORE_NEXT_URL = re.compile(rf"(?<![,;|\s])[,;|\s]++(?=(?:https?|{'|'.join(STORES)})://)", re.IGNORECASE)
+_PLAIN_PATH = re.compile(r"(?:\w[\w.-]*+/)*+\w[\w.-]*+", re.ASCII)  # most paths, which are quick to resolve
 _MAX_DEPTH = 100  # of a path whose letter case is mended, which takes a recursive call for each folder
 
 
@@ -25,7 +26,7 @@ def picture_paths(columns: ColumnMap, cells: Sequence[Cell], positions: Sequence
     paths: list[str] = []
     for position in columns.pictures if positions is None else positions:
         cell = cells[position]
-        if cell != "" and columns.synonyms.get(position, {}).get(cell) != "":
+        if cell != "" and (position not in columns.synonyms or columns.synonyms[position].get(cell) != ""):
             paths += _split_paths(cell)
     if columns.layout.paths_start_at_root:
         return [path if is_url(path) or os.path.isfile(path) else path.lstrip("/") for path in paths]
@@ -66,10 +67,14 @@ class PathResolver:
         self._root = root
         self._root_is_web = is_web(root)
         self._root_is_object = is_object(root)
+        is_posix_folder = os.sep == "/" and not is_url(root)
+        self._folder_prefix = os.path.join(os.path.normpath(root), "") if is_posix_folder else ""
         self._names_by_folded = functools.lru_cache(maxsize=64)(_names_by_folded)
 
     def __call__(self, path: str) -> str:
         """Return an absolute path or a URL, whether or not a file is there."""
+        if self._folder_prefix and _PLAIN_PATH.fullmatch(path) and os.access(self._folder_prefix + path, os.F_OK):
+            return self._folder_prefix + path
         if is_web(path):
             return path
         if is_object(path):

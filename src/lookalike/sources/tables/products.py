@@ -1,5 +1,6 @@
 """Turn the rows of one product of a shop's export into entries: its own values, its pictures and its variants."""
 
+import marshal
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -147,7 +148,7 @@ class ProductParser:
         inherited = _only(product, self._variant_names - self._sku_names) if is_parent else {}
         product = _without(product, self._variant_names)
         listed_options = child_options(first_value(main_cells, self._children))
-        variants: dict[str, tuple[Row, Variant]] = {}
+        variants: dict[bytes, tuple[Row, Variant]] = {}
         for row in parts.variants:
             number, cells = row
             sku = parser.sku(cells)
@@ -162,7 +163,9 @@ class ProductParser:
                 else []
             )
             variant = Variant(sku or (parser.id(cells) if is_parent else ""), own, tuple(dict.fromkeys(locations)))
-            variants.setdefault(repr(variant), (row, variant))  # some tables repeat a variant for each picture
+            variants.setdefault(
+                marshal.dumps(tuple(variant), 2), (row, variant)
+            )  # some tables repeat a variant for each picture
         return product, list(variants.values())
 
     def _own_values(self, values: dict[str, Any], product: dict[str, Any]) -> dict[str, Any]:

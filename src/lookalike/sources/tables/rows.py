@@ -83,7 +83,10 @@ class RowParser:
 
     def id(self, cells: Sequence[Cell]) -> str:
         """Return the row's id, or the empty text."""
-        return as_text(first_value(cells, self.columns.ids))
+        for position in self.columns.ids:
+            if cells[position] != "":
+                return as_text(cells[position])
+        return ""
 
     def sku(self, cells: Sequence[Cell]) -> str:
         """Return the row's SKU, or the empty text."""

@@ -163,9 +163,8 @@ class _Inference:
         name = self._name(self._columns.metadata[position])
         column = self._fixed.get(position) or self._choose_type(position, name, values, locale)
         if column.type == "text":
-            return Field(
-                position, name, column, self._parser(position, text_parser(column, is_code=position in self._codes))
-            )
+            parse = text_parser(column, is_code=position in self._codes, has_lists=not locale.delimiter)
+            return Field(position, name, column, self._parser(position, parse))
         if column.type == "list":
             return Field(position, name, column, parse_comma_list if position in self._comma_lists else parse_list)
         return self._typed_field(position, name, column, values)

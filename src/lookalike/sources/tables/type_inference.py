@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from lookalike.filtering.money import split_money
 from lookalike.sources.tables.cells import Cell, parse_json_list
-from lookalike.sources.tables.notations import NOTATIONS_BY_TYPE, NULLS, parse_each_way
+from lookalike.sources.tables.notations import NOTATIONS_BY_TYPE, NULLS, PLAIN_NUMBER, parse_each_way
 
 
 class Kind(NamedTuple):
@@ -22,6 +22,8 @@ _NULL = Kind("null")
 _LIST = Kind("list")
 _CODE = Kind("code")
 _WORD = Kind("word")
+_INTEGER = Kind("number", ("point", "comma"))
+_WITH_POINT = Kind("number", ("point",))
 _LONGEST_TYPED_VALUE = 400
 
 
@@ -60,6 +62,9 @@ class ValueCounts:
         if len(self._kinds) > self._cache_size:
             self._kinds.clear()
         for cell, number in Counter(cells).items():
+            if not self._types:
+                self.counts[_LIST if is_list(cell) else _WORD] += number * (cell != "")
+                continue
             kind = self._kinds.get(cell) or self._classify(cell)
             if kind is _NULL:
                 continue
@@ -74,14 +79,15 @@ class ValueCounts:
     def _classify(self, cell: Cell) -> Kind:
         kind = self._kind_of(cell)
         self.examples.setdefault(kind, cell)
-        if self._types:
-            self._kinds[cell] = kind
+        self._kinds[cell] = kind
         return kind
 
     def _kind_of(self, cell: Cell) -> Kind:
+        text = str(cell)
+        if "number" in self._types and isinstance(cell, str) and (plain := PLAIN_NUMBER.fullmatch(text)):
+            return _WITH_POINT if plain[1] else _INTEGER
         if is_list(cell):
             return _LIST
-        text = str(cell)
         if len(text) > _LONGEST_TYPED_VALUE:
             return _WORD
         if text.lower() in NULLS:
