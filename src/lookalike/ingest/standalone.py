@@ -46,9 +46,13 @@ class Listing:
         return len(self._entries)
 
     def __iter__(self) -> Iterator[ListedPicture]:
+        return self.read()
+
+    def read(self, *, with_variants: bool = False) -> Iterator[ListedPicture]:
+        """Yield the pictures. Their variants' values are pooled into their metadata, unless those are asked for."""
         scans = {scan.source.id: scan for scan in self._scans}
         vectors = {source: ready.read_rows() for source, ready in self.ready_vectors.items()}
-        for source, entry, stamp in self._entries.read():
+        for source, entry, stamp in self._entries.read(with_variants=with_variants):
             scan = scans[source]
             vector = next(vectors[source]) if source in vectors else None
             yield ListedPicture(entry, stamp, scan.source, scan.table_name(entry.row), vector)
