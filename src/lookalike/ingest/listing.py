@@ -27,6 +27,7 @@ from lookalike.store.sources import listings_folder
 from lookalike.store.staging import URL_STAMP
 
 StampedEntries: TypeAlias = Iterator[tuple[Entry, str | None]]
+_RECENT_FILES = 64  # a product's variants are in neighbouring rows, and often share a picture
 
 
 def list_for_collection(db: Database, scan: Scan) -> StampedEntries:
@@ -51,11 +52,12 @@ def list_scan(scan: Scan, folder: str) -> StampedEntries:
     Pictures that are given in memory, shards' tables of contents and what sidecars told are written under `folder`.
     """
     checked_schemes: set[str] = set()
+    recent_stamp = functools.lru_cache(_RECENT_FILES)(stamp_of)
     for entry, stamp in _list_by_kind(scan, folder):
         if stamp or not entry.has_picture:
             yield entry, stamp
         elif not is_url(entry.location):
-            yield entry, stamp_of(entry.location)
+            yield entry, recent_stamp(entry.location)
         else:
             scheme = entry.location.partition(":")[0]
             if scheme not in checked_schemes and is_object(entry.location):
