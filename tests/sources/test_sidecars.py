@@ -81,6 +81,14 @@ def test_names_that_are_cut_off_alike_are_told_apart_by_their_titles(tmp_path):
     assert FolderSidecars([*owners, *owners.values()]).describing(f"{LONG} 1.jpg") == []
 
 
+def test_a_long_name_that_only_starts_like_a_sidecars_does_not_own_it(tmp_path):
+    assert FolderSidecars([f"{LONG}.jpg", f"{LONG} 2.jpg", f"{LONG}.json"]).companions(f"{LONG} 2.jpg") == Companions()
+    (tmp_path / takeout_name(LONG)).write_text(json.dumps({"title": f"{LONG} 1.jpg"}))
+    for name, owns in ((f"{LONG} 2.jpg", False), (f"{LONG[:47]}.jpg", True)):
+        (tmp_path / name).touch()
+        assert bool(SidecarFinder().companions(str(tmp_path / name)).own) == owns
+
+
 @pytest.mark.parametrize("suffix", ["", ".supplemental-metadata"])
 def test_every_picture_of_a_generated_takeout_gets_its_own_sidecar(suffix):
     generator = random.Random(0)

@@ -26,6 +26,7 @@ _USUAL_BYTES = 64 * 1024
 
 _TAKEOUT_SUFFIX = "supplemental-metadata"
 _TAKEOUT_CUT = 46  # Takeout cuts a name to this length, and then adds any counter and `.json`
+_TAKEOUT_LONGEST = 51  # it may cut a picture's name too, to this length at most
 _COUNTER = re.compile(r"(.*?)(\(\d+\))?", re.DOTALL)
 _TAKEOUT_EDIT = re.compile(
     r"-(edited|bearbeitet|bewerkt|edytowane|modifié|modificato|ha editado|editado|editat|redigert|redigerad"
@@ -49,8 +50,8 @@ class Companions:
 class FolderSidecars:
     """The sidecars among the names of one folder's files. Case and the composition of accents do not count.
 
-    `title_of` gives the picture's name that is written in a Takeout JSON. It is asked only of one whose own name is
-    cut off too short to tell.
+    `title_of` gives the picture's name that is written in a Takeout JSON. It is asked only of one whose own name may
+    have been cut off.
     """
 
     def __init__(self, names: Iterable[str], title_of: Callable[[str], str | None] = lambda name: None) -> None:
@@ -147,13 +148,18 @@ class FolderSidecars:
         name = start if has_suffix else uncounted
         if owners := self._named(_add_counter(name, counter)):
             return owners
-        if len(uncounted.encode(errors="replace")) < _TAKEOUT_CUT:
-            return self._with_stem(name + counter) if suffix.lower() == _TAKEOUT_SUFFIX else self._with_stem(base)
+        by_stem = self._with_stem(name + counter if suffix.lower() == _TAKEOUT_SUFFIX else base)
+        may_be_cut = len(uncounted.encode(errors="replace")) >= _TAKEOUT_CUT and len(name) <= _TAKEOUT_LONGEST
+        if not may_be_cut:
+            return by_stem
 
-        candidates = self._starting_with(name, counter)
-        if len(candidates) != 1 and (title := self._title_of(sidecar)) and _fold(title).startswith(_fold(name)):
-            return self._named(_add_counter(title, counter)) or self._named(title) or candidates
-        return candidates
+        title = self._title_of(sidecar) or ""
+        if not _fold(title).startswith(_fold(name)):
+            return by_stem or self._starting_with(name, counter)
+        stem, ending = os.path.splitext(title)
+        cut_titles = [stem[:length] + ending for length in range(_TAKEOUT_LONGEST, len(name) - 1, -1)]
+        spellings = [*(_add_counter(spelling, counter) for spelling in (title, *cut_titles)), title]
+        return next(filter(None, map(self._named, spellings)), [])
 
     def _named(self, name: str) -> list[str]:
         found = self._by_name.get(_fold(name), [])
