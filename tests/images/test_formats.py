@@ -13,7 +13,7 @@ from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 from samples import picture
 
 from lookalike.errors import PictureError
-from lookalike.images.decoding import open_image, read_picture
+from lookalike.images.decoding import open_image, pixel_count, read_picture
 
 SCENE = np.asarray(picture(0))
 OPAQUE = np.dstack([SCENE, np.full(SCENE.shape[:2], 255, np.uint8)])
@@ -144,6 +144,7 @@ def test_jpeg_xl_reads(samples, options):
 def test_the_size_of_a_jpeg_xl_file_is_known_from_its_header(size):
     content = imagecodecs.jpegxl_encode(np.full(size[::-1], 99, np.uint8), effort=1)
     assert open_image(io.BytesIO(content[:40])).size == size
+    assert pixel_count(content[:40]) == size[0] * size[1]
     assert read_picture(content).image.getpixel((0, 0)) == (99, 99, 99)
 
 
@@ -171,7 +172,12 @@ def test_too_many_pixels_are_refused_by_the_header():
     huge_jpeg_xl = b"\xff\x0a" + (side | 1 << 33 | 1 << 36).to_bytes(5, "little")
     huge_psd = psd(SCENE)[:14] + struct.pack(">II", 30_000, 30_000) + psd(SCENE)[22:]
     deep = tiff(np.zeros((77, 77, 3)), photometric="rgb").replace(struct.pack("<I", 77), struct.pack("<I", 15_000))
-    for content in (huge_jpeg_xl, huge_psd, deep):
+    for content in (
+        huge_jpeg_xl,
+        huge_psd,
+        deep,
+        tiff(np.zeros((2, 2, 9)), photometric="minisblack", planarconfig="contig"),
+    ):
         with pytest.raises(PictureError, match="over the limit"):
             read_picture(content)
 

@@ -72,6 +72,8 @@ def test_a_changed_sidecar_is_noticed_and_an_unchanged_one_is_not_read(collectio
         == {"width": 48, "height": 40, "taken": "1965-04-05T06:07:08", "description": "Gran at sea"} | place
     )
 
+    assert collection.search("gran", k=1)[0].matched == ["description"]
+
     with monkeypatch.context() as patch:
         patch.delattr(sidecar_facts, "read_start")
         assert counts(collection.index()) == (0, 0, 0, 6)

@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple, TypeAlias
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from lookalike.errors import PictureError, UsageError, cause
-from lookalike.images import colours
+from lookalike.images import colours, jpeg_xl
 from lookalike.images.boxes import Box
 from lookalike.images.facts import read_facts
 from lookalike.images.formats import RAW_EXTENSIONS, extension
@@ -149,6 +149,8 @@ def open_image(file: IO[bytes]) -> Image.Image:
 def pixel_count(content: bytes) -> int:
     """Return how many pixels a picture has, from its header alone."""
     with picture_errors():
+        if content.startswith(jpeg_xl.SIGNATURES):
+            return math.prod(jpeg_xl.stored_size(content))
         return math.prod(open_by_signature(io.BytesIO(content)).size)
 
 

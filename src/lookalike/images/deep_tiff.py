@@ -18,7 +18,8 @@ _MODES = {_WHITE_IS_ZERO: "L", 1: "L", 2: "RGB", 5: "CMYK"}  # by photometric in
 _ALPHA_BANDS = {1: "a", 2: "A"}  # by kind of extra sample: multiplied into the colours, or not
 _UNSIGNED, _SIGNED, _FLOAT = 1, 2, 3
 _SEPARATE_PLANES = 2
-_IMAGE_DEPTH = 32997
+_IMAGE_DEPTH, _TILE_DEPTH = 32997, 32998
+_LARGEST_USUAL_TILE = 2048**2
 
 
 def open_deep_tiff(file: IO[bytes]) -> Image.Image | None:
@@ -37,9 +38,10 @@ def open_deep_tiff(file: IO[bytes]) -> Image.Image | None:
         return None
 
     size = (tags[Base.ImageWidth], tags[Base.ImageLength])
-    pixel_bytes = samples * -(-bits // 16) * 2 * tags.get(_IMAGE_DEPTH, 1)
-    check_size(*size, pixel_bytes)
-    check_size(tags.get(Base.TileWidth, 1), tags.get(Base.TileLength, 1), pixel_bytes)
+    check_size(*size, samples * tags.get(_IMAGE_DEPTH, 1), bits)
+    tile_pixels = tags.get(Base.TileWidth, 1) * tags.get(Base.TileLength, 1) * tags.get(_TILE_DEPTH, 1)
+    if tile_pixels > max(2 * size[0] * size[1], _LARGEST_USUAL_TILE):
+        raise PictureError("its tiles are far larger than the picture")
     mode = _MODES[photometric]
     if samples < len(mode):
         raise PictureError("it has too few samples for its colours")

@@ -12,7 +12,7 @@ from PIL import Image
 from PIL.ExifTags import Base
 
 from lookalike.images.array_image import ArrayImage
-from lookalike.images.jpeg_xl_header import MAX_HEADER_BYTES, read_header
+from lookalike.images.jpeg_xl_header import MAX_HEADER_BYTES, Header, read_header
 from lookalike.images.limits import check_size
 from lookalike.images.xmp import MAX_XMP_BYTES
 
@@ -26,11 +26,9 @@ def open_jpeg_xl(file: IO[bytes]) -> Image.Image:
     import imagecodecs
 
     data = file.read()
-    boxes = {b"jxlc": memoryview(data)} if data.startswith(_BARE) else dict(reversed(list(_boxes(memoryview(data)))))
-    codestream = boxes.get(b"jxlc") or boxes[b"jxlp"][4:]  # a part starts with its number
-    header = read_header(bytes(codestream[len(_BARE) : MAX_HEADER_BYTES]))
+    header, boxes = _read_container(data)
     width, height = header.size
-    check_size(width, height, header.channels * -(-header.bits // 8))
+    check_size(width, height, header.channels, header.bits)
     if b"jbrd" in boxes:
         with suppress(imagecodecs.JpegxlError):  # an edit of its metadata leaves only the pixels to be had
             return Image.open(io.BytesIO(imagecodecs.jpegxl_decode_jpeg(data, numthreads=1)), formats=["JPEG"])
@@ -55,6 +53,21 @@ def open_jpeg_xl(file: IO[bytes]) -> Image.Image:
     )
     image.info.update(icc_profile=header.profile, xmp=_metadata(boxes, b"xml "), bit_depth=header.bits)
     return image
+
+
+def stored_size(data: bytes) -> tuple[int, int]:
+    """Return a file's width and height, without the work that opening it may be."""
+    header, _ = _read_container(data)
+    return header.size
+
+
+def _read_container(data: bytes) -> tuple[Header, dict[bytes, memoryview]]:
+    """Return the codestream's header, and the first box of each type."""
+    boxes: dict[bytes, memoryview] = {}
+    for kind, content in [(b"jxlc", memoryview(data))] if data.startswith(_BARE) else _boxes(memoryview(data)):
+        boxes.setdefault(kind, content)
+    codestream = boxes.get(b"jxlc") or boxes[b"jxlp"][4:]  # a part starts with its number
+    return read_header(bytes(codestream[len(_BARE) : MAX_HEADER_BYTES])), boxes
 
 
 def _boxes(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:

@@ -29,7 +29,7 @@ def open_psd(file: IO[bytes]) -> Image.Image:
         file.seek(0)
         return Image.open(file, formats=["PSD"])
     mode = _MODES[colours]
-    check_size(width, height, len(mode) * bits // 8)
+    check_size(width, height, len(mode), bits)
     is_large_format = version == 2
     file.seek(int.from_bytes(file.read(4)), io.SEEK_CUR)
     resources = _read_resources(file)
