@@ -9,7 +9,33 @@ from benchmarks.measuring import LOOKALIKE, fresh_index, measure, report
 DISTINCT_PICTURES = 50
 SIZES = ("S", "M", "L", "XL")
 ROWS_PER_PRODUCT = len(SIZES) + 1
-HEADER = ["Handle", "Title", "Body (HTML)", "Vendor", "Type", "Tags", "Published", "Option1 Name", "Option1 Value", "Option2 Name", "Option2 Value", "Variant SKU", "Variant Grams", "Variant Inventory Tracker", "Variant Inventory Qty", "Variant Inventory Policy", "Variant Price", "Variant Compare At Price", "Variant Taxable", "Variant Barcode", "Image Src", "Image Position", "SEO Title", "Variant Image", "Status"]
+HEADER = [
+    "Handle",
+    "Title",
+    "Body (HTML)",
+    "Vendor",
+    "Type",
+    "Tags",
+    "Published",
+    "Option1 Name",
+    "Option1 Value",
+    "Option2 Name",
+    "Option2 Value",
+    "Variant SKU",
+    "Variant Grams",
+    "Variant Inventory Tracker",
+    "Variant Inventory Qty",
+    "Variant Inventory Policy",
+    "Variant Price",
+    "Variant Compare At Price",
+    "Variant Taxable",
+    "Variant Barcode",
+    "Image Src",
+    "Image Position",
+    "SEO Title",
+    "Variant Image",
+    "Status",
+]
 
 
 def shopify_sync(data, work):
