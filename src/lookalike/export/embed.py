@@ -99,13 +99,15 @@ def _add_rows(listing: Listing, cache: StoreCache, listing_folder: Path) -> Pend
     rows = PendingRows(cache.db, cache.space)
     rows.create()
     kept_pictures = os.path.join(os.path.realpath(listing_folder), KEPT_PICTURES, "")
-    for batch in batched(enumerate(listing), _ROWS_PER_COMMIT):
+    for batch in batched(enumerate(listing.read(with_variants=True)), _ROWS_PER_COMMIT):
         with cache.writing():
             for key, listed in batch:
                 entry = listed.entry
                 name = entry.id.replace(kept_pictures, f"{KEPT_PICTURES}/")  # as a collection names one given in memory
                 row = Row(name, entry.location, entry.box, entry.metadata)
                 rows.add(key, row, shows_facts=listed.source.kind in ("folder", "files"))
+                if entry.variants:
+                    rows.add_variants(name, entry.variants)
                 if listed.vector is not None:
                     digest = hashlib.sha256(listed.vector.tobytes()).digest()
                     cache.save_vector(CacheKey(digest, entry.box), listed.vector)

@@ -1,5 +1,6 @@
 """Write vectors and their metadata as an .npz or a Parquet file, which `index` reads back. Memory stays flat."""
 
+import itertools
 import json
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +14,7 @@ from numpy.lib import format as npy
 from lookalike.models.arrays import Vectors
 from lookalike.models.heads import Head
 from lookalike.parallel import batched
+from lookalike.sources.exported_variants import VARIANTS_COLUMN
 from lookalike.store.export import ColumnType, ExportRows
 
 _RESERVED_NAMES = ("vectors", "vector", "ids", "id", "paths", "path", "boxes", "fingerprint", "model", "choice")
@@ -52,6 +54,8 @@ def write_npz(table: VectorTable, out: IO[bytes]) -> None:
                 _write_array(archive, _unreserved(name), dtype, (size,), batched(rows.column(name), _BATCH_ROWS))
             else:
                 _write_texts(archive, _unreserved(name), size, partial(rows.column, name))
+        if rows.has_variants:
+            _write_lines(archive, VARIANTS_COLUMN, rows.variants)
         for name, text in table.scalars.items():
             _write_array(archive, name, _text_dtype(len(text)), (), [[text]])
 
@@ -65,6 +69,9 @@ def write_parquet(table: VectorTable, out: IO[bytes]) -> None:
     kinds = {name: column_type.kind for name, column_type in table.rows.column_types().items()}
     fields = [("id", pa.string()), ("path", pa.string()), ("boxes", pa.string())]
     fields += [(_unreserved(name), arrow_types.get(kind, pa.string())) for name, kind in kinds.items()]
+    if table.rows.has_variants:
+        fields.append((VARIANTS_COLUMN, pa.large_string()))
+    variant_cells = table.rows.variants()
     fields.append(("vector", pa.list_(pa.float32(), table.dimensions)))
     schema = pa.schema(fields, metadata=table.scalars)
 
@@ -77,6 +84,8 @@ def write_parquet(table: VectorTable, out: IO[bytes]) -> None:
             ]
             for name, kind in kinds.items():
                 columns.append([_parquet_cell(row.metadata.get(name), kind) for row in rows])
+            if VARIANTS_COLUMN in schema.names:
+                columns.append([cell or None for cell in itertools.islice(variant_cells, len(rows))])
             columns.append(pa.FixedSizeListArray.from_arrays(vectors.ravel(), table.dimensions))
             writer.write_batch(pa.record_batch(columns, schema=schema))
 
@@ -85,7 +94,7 @@ WRITERS = {".npz": write_npz, ".parquet": write_parquet}
 
 
 def _unreserved(column: str) -> str:
-    return f"{column}_" if column in _RESERVED_NAMES else column
+    return f"{column}_" if column in (*_RESERVED_NAMES, VARIANTS_COLUMN) else column
 
 
 def _numeric_dtype(column_type: ColumnType) -> str | None:
@@ -113,6 +122,12 @@ def _write_texts(archive: zipfile.ZipFile, name: str, size: int, read_values: Ca
     longest = max((len(_npz_text(value)) for value in read_values()), default=0)
     texts = map(_npz_text, read_values())
     _write_array(archive, name, _text_dtype(longest), (size,), batched(texts, _BATCH_ROWS))
+
+
+def _write_lines(archive: zipfile.ZipFile, name: str, read_lines: Callable[[], Iterable[str]]) -> None:
+    """Write lines of ASCII as an array of bytes, since an array of texts gives each the room of the longest."""
+    size = sum(len(line) + 1 for line in read_lines())
+    _write_array(archive, name, "|u1", (size,), (bytearray(f"{line}\n", "ascii") for line in read_lines()))
 
 
 def _npz_text(value: Any) -> str:

@@ -1,15 +1,19 @@
 """Read the rows of an export in order, from a collection's items or from a temporary table that `embed` fills."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from lookalike.models.arrays import Vectors
+from lookalike.sources.entries import Variant
+from lookalike.sources.exported_variants import encode_variants
 from lookalike.store.database import Database
 from lookalike.store.encoding import to_blob, to_json, to_text
 from lookalike.store.pictures import path_of
+from lookalike.store.products import ProductName
 from lookalike.store.spaces import Space
+from lookalike.store.variants import has_variants, read_product
 from lookalike.store.vectors import unpack_checked
 
 _CREATE_PENDING = """
@@ -18,6 +22,7 @@ CREATE TEMP TABLE pending (
     shows_facts INTEGER,            -- whether its picture's size and EXIF are columns too, as in the view `catalogue`
     digest BLOB                     -- NULL until its vector is stored
 );
+CREATE TEMP TABLE pending_variants (id BLOB PRIMARY KEY, variants TEXT);
 CREATE TEMP VIEW finished AS
 SELECT key, id, location, box, digest,
     CASE WHEN shows_facts THEN json_patch(metadata, coalesce(
@@ -52,6 +57,7 @@ class ExportRows:
 
     _ROWS = "catalogue"
     _DIGESTS = "items"  # the same rows, without the cost of their metadata
+    _PRODUCT = "id, source"
 
     def __len__(self) -> int:
         return int(self.db.one(f"SELECT count(*) FROM {self._DIGESTS}"))
@@ -72,6 +78,27 @@ class ExportRows:
         """Yield each row's value in a metadata column, or None."""
         for (metadata,) in self.db.execute(f"SELECT metadata FROM {self._ROWS} ORDER BY key"):
             yield json.loads(metadata).get(name)
+
+    @property
+    def has_variants(self) -> bool:
+        """Whether any row's product has variants."""
+        return has_variants(self.db)
+
+    def variants(self) -> Iterator[str]:
+        """Yield for the first row of each product with variants their cell, and for any other row the empty text."""
+        seen = set()
+        for product in self.db.execute(f"SELECT {self._PRODUCT} FROM {self._DIGESTS} ORDER BY key"):
+            cell = "" if product in seen else self._variants_cell(product)
+            if cell:
+                seen.add(product)
+            yield cell
+
+    def _variants_cell(self, product: tuple[Any, ...]) -> str:
+        variants = [
+            Variant(sku, metadata, tuple(path_of(self.db, location) for location, _ in pictures))
+            for sku, metadata, pictures in read_product(self.db, ProductName(*product)).variants
+        ]
+        return encode_variants(variants) if variants else ""
 
     def column_types(self) -> dict[str, ColumnType]:
         """Return the type of each metadata column, in the order of their names."""
@@ -101,6 +128,15 @@ class PendingRows(ExportRows):
 
     _ROWS = "finished"
     _DIGESTS = "finished"
+    _PRODUCT = "id"
+
+    @property
+    def has_variants(self) -> bool:
+        """Whether any row's product has variants."""
+        return bool(self.db.one("SELECT 1 FROM pending_variants"))
+
+    def _variants_cell(self, product: tuple[Any, ...]) -> str:
+        return str(self.db.one("SELECT variants FROM pending_variants WHERE id = ?", product) or "")
 
     def create(self) -> None:
         """Make the table, outside any transaction. It lasts as long as the connection."""
@@ -110,6 +146,11 @@ class PendingRows(ExportRows):
         """Add a row whose vector is still to come."""
         values = (key, to_blob(row.id), to_blob(row.path), row.box, to_json(row.metadata), shows_facts)
         self.db.execute("INSERT INTO pending VALUES (?, ?, ?, ?, ?, ?, NULL)", values)
+
+    def add_variants(self, product_id: str, variants: Iterable[Variant]) -> None:
+        """Add a product's variants."""
+        values = (to_blob(product_id), encode_variants(variants))
+        self.db.execute("INSERT OR REPLACE INTO pending_variants VALUES (?, ?)", values)
 
     def finish(self, key: int, digest: bytes) -> None:
         """Record the digest under which a row's vector is stored."""
