@@ -25,6 +25,7 @@ TITLES = {
     "RU-1": "Зимняя куртка",
     "RD-1": "Redwood Rod Socks, 2 Pairs",
 }
+SHELVES = ["north", "south", "east", "west"]
 WORDS = ["harbour", "quay", "skerry", "inlet", "meadow", "ridge"]
 
 
@@ -60,7 +61,7 @@ def shop(tmp_path_factory, tiny):
 def many(tmp_path_factory, tiny):
     """150 pictures of 100 products, with three of six words each."""
     rng = random.Random(0)
-    products = [{"title": " ".join(rng.sample(WORDS, 3)), "shelf": f"s{rng.randrange(4)}"} for _ in range(100)]
+    products = [{"title": " ".join(rng.sample(WORDS, 3)), "shelf": rng.choice(SHELVES)} for _ in range(100)]
     rows = [{"id": f"P{number % 100}", **products[number % 100]} for number in range(150)]
     folder = tmp_path_factory.mktemp("many")
     with lookalike.Collection(folder / "collection") as collection:
@@ -234,13 +235,13 @@ def test_words_beside_a_picture_do_not_outweigh_it(many):
 
 @pytest.mark.parametrize("max_lookups", [5, 500])
 @pytest.mark.parametrize(
-    "options", [{}, {"where": "shelf!=s1"}, {"group_by": "title"}, {"group_by": "shelf"}, {"min_score": "median"}]
+    "options", [{}, {"where": "shelf!=north"}, {"group_by": "title"}, {"group_by": "shelf"}, {"min_score": "median"}]
 )
 def test_any_page_is_a_slice_of_the_whole_ranking(many, monkeypatch, options, max_lookups):
     """The whole ranking scores every item, and a short one searches only where it must."""
     monkeypatch.setattr(fusion, "_MAX_LOOKUPS", max_lookups)
     monkeypatch.setattr("lookalike.search.grouping._KEYWORD_DEPTH", 1)
-    texts = ["quay", "harbour inlet", "skerry ridge laptop", "meadow quay ridge"]
+    texts = ["quay", "harbour inlet", "skerry ridge laptop", "meadow quay west"]
     if "min_score" in options:
         options = {"min_score": np.median([match.score for match in many.search("quay", 100)]) + 1e-4}
     wholes = many.search_many(texts, 1000, **options)
@@ -251,9 +252,23 @@ def test_any_page_is_a_slice_of_the_whole_ranking(many, monkeypatch, options, ma
 
 
 def test_all_that_have_the_words_are_counted(many):
-    titles = [set(match.metadata["title"].split()) for match in many.search(k=1000, where="shelf=s2")]
-    found = many.search("quay ridge", relevant=True, where="shelf=s2")
+    titles = [set(match.metadata["title"].split()) for match in many.search(k=1000, where="shelf=east")]
+    found = many.search("quay ridge", relevant=True, where="shelf=east")
     assert len(found) == sum({"quay", "ridge"} <= title for title in titles) > 0
+
+
+def test_an_item_that_lacks_an_attribute_is_not_relevant_however_close(many, monkeypatch):
+    monkeypatch.setattr("lookalike.search.grouping._KEYWORD_DEPTH", 1)
+    monkeypatch.setattr("lookalike.search.answers.Answers._cutoffs", lambda _, questions: [-1] * len(questions))
+    whole = many.search("quay south", 1000, where="id!=P3")
+    for match in whole:
+        is_contradicted = "quay" in match.metadata["title"] and match.metadata["shelf"] != "south"
+        assert match.relevant != is_contradicted
+    fitting = [match.key for match in whole if match.relevant]
+    assert [match.key for match in whole[: len(fitting)]] == fitting
+    for k in (3, 25, 40, len(fitting) + 2):
+        assert [match.key for match in many.search("quay south", k, where="id!=P3")] == [one.key for one in whole[:k]]
+    assert many.search("quay south", relevant=True, where="id!=P3").total == len(fitting)
 
 
 def test_a_vector_database_gives_the_same_ranking(collection, tmp_path, monkeypatch):

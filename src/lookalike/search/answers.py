@@ -233,8 +233,10 @@ class Answers:
             log.warning("The %d nearest are taken to fit, since %s", NEAREST, NO_CUTOFF)
             found, is_whole = self._nearest(query, target), False
         selection = select(found, worded, self._where, is_whole)
-        is_own = np.isin(selection.keys, self._keys_of(query.item_ids))
-        return selection.without(is_own | self._ruled_out(query, selection.keys))
+        unfit = np.isin(selection.keys, self._keys_of(query.item_ids)) | self._ruled_out(query, selection.keys)
+        if target.hits:
+            unfit |= target.hits.are_contradicted(selection.keys)
+        return selection.without(unfit)
 
     def _nearest(self, query: ComposedQuery, target: Target) -> Neighbours:
         [matches] = self._rank([query], [target], NEAREST)

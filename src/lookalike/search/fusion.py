@@ -5,7 +5,7 @@ The bonus does not depend on how many results are asked for, so a longer list on
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,8 +73,10 @@ class Ranker:
             return best
         allowed = None if narrowed is None else self._index.keys(narrowed)
         for tier in hits.tiers():
-            [highest] = self._fuse(np.array([ceiling]), np.array([tier.score]), np.array([tier.is_complete]))
+            highest = self._fuse(np.float64(ceiling), *tier)
             if len(best.keys) == depth and highest < best.fused[-1]:
+                continue
+            if not tier.score and self._target.cutoff is None:  # then nothing has been moved down
                 continue
             keys = hits.keys_in(tier)
             if allowed is not None:
@@ -105,19 +107,18 @@ class Ranker:
         fused = scores.astype(np.float64)
         is_high_enough = fused >= self._min_score
         if hits := self._target.hits:
-            fused = self._fuse(fused, hits.scores(keys), hits.are_complete(keys))
+            fused = self._fuse(fused, hits.scores(keys), hits.are_complete(keys), hits.are_contradicted(keys))
         order = np.argsort(-fused, kind="stable")
         order = order[is_high_enough[order]][:depth]
         return Ranking(keys[order], scores[order], fused[order])
 
-    def _fuse(
-        self, scores: NDArray[np.float64], keyword_scores: NDArray[np.float64], are_complete: NDArray[np.bool_]
-    ) -> NDArray[np.float64]:
+    def _fuse(self, scores: Any, keyword_scores: Any, are_complete: Any, are_contradicted: Any) -> Any:
+        """Return what items are ordered by. The arguments are arrays, or single values."""
         fused = scores + (self._unit or 0) * keyword_scores
         cutoff = self._target.cutoff
         if cutoff is None:
             return fused
-        return fused + _RELEVANT_BONUS * (are_complete | (scores >= cutoff))
+        return fused + _RELEVANT_BONUS * (are_complete | (scores >= cutoff) & np.logical_not(are_contradicted))
 
 
 def cosines(db: Database, gallery: Gallery, target: Target | None, keys: Keys) -> Scores:

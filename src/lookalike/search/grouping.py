@@ -135,7 +135,11 @@ def _describe(
         regions = gallery.score(db, target.vector, keys).regions
         matches = [replace(match, region=region) for match, region in zip(matches, regions, strict=True)]
     if (cutoff := target.cutoff) is not None:
-        matches = [replace(match, relevant=match.score >= cutoff) for match in matches]
+        contradicted = hits.are_contradicted(keys).tolist() if hits else [False] * len(keys)
+        matches = [
+            replace(match, relevant=match.score >= cutoff and not is_contradicted)
+            for match, is_contradicted in zip(matches, contradicted, strict=True)
+        ]
     if hits:
         matches = [
             replace(match, matched=columns, relevant=True if is_complete else match.relevant)

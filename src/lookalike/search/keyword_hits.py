@@ -42,7 +42,8 @@ class Tier(NamedTuple):
     """Items that the words alone cannot tell apart."""
 
     score: float
-    is_complete: bool
+    is_complete: bool = False
+    is_contradicted: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class KeywordHits:
     keys: Keys  # of all items, sorted
     levels: NDArray[np.uint8]  # each one's score, times LEVELS
     complete: Mask  # whether it has all the query's words
+    contradicted: Mask  # whether it has some of them, and lacks one that is an attribute, such as a colour
+    passing: Mask | None  # whether it passes the filter, if there is one
     terms: Sequence[TermHit]
     sample: Keys  # some of the items that pass the filter, evenly spaced
 
@@ -70,20 +73,36 @@ class KeywordHits:
         """Return for each item whether it has all the query's words."""
         return self.complete[self.keys.searchsorted(keys)]
 
+    def are_contradicted(self, keys: Keys) -> Mask:
+        """Return for each item whether its columns say that it is not what was asked for, as a grey cap's do."""
+        return self.contradicted[self.keys.searchsorted(keys)]
+
     def tiers(self) -> Iterator[Tier]:
-        """Yield the tiers that may have items, the best first."""
+        """Yield the tiers that may have items, the best first.
+
+        Items with a score of 0 are left to their cosines, unless contradicted ones may have taken their places.
+        """
         has_complete = bool(self.complete.any())
+        has_contradicted = bool(self.contradicted.any())
         for level in range(int(self.levels.max()), 0, -1):
             if has_complete:
                 yield Tier(level / LEVELS, is_complete=True)
-            yield Tier(level / LEVELS, is_complete=False)
+            yield Tier(level / LEVELS)
+            if has_contradicted:
+                yield Tier(level / LEVELS, is_contradicted=True)
+        if has_contradicted:
+            yield Tier(0)
 
     def keys_in(self, tier: Tier) -> Keys:
         """Return the sorted keys of a tier's items."""
-        at_level = self.levels == round(tier.score * LEVELS)
-        if not at_level.any():
+        in_tier = self.levels == round(tier.score * LEVELS)
+        if not in_tier.any():
             return self.keys[:0]
-        return self.keys[np.flatnonzero(at_level & (self.complete == tier.is_complete))]
+        in_tier &= self.complete == tier.is_complete
+        in_tier &= self.contradicted == tier.is_contradicted
+        if self.passing is not None:
+            in_tier &= self.passing
+        return self.keys.compress(in_tier)
 
     def matched_columns(self, keys: Keys) -> list[list[str]]:
         """Return for each item the columns whose words matched, in alphabetical order."""

@@ -22,6 +22,7 @@ from lookalike.store.words import has_digit
 
 Rows: TypeAlias = NDArray[np.int64]  # sorted places among all items' keys
 
+_MIN_ATTRIBUTE = 3  # items
 _MIN_CACHED_ROWS = 1000  # fewer are quickly read again
 _CACHED_ARRAYS = 1000
 _CACHED_BYTES = 128 * 1024**2
@@ -92,30 +93,32 @@ class Passing:
         self._where = where
         self._mask: Mask | None = None
 
+    @property
+    def mask(self) -> Mask | None:
+        """Whether each item passes, or None if there is no filter."""
+        if self._where and self._mask is None:
+            self._mask = self._cache.mask(self._snapshot, self._where)
+        return self._mask
+
     def count(self) -> int:
         """Count the items."""
-        return int(np.count_nonzero(self._read_mask())) if self._where else len(self._cache.keys(self._snapshot))
+        return len(self._cache.keys(self._snapshot)) if self.mask is None else int(np.count_nonzero(self.mask))
 
     def sample(self, size: int) -> Keys:
         """Return the keys of at most so many of the items, evenly spaced."""
         keys = self._cache.keys(self._snapshot)
         step = self.count() // size + 1
-        return keys[np.flatnonzero(self._read_mask())[::step]] if self._where else keys[::step]
+        return keys[::step] if self.mask is None else keys[np.flatnonzero(self.mask)[::step]]
 
     def narrow(self, hit: TermHit) -> TermHit:
         """Return a hit with only the items that pass, and that have the word themselves or in a variant that does."""
-        if not self._where or not len(hit.rows):
+        if not len(hit.rows) or self.mask is None:
             return hit
         all_keys = self._cache.keys(self._snapshot)
-        rows = hit.rows.compress(self._read_mask()[hit.rows])
+        rows = hit.rows.compress(self.mask[hit.rows])
         if hit.field.of_variants and len(rows):
             rows = all_keys.searchsorted(self._with_passing_variant(hit, all_keys[rows]))
         return hit._replace(rows=rows)
-
-    def _read_mask(self) -> Mask:
-        if self._mask is None:
-            self._mask = self._cache.mask(self._snapshot, self._where)
-        return self._mask
 
     def _with_passing_variant(self, hit: TermHit, keys: Keys) -> Keys:
         schema = self._snapshot.schema
@@ -141,7 +144,9 @@ class VisibleIndex:
         self._cache = cache
         self._visible = Passing(snapshot, cache, visible)
         self._fields = _visible_fields(cache.fields, columns)
-        self.roles = find_roles(sorted({field.name for field in self._fields.values()}))  # such as the title's column
+        roles = find_roles(sorted({field.name for field in self._fields.values()}))
+        self.title = roles.get("title", "text")  # the names of these columns
+        self.description = roles.get("description")
 
     @property
     def keys(self) -> Keys:
@@ -170,6 +175,16 @@ class VisibleIndex:
         if not len(keys):
             return []
         return self._narrow([TermHit(ID, number, is_prefix=False, is_whole=True, rows=self.keys.searchsorted(keys))])
+
+    def is_attribute(self, hit: TermHit) -> bool:
+        """Return whether a word is all of its column's value for several items, as a colour or a category is."""
+        if hit.is_prefix or hit.field.kind != "text" or hit.field.name == self.title:
+            return False
+        [number] = (number for number, field in self._fields.items() if field == hit.field)
+        if self._visible.mask is None:
+            whole = term(number, hit.word, is_whole=True)
+            return keywords.count_with_term(self._snapshot.db, whole, _MIN_ATTRIBUTE) == _MIN_ATTRIBUTE
+        return any(len(whole.rows) >= _MIN_ATTRIBUTE for whole in self._find([(hit.word, number)], is_whole=True))
 
     def _find(self, places: list[tuple[str, int]], *, is_prefix: bool = False, is_whole: bool = False) -> list[TermHit]:
         hits = []

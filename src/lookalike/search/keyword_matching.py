@@ -31,6 +31,7 @@ class FoundWord:
     is_ordinary: bool  # whether the model knows it, and so can look for it in the pictures
     hits: list[TermHit]
     is_expanded: bool = False  # whether the hits are of longer words, or of a correction
+    is_attribute: bool = False  # whether it is a value of a column such as the colour
 
     @property
     def is_guess(self) -> bool:
@@ -53,6 +54,8 @@ def find_words(index: VisibleIndex, text: str, is_known: Callable[[str], bool]) 
             word.hits = index.find_prefix(word.text)
             word.is_expanded = True
     _correct_typos(index, words)
+    for word in words:
+        word.is_attribute = len(words) > 1 and not word.is_guess and any(map(index.is_attribute, word.hits))
     return words
 
 

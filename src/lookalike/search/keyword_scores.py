@@ -42,6 +42,7 @@ class TextScores(NamedTuple):
 
     scores: NDArray[np.float32]
     complete: Mask
+    contradicted: Mask
     terms: list[TermHit]
 
 
@@ -58,19 +59,23 @@ def score_text(index: VisibleIndex, passing: Passing, text: str, is_known: Calla
     terms = [hit for word in words for hit in word.hits] + wholes
     if not terms:
         return None
-    scores, complete = _score_words(index, words, passing.count())
+    scores, complete, contradicted = _score_words(index, words, passing.count())
     raised = [(hit.rows, scores[hit.rows] + _whole_bonus(hit)) for hit in sorted(wholes, key=_whole_bonus)]
     for rows, values in raised:  # so an item is raised once, for the best of its values
         scores[rows] = values
         complete[rows] = True
-    return TextScores(scores, complete, terms)
+        contradicted[rows] = False
+    return TextScores(scores, complete, contradicted, terms)
 
 
-def _score_words(index: VisibleIndex, words: list[FoundWord], item_count: int) -> tuple[NDArray[np.float32], Mask]:
+def _score_words(
+    index: VisibleIndex, words: list[FoundWord], item_count: int
+) -> tuple[NDArray[np.float32], Mask, Mask]:
     size = len(index.keys)
     plain = np.zeros(size, np.uint16)  # sums of percents
     weighted = np.zeros(size, np.float32)
     complete = np.full(size, all(word.hits and not word.is_guess for word in words))
+    lacks_attribute = np.zeros(size, bool)
     total_idf = 0.0
     for word in words:
         weigh = partial(_weight, index, word)
@@ -80,14 +85,16 @@ def _score_words(index: VisibleIndex, words: list[FoundWord], item_count: int) -
         frequency = int(np.count_nonzero(percents))
         idf = math.log(1 + (item_count - frequency + 0.5) / (frequency + 0.5))  # as in BM25
         total_idf += idf
+        complete &= percents > 0
+        if word.is_attribute:
+            lacks_attribute |= percents == 0
         if frequency:
             plain += percents
             weighted += percents * np.float32(idf)
-            complete &= percents > 0
     weighted *= plain
     weighted *= np.float32(_INCOMPLETE) + np.float32(1 - _INCOMPLETE) * complete
     weighted /= 100 * total_idf * 100 * len(words)
-    return weighted, complete
+    return weighted, complete, lacks_attribute & (plain > 0)
 
 
 def _weight(index: VisibleIndex, word: FoundWord, hit: TermHit) -> float:
@@ -109,9 +116,9 @@ def _field_weight(index: VisibleIndex, word: FoundWord, hit: TermHit) -> float:
         if word.is_ordinary:
             return _ORDINARY_IN_NAME
         return 1 if has_digit(word.text) else _UNUSUAL_IN_NAME
-    if hit.field.name == index.roles.get("title", "text"):
+    if hit.field.name == index.title:
         return 1
-    if hit.field.kind == "long text" or hit.field.name == index.roles.get("description"):
+    if hit.field.kind == "long text" or hit.field.name == index.description:
         return _IN_DESCRIPTION
     return _OUTSIDE_TITLE if word.is_ordinary else 1
 

@@ -51,9 +51,9 @@ class KeywordMatcher:
         found = [(scores, weight) for text, weight in texts if (scores := score_text(index, passing, text, is_known))]
         if not found:
             return None
-        levels, complete = _combine(found, wanted)
+        levels, complete, contradicted = _combine(found, wanted)
         terms = [hit for text, _ in found for hit in text.terms]
-        return KeywordHits(index.keys, levels, complete, terms, passing.sample(_SAMPLE))
+        return KeywordHits(index.keys, levels, complete, contradicted, passing.mask, terms, passing.sample(_SAMPLE))
 
     def takes_text(self, space: Space) -> bool:
         """Return whether the model embeds texts. If it does not, a text can find items only by its words."""
@@ -69,16 +69,19 @@ class KeywordMatcher:
         return sum(one != other for one, other in zip(ids, model.tokenize("a a"), strict=False)) <= 1
 
 
-def _combine(found: list[tuple[TextScores, float]], wanted: list[Query]) -> tuple[NDArray[np.uint8], Mask]:
-    """Add the texts' scores up by their weights. Only a query of nothing but texts can be matched completely."""
+def _combine(found: list[tuple[TextScores, float]], wanted: list[Query]) -> tuple[NDArray[np.uint8], Mask, Mask]:
+    """Add the texts' scores up by their weights. Only a query of nothing but texts is matched or contradicted."""
     largest = max(part.weight for part in wanted)  # dividing by it keeps the sum finite
     total = sum(part.weight / largest for part in wanted)
     has_picture = not all(isinstance(part.subject, str) for part in wanted)
     size = len(found[0][0].scores)
     levels = np.zeros(size, np.float32)
     complete = np.full(size, len(found) == len(wanted))
+    contradicted = np.zeros(size, bool)
     for text, weight in found:
         scores = _BESIDE_PICTURE * text.scores.clip(max=1) if has_picture else text.scores
         levels += scores * np.float32(LEVELS * (weight / largest) / total)
         complete &= text.complete
-    return np.maximum(np.rint(levels).astype(np.uint8), complete), complete
+        if not has_picture:
+            contradicted |= text.contradicted
+    return np.maximum(np.rint(levels).astype(np.uint8), complete), complete, contradicted

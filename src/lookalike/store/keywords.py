@@ -31,6 +31,12 @@ def fields_with_prefix(db: Database, prefix: str) -> list[int]:
     return [field for (field,) in db.execute(statement, (prefix, prefix + _LAST_CHARACTER))]
 
 
+def count_with_term(db: Database, term: str, at_most: int) -> int:
+    """Count the items that have a term. Counting stops at `at_most`."""
+    statement = "SELECT count(*) FROM (SELECT 1 FROM keywords WHERE keywords MATCH ? LIMIT ?)"
+    return int(db.one(statement, (f'"{term}"', at_most)))
+
+
 def keys_with_term(db: Database, term: str, *, is_prefix: bool = False) -> NDArray[np.int64]:
     """Return the sorted keys of the items that have a term. It holds only letters and digits, so needs no escaping."""
     query = f'"{term}"*' if is_prefix else f'"{term}"'
