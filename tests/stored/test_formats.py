@@ -63,7 +63,7 @@ def test_the_stored_index_answers_as_the_reference_does(stored, expected, root):
     vectors = {name: np.array(vector) for name, vector in expected["vectors"].items()}
     by_picture = {name: vector @ vectors["007"] for name, vector in vectors.items()}
     for query, scores in ((root / "shop" / "7.jpg", by_picture), ("red thing", expected["red thing"])):
-        found = [match for match in stored.search(query, k=10) if match.id in scores][:5]
+        found = [match for match in stored.search(query, k=10, keywords=False) if match.id in scores][:5]
         assert [match.id for match in found] == sorted(scores, key=scores.get, reverse=True)[:5]
         assert [match.score for match in found] == pytest.approx([scores[match.id] for match in found], abs=1e-3)
     assert (stored.info().index.kind, sorted((stored.folder / "index").iterdir())) == ("hnsw", segments)
