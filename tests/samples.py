@@ -175,3 +175,17 @@ def served(folder, *arguments, **environment):
             log.seek(0)
             process.log = log.read()
             assert "Traceback" not in process.log, process.log
+
+
+def write_shopify_export(path):
+    """A shirt whose size S is sold out, a cap in size S, and a draft, with their pictures."""
+    for number in range(3):
+        draw(path.parent / f"product-{number}.png", number)
+    path.write_text(
+        "Handle,Title,Published,Status,Option1 Name,Option1 Value,Variant SKU,"
+        "Variant Inventory Qty,Variant Price,Image Src\n"
+        "shirt,Linen <b>Shirt</b>,TRUE,active,Size,S,shirt-S,0,40.00,product-0.png\n"
+        "shirt,,,,,M,shirt-M,5,45.00,\n"
+        "cap,Cap,TRUE,active,Size,S,cap-S,3,15.00,product-1.png\n"
+        "skirt,Skirt,FALSE,draft,Size,L,skirt-L,9,22.00,product-2.png\n"
+    )

@@ -23,7 +23,7 @@ import pytest
 import uvicorn
 from click.testing import CliRunner
 from PIL import ExifTags, Image
-from samples import draw, picture
+from samples import draw, picture, write_shopify_export
 
 import lookalike
 from lookalike.cli import main
@@ -155,6 +155,10 @@ def prepare(terminal, name, text):
     """What a page takes for granted: a collection, unless it begins by making one."""
     if re.findall(r"(?m)^lookalike (\w+)", text)[:1] not in ([], ["index"]):
         terminal("lookalike index products.csv photos/ a.jpg b.jpg")
+    if name == "shop.md":
+        write_shopify_export(Path("products_export.csv"))
+        Path("stock.csv").write_text("Variant SKU,Variant Inventory Qty\nshirt-M,0\n")
+        terminal("export SHOP_ORIGIN=https://shop.example")
     if name == "serving.md":
         with lookalike.Collection() as collection:
             items = [collection.items(lookalike.Item(f"A{number}"))[0] for number in range(36)]
