@@ -72,7 +72,8 @@ def index_items(collection, items, photos, rng):
             row = {"id": name, "path": photos / cells["picture"], "sku": cells["sku"]}
             row |= {column: cells[column] for column in LISTS}
             row |= {column: value for column in ("size", "word", "new", "mixed") for value in cells[column]}
-            row |= {"day": day.isoformat() + rng.choice(["", "", "+02:00", ".5"]) for day in cells["day"]}
+            for day in cells["day"]:
+                row["day"] = day.isoformat() + rng.choice(["", "", "+02:00", ".5"])
             tables["odd" if number % 2 else "even"].append(row)
     for source, table in tables.items():
         rng.shuffle(table)
@@ -190,7 +191,8 @@ def test_a_new_operator_needs_only_its_meaning(catalogue, collection, monkeypatc
 def test_held_values_of_a_columns_former_type_are_in_no_range(kind, collection, photos, url_of):  # noqa: F811
     former = [{"id": f"held{n}", "path": photos / "0.png", "day": "TBD", "size": "XL"} for n in range(300)]
     collection.index(former, name="shop")
-    [held] = collection.index([{"id": "a", "path": photos / "0.png", "day": "2024-06-30", "size": 5}], name="shop").held
+    today = [{"id": "a", "path": photos / "0.png", "day": "2024-06-30", "size": 5}]
+    [held] = collection.index(today, name="shop", column_type=["day=date", "size=number"]).held
     collection.reindex(kind=kind, url=url_of(kind))
     counts = {"day>2023": 1, "day<2025": 1, "day=2024": 1, "day!=2024": 300, "day=": 0, "size>1": 1, "size!=5": 300}
     assert held.items == 300

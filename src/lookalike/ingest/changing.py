@@ -63,10 +63,10 @@ def _change_product(db: Database, item: StoredItem, values: Metadata, sku: str |
         of_product = {
             column: value for column, value in values.items() if column not in theirs and not is_stock_or_price(column)
         }
-        edit.set(range(len(edit.rows)), of_product)
+        edit.set_columns(range(len(edit.rows)), of_product)
     else:
         numbers = [number for number, row in enumerate(edit.rows) if picture in row.pictures]
-    edit.set(numbers, values)
+    edit.set_columns(numbers, values)
 
     after = edit.result()
     merged = after.pictures[picture] | of_picture

@@ -15,7 +15,7 @@ from lookalike.store import variants
 from lookalike.store.database import Database
 from lookalike.store.encoding import to_blob, to_text
 from lookalike.store.listing import LooseRow
-from lookalike.store.products import Metadata, Product, ProductName, StoredVariant, without
+from lookalike.store.products import Metadata, Picture, Product, ProductName, StoredVariant, without
 from lookalike.store.staging import Staging
 
 # These columns say how a variant is doing. Any other in which a product's variants differ says which one it is.
@@ -39,6 +39,20 @@ class ProductEdit:
         """Return the numbers of the rows with a SKU."""
         return self._index(None).get(sku, [])
 
+    def options_among(self, changes: Sequence[Metadata]) -> set[str]:
+        """Return the columns in which a delta's rows speak of several variants, though the product has one value.
+
+        The rows differ there and one has that value; or it is a list of values that an earlier release pooled.
+        """
+        stored = self.rows[0].metadata
+        differing = varying_columns(changes)
+        return {
+            name
+            for change in changes
+            for name, value in change.items()
+            if (name in differing and stored.get(name) == value) or isinstance(stored.get(name), list)
+        }
+
     def apply(self, change: StoredVariant, *, may_add: bool = False, also_varying: Iterable[str] = ()) -> bool:
         """Set a delta's values in the rows that it means, and return whether there were any.
 
@@ -60,7 +74,7 @@ class ProductEdit:
         if not numbers and not may_add:
             return False
         if numbers:
-            self.set(numbers, values if change.sku else without(values, options))
+            self.set_columns(numbers, values if change.sku else without(values, options))
         else:
             numbers = [self._add(change)]
         for number in numbers:
@@ -68,7 +82,7 @@ class ProductEdit:
             self.rows[number] = row._replace(sku=row.sku or change.sku, pictures=change.pictures or row.pictures)
         return True
 
-    def set(self, numbers: Iterable[int], values: Metadata) -> None:
+    def set_columns(self, numbers: Iterable[int], values: Metadata) -> None:
         """Set columns in some rows. A value of None empties its column."""
         values = without(values, self.picture_columns)
         for number in numbers:
@@ -100,14 +114,14 @@ class ProductEdit:
                 for name, value in values.items()
                 if name not in theirs or not (value is None or isinstance(value, list))
             }
-        self.set(numbers, values)
+        self.set_columns(numbers, values)
 
     def _add(self, change: StoredVariant) -> int:
         """A new variant starts with its product's columns."""
         inherited = common_columns(list(self._product.pictures.values())) if self._product.variants else {}
         number = len(self.rows)
         self.rows.append(StoredVariant(change.sku, inherited, ()))
-        self.set([number], change.metadata)
+        self.set_columns([number], change.metadata)
         for columns, index in self._indexes.items():
             index.setdefault(self._index_key(self.rows[number], columns), []).append(number)
         return number
@@ -129,11 +143,11 @@ def product_rows(product: Product) -> list[StoredVariant]:
     if product.variants:
         common = common_columns(list(product.pictures.values()))
         return [StoredVariant(sku, common | metadata, pictures) for sku, metadata, pictures in product.variants]
-    rows: dict[str, StoredVariant] = {}
+    agreeing: dict[str, list[Picture]] = {}
     for picture, metadata in product.pictures.items():
-        row = rows.get(str(metadata)) or StoredVariant(sku_in(metadata), metadata, ())
-        rows[str(metadata)] = row._replace(pictures=(*row.pictures, picture))
-    return list(rows.values())
+        agreeing.setdefault(str(metadata), []).append(picture)
+    rows = ((product.pictures[pictures[0]], tuple(pictures)) for pictures in agreeing.values())
+    return [StoredVariant(sku_in(metadata), metadata, pictures) for metadata, pictures in rows]
 
 
 def sku_in(metadata: Metadata) -> str:
@@ -189,13 +203,15 @@ def apply_loose_rows(staging: Staging, scan: Scan) -> None:
                 yield product_id, row.number, sku
 
     by_product = staging.listed.sorted_by_product(found_rows())
-    for product_id, rows in itertools.groupby(by_product, lambda found: found[0]):
+    for product_id, found in itertools.groupby(by_product, lambda found: found[0]):
+        rows = [row for _, row in found]
         name = ProductName(product_id, source)
         before = variants.read_product(db, name)
         edit = ProductEdit(before)
         is_applied = False
-        for _, row in rows:
-            if edit.apply(StoredVariant(row.sku, empty | row.metadata, ())):
+        options = edit.options_among([row.metadata for row in rows])
+        for row in rows:
+            if edit.apply(StoredVariant(row.sku, empty | row.metadata, ()), also_varying=options):
                 is_applied = True
             elif row.sku:
                 skip(row, f"{to_text(product_id)!r} has no variant with the SKU {row.sku!r}")

@@ -137,7 +137,8 @@ class Selector:
 
         def test_variants(leaf: Leaf) -> _Mask:
             mask = test_items(leaf)
-            mask[size:] |= links.of_products(mask[:size])
+            if mask[:size].any():
+                mask[size:] |= links.of_products(mask[:size])
             return mask
 
         on_items: list[Expression] = []

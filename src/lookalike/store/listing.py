@@ -6,28 +6,26 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import lru_cache
-from operator import attrgetter
 from typing import NamedTuple
 
 from lookalike.errors import LookalikeError
 from lookalike.parallel import batched
 from lookalike.sources.entries import Entry
-from lookalike.store.encoding import to_blob, to_json, to_text
+from lookalike.store.encoding import to_blob, to_text
+from lookalike.store.listing_writer import ListingWriter, read_listed_product, replace_listed_metadata
 from lookalike.store.products import (
     Metadata,
     Picture,
     Product,
     ProductName,
-    StoredVariant,
     encode_pictures,
     shown_variants,
-    without,
 )
 
-_ROWS_PER_TRANSACTION = 200
+_ROWS_PER_TRANSACTION = 500
 _CACHED_PRODUCTS = 256
 
-_TABLES = ("listed", "listed_variants", "repeats", "loose", "loose_by_product")
+_TABLES = ("listed", "listed_variants", "repeats", "runs", "loose", "loose_by_product")
 _DROP_TABLES = "".join(f"DROP TABLE IF EXISTS temp.{table};" for table in _TABLES)
 _CREATE_TABLES = """
 CREATE TEMP TABLE listed (
@@ -44,20 +42,11 @@ CREATE TEMP TRIGGER repeated BEFORE UPDATE OF row ON listed BEGIN
     INSERT INTO repeats VALUES (old.id, new.row, old.location, old.box, new.sku, new.metadata, new.captions);
     SELECT RAISE(IGNORE);
 END;
+CREATE TEMP TABLE runs (id BLOB, entries BLOB);  -- pickled rows that have been joined already
+CREATE INDEX temp.runs_by_id ON runs (id);
 -- Rows that are about no listed picture, and once that is known the stored products that they are about.
 CREATE TEMP TABLE loose (number INTEGER PRIMARY KEY, id BLOB, row INTEGER, sku BLOB, metadata TEXT);
 CREATE TEMP TABLE loose_by_product (id BLOB, number INTEGER, sku BLOB, PRIMARY KEY (id, number)) WITHOUT ROWID;
-"""
-_INSERT = """
-INSERT INTO listed VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-ON CONFLICT (id, source, location, box) DO UPDATE
-SET row = excluded.row, metadata = excluded.metadata, captions = excluded.captions, sku = excluded.sku
-"""
-_INSERT_VARIANT = "INSERT OR REPLACE INTO listed_variants VALUES (?, ?, ?, ?, ?, ?)"
-_ROWS_OF_REPEATED_PRODUCTS = """
-SELECT id, row, location, box, sku, metadata, captions, 0 AS position FROM listed
-WHERE id IN (SELECT id FROM repeats) AND source = ?
-UNION ALL SELECT *, rowid FROM repeats ORDER BY id, row, position
 """
 
 
@@ -71,24 +60,12 @@ class LooseRow(NamedTuple):
     metadata: Metadata
 
 
-class _Row(NamedTuple):
-    """One picture of one row, as the temporary tables have it."""
-
-    id: bytes
-    row: int | None
-    location: bytes | None  # None if the row has no picture
-    box: str
-    sku: bytes
-    metadata: str
-    captions: str
-    position: int  # among the repeats, or 0 for the first row with this picture
-
-
 class ListedEntries:
     """The table `listed`, with one row for each picture of each id in the order of listing, and their variants."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
+        self._sources: set[int] = set()
         connection.executescript(_DROP_TABLES + _CREATE_TABLES)
 
     def close(self) -> None:
@@ -105,17 +82,14 @@ class ListedEntries:
         Entries are drawn between transactions, so a generator may use the connection to read the collection.
         """
         first_loose = self._last_number("loose") + 1
-        overridden: dict[bytes, set[str]] = {}
+        joins_runs = not is_delta and source not in self._sources  # else the source's other rows are not at hand
+        self._sources.add(source)
+        writer = ListingWriter(self._connection, source, is_delta=is_delta, joins_runs=joins_runs)
         for batch in batched(entries, _ROWS_PER_TRANSACTION):
             with self._transaction():
-                self._add_batch(source, batch, overridden)
+                writer.add(batch)
         with self._transaction():
-            for product_id, columns in overridden.items():
-                self._drop_columns(ProductName(product_id, source), columns)
-            rows = map(_Row._make, self._connection.execute(_ROWS_OF_REPEATED_PRODUCTS, (source,)))
-            for product_id, product_rows in itertools.groupby(rows, attrgetter("id")):
-                self._join_rows(ProductName(product_id, source), list(product_rows), is_delta)
-            self._connection.execute("DELETE FROM repeats")
+            writer.finish()
         return range(first_loose, self._last_number("loose") + 1)
 
     def truncate(self, size: int) -> None:
@@ -127,6 +101,7 @@ class ListedEntries:
             )
             self._connection.execute("DELETE FROM listed WHERE number > ?", (size,))
             self._connection.execute("DELETE FROM repeats")
+            self._connection.execute("DELETE FROM runs")
 
     def read(self, *, with_variants: bool = False) -> Iterator[tuple[int, Entry, str | None]]:
         """Yield each entry in order, with its source's id before it and its stamp after it.
@@ -151,20 +126,11 @@ class ListedEntries:
 
     def read_product(self, name: ProductName) -> Product:
         """Return a listed product."""
-        execute = self._connection.execute
-        pictures = execute("SELECT location, box, metadata FROM listed WHERE (id, source) = (?, ?)", name)
-        variants = execute("SELECT sku, metadata, pictures FROM listed_variants WHERE (id, source) = (?, ?)", name)
-        return Product.decode(pictures, variants)
+        return read_listed_product(self._connection, name)
 
     def replace_metadata(self, name: ProductName, product: Product) -> None:
         """Give a product's listed pictures other metadata."""
-        self._connection.executemany(
-            "UPDATE listed SET metadata = ? WHERE (id, source, location, box) = (?, ?, ?, ?)",
-            (
-                (to_json(metadata), *name, to_blob(location), box)
-                for (location, box), metadata in product.pictures.items()
-            ),
-        )
+        replace_listed_metadata(self._connection, name, product.pictures)
 
     def loose_rows(self, numbers: range) -> Iterator[LooseRow]:
         """Yield some of the rows that have no picture, and whose id has none in their listing."""
@@ -193,86 +159,6 @@ class ListedEntries:
                 if row != expected:
                     return expected
         return int(listed_count) + 1
-
-    def _add_batch(
-        self, source: int, batch: Iterable[tuple[Entry, str | None]], overridden: dict[bytes, set[str]]
-    ) -> None:
-        """`overridden` is given the columns that a product and its variants both have, which it is to lose."""
-        pictures = []
-        without_pictures = []
-        for entry, stamp in batch:
-            product_id = to_blob(entry.id)
-            metadata = to_json(entry.metadata)
-            sku = to_blob(entry.sku) if entry.sku else b""
-            captions = to_json(entry.captions) if entry.captions else "[]"
-            if not entry.has_picture:
-                without_pictures.append((product_id, entry.row, sku, metadata, captions))
-                continue
-            location = to_blob(entry.location)
-            pictures.append((source, product_id, location, entry.box, stamp, metadata, captions, entry.row, sku))
-            if entry.variants:
-                columns: set[str] = set().union(*(variant.metadata for variant in entry.variants))
-                defaults = {name: value for name, value in entry.metadata.items() if name in columns}
-                if defaults:
-                    overridden[product_id] = set(defaults)
-                variants = [
-                    StoredVariant(own_sku, defaults | own, tuple((location, entry.box) for location in locations))
-                    for own_sku, own, locations in entry.variants
-                ]
-                self._add_variants(ProductName(product_id, source), variants)
-        self._connection.executemany(_INSERT, pictures)
-        self._connection.executemany("INSERT INTO repeats VALUES (?, ?, NULL, '', ?, ?, ?)", without_pictures)
-
-    def _add_variants(self, name: ProductName, variants: Iterable[StoredVariant]) -> None:
-        rows = [(*name, number, *variant.encode()) for number, variant in enumerate(variants)]
-        self._connection.executemany(_INSERT_VARIANT, rows)
-
-    def _drop_columns(self, name: ProductName, columns: set[str]) -> None:
-        pictures = self.read_product(name).pictures
-        kept = {picture: without(metadata, columns) for picture, metadata in pictures.items()}
-        self.replace_metadata(name, Product(kept, []))
-
-    def _join_rows(self, name: ProductName, rows: list[_Row], is_delta: bool) -> None:
-        """Make one product of the rows that share an id."""
-        execute = self._connection.execute
-        self._pool_captions(name, rows)
-        has_variants = execute("SELECT 1 FROM listed_variants WHERE (id, source) = (?, ?)", name).fetchone()
-        if has_variants or all(row.location is None for row in rows):
-            loose = [row for row in rows if row.position and (is_delta or not has_variants)]
-            values = [(row.id, row.row, row.sku, row.metadata) for row in loose]
-            self._connection.executemany("INSERT INTO loose VALUES (NULL, ?, ?, ?, ?)", values)
-            return
-
-        pictures_by_row: dict[tuple[bytes, str], dict[Picture, None]] = {}  # rows with the same values count as one
-        for row in rows:
-            pictures = pictures_by_row.setdefault((row.sku, row.metadata), {})
-            if row.location is not None:
-                pictures[to_text(row.location), row.box] = None
-        if len(pictures_by_row) == 1:
-            return
-        parsed = json.loads(f"[{','.join(metadata for _, metadata in pictures_by_row)}]")
-        product = Product.from_rows(
-            [
-                StoredVariant(to_text(sku), metadata, tuple(pictures))
-                for ((sku, _), pictures), metadata in zip(pictures_by_row.items(), parsed, strict=True)
-            ]
-        )
-        if not product.variants:
-            return
-        self.replace_metadata(name, product)
-        every_picture = None if is_delta else len(product.pictures)  # a delta may leave some of them out
-        if all(len(variant.pictures) == every_picture for variant in product.variants):
-            product.variants = [StoredVariant(sku, metadata, ()) for sku, metadata, _ in product.variants]
-        self._add_variants(name, product.variants)
-
-    def _pool_captions(self, name: ProductName, rows: list[_Row]) -> None:
-        pooled: dict[tuple[bytes, str], dict[str, None]] = {}  # the inner dicts are ordered sets
-        for row in rows:
-            if row.captions != "[]" and row.location is not None:
-                pooled.setdefault((row.location, row.box), {}).update(dict.fromkeys(json.loads(row.captions)))
-        statement = "UPDATE listed SET captions = ? WHERE (id, source, location, box) = (?, ?, ?, ?)"
-        for picture, captions in pooled.items():
-            self._connection.execute(statement, (to_json(list(captions)), *name, *picture))
 
     def _pooled_by_picture(self, name: ProductName) -> dict[Picture, Metadata]:
         product = self.read_product(name)

@@ -79,11 +79,17 @@ class Product:
 
     @classmethod
     def from_rows(
-        cls, rows: Sequence[StoredVariant], variant_columns: Collection[str] = (), *, has_variants: bool = False
+        cls,
+        rows: Sequence[StoredVariant],
+        variant_columns: Collection[str] = (),
+        *,
+        has_variants: bool = False,
+        is_whole: bool = False,
     ) -> Self:
         """Make a product of rows that differ. They are variants if it `has_variants`, or if they share pictures.
 
-        The product gets the columns that all rows agree on, but for `variant_columns`.
+        The product gets the columns that all rows agree on, but for `variant_columns`. If the rows are the whole
+        product and each names all its pictures, those are its gallery and no variant's own.
         """
         named = [picture for row in rows for picture in row.pictures]
         distinct = dict.fromkeys(named)
@@ -92,7 +98,11 @@ class Product:
         common = common_columns([row.metadata for row in rows])
         for name in variant_columns:
             common.pop(name, None)
-        variants = [StoredVariant(sku, without(metadata, common), pictures) for sku, metadata, pictures in rows]
+        is_gallery = is_whole and len(named) == len(distinct) * len(rows)
+        variants = [
+            StoredVariant(sku, without(metadata, common), () if is_gallery else pictures)
+            for sku, metadata, pictures in rows
+        ]
         return cls(dict.fromkeys(distinct, common), variants)
 
     @property

@@ -24,42 +24,53 @@ class PublicItems:
         self._db = db
         self._where = list(where)
         self._filter = hashlib.sha256(to_blob(to_json(sorted(where)))).digest()[:16]
-        self._sequence: int | None = None  # of the last change that has been looked at
+        self._tried: int | None = None  # the sequence number of the last change when `record` last looked
+        self._recorded_to: int | None = None  # the same, when the filter was not refused
+        self._unsaved: dict[int, bytes] = {}  # digests by key, while the collection cannot be written
         self._lock = threading.Lock()
 
     def record(self) -> None:
         """Note the items that pass now. It reads only what has changed since the last call.
 
-        While the filter is refused or the collection cannot be written, it notes nothing.
+        A filter that is refused has none. What cannot be written is kept in memory, and tried again later.
         """
         if not self._where:
             return
         with self._lock, suppress(FilterError, CollectionError):
             with self._db.reading():
                 sequence = changes.last_sequence(self._db)
-                if sequence == self._sequence:
+                if sequence == self._tried:
                     return
-                new = self._newly_public()
-            if new:
-                with self._db.writing():
-                    self._db.connection.executemany("INSERT OR REPLACE INTO published VALUES (?, ?, ?)", new)
-            self._sequence = sequence
+                self._tried = sequence
+                self._unsaved |= self._newly_public()
+                self._recorded_to = sequence
+            if self._unsaved:
+                self._save()
 
     def keys(self, keys: Sequence[int]) -> list[int]:
         """Return those of the keys whose items are public or once were, in order."""
+        unsaved = self._unsaved  # taken first, since what leaves it has been written by then
         with self._db.reading():
-            existing = np.array(sorted(items.digests_of(self._db, keys)), np.int64)
-            public_now = filter_keys(self._db, existing, self._where or None).tolist()
-            return sorted(self._recorded(keys).union(public_now))
+            digests = items.digests_of(self._db, keys)
+            public = self._saved(keys).union(key for key, digest in digests.items() if unsaved.get(key) == digest)
+            others = np.array(sorted(digests.keys() - public), np.int64)
+            if len(others):
+                public.update(filter_keys(self._db, others, self._where or None).tolist())
+        return sorted(public)
 
-    def _newly_public(self) -> list[tuple[bytes, int, bytes]]:
+    def _newly_public(self) -> dict[int, bytes]:
         db = self._db
-        written = items.all_keys(db) if self._sequence is None else changes.written_keys(db, self._sequence)
-        unrecorded = written[~np.isin(written, list(self._recorded(written.tolist())))]
-        passing = filter_keys(db, unrecorded, self._where).tolist()
-        return [(self._filter, key, digest) for key, digest in items.digests_of(db, passing).items()]
+        written = items.all_keys(db) if self._recorded_to is None else changes.written_keys(db, self._recorded_to)
+        unknown = written[~np.isin(written, list(self._saved(written.tolist())))]
+        return items.digests_of(db, filter_keys(db, unknown, self._where).tolist())
 
-    def _recorded(self, keys: Sequence[int]) -> set[int]:
+    def _save(self) -> None:
+        rows = ((self._filter, key, digest) for key, digest in self._unsaved.items())
+        with self._db.writing():
+            self._db.connection.executemany("INSERT OR REPLACE INTO published VALUES (?, ?, ?)", rows)
+        self._unsaved = {}
+
+    def _saved(self, keys: Sequence[int]) -> set[int]:
         rows = self._db.execute(
             """SELECT key FROM published CROSS JOIN items USING (key, digest)
             WHERE filter = ? AND key IN (SELECT value FROM json_each(?))""",

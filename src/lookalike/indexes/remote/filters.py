@@ -61,7 +61,7 @@ def is_exact(where: Filter, number_names: Collection[str]) -> bool:
 
 
 def _varies(leaf: Leaf) -> Range:
-    return Range(rows.VARIES + _encode_field(leaf.field), {">": 0})
+    return Range(rows.VARIES + _encode_field(leaf.field), {">": 0.0})
 
 
 def _always_holds(test: Terms | Range) -> bool:

@@ -74,7 +74,7 @@ def as_row(
     numbers: dict[str, float] = {}
     if shown:
         metadata = to_json(json.loads(metadata) | shown.pooled)
-        numbers = {VARIES + encode_column(column): 1 for column in sorted(shown.varying)}
+        numbers = {VARIES + encode_column(column): 1.0 for column in sorted(shown.varying)}
     for column, value in json.loads(metadata).items() if len(metadata) <= MAX_TEXT else ():
         cell = _encode_list(column, value) if isinstance(value, list) else _encode_value(column, value)
         terms += cell.terms
