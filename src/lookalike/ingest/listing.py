@@ -115,8 +115,9 @@ def _list_folder(scan: Scan, folder: str) -> StampedEntries:
         pictures = {path[start:]: (path, stamp) for path, stamp in listing.wanted if path not in scan.removed}
         facts = sidecars.read_folder(listing.folder, listing.names, list(pictures))
         report.passed_over.subtract(map(extension, facts.used))
+        metadata = folders.folder_metadata(listing.folder, root)
         for name, (path, stamp) in pictures.items():
-            yield _picture_entry(path, name, root, facts), stamp
+            yield _picture_entry(path, name, metadata, facts), stamp
     report.passed_over = +report.passed_over  # without the counts that fell to zero
     if scan.covers_source and not report.unsure:
         sidecars.drop_unused()
@@ -131,16 +132,15 @@ def _list_named_pictures(scan: Scan) -> StampedEntries:
     facts = {folder: sidecars.read_folder(folder, folders.list_files(folder), names[folder]) for folder in names}
     for path in paths:
         folder, name = os.path.split(path)
-        yield _picture_entry(path, name, scan.source.location, facts[folder]), None
+        yield _picture_entry(path, name, folders.folder_metadata(folder, scan.source.location), facts[folder]), None
 
 
-def _picture_entry(path: str, name: str, root: str | None, sidecars: FolderFacts) -> Entry:
+def _picture_entry(path: str, name: str, of_folder: dict[str, Any], sidecars: FolderFacts) -> Entry:
     """Return an entry with its sidecars' facts, or else the date in its name. What its file says will outrank those."""
-    entry = folders.file_entry(path, root)
-    entry.metadata.update(sidecars.by_picture.get(name, ()))
-    if "taken" not in entry.metadata:
-        entry.metadata.update(date_in_name(name))
-    return entry
+    metadata = of_folder | sidecars.by_picture.get(name, {})
+    if "taken" not in metadata:
+        metadata |= date_in_name(name)
+    return Entry(id=path, location=path, metadata=metadata)
 
 
 def _list_shards(scan: Scan, folder: str) -> StampedEntries:

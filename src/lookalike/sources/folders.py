@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from lookalike.errors import cause
 from lookalike.filtering.columns import Column
@@ -60,9 +60,13 @@ def walk_reaches(root: str, path: str, exclude: Sequence[str] = ()) -> bool:
 
 def file_entry(path: str, root: str | None) -> Entry:
     """Return the entry of a picture's file, with its subfolder of `root` in the column `folder`."""
-    subfolder = os.path.dirname(path)[len(locations.join(root, "")) :] if root else ""
-    metadata = {"folder": subfolder.replace(os.sep, "/")} if subfolder else {}
-    return Entry(id=path, location=path, metadata=metadata)
+    return Entry(id=path, location=path, metadata=folder_metadata(os.path.dirname(path), root))
+
+
+def folder_metadata(folder: str, root: str | None) -> dict[str, Any]:
+    """Return the column `folder` of the pictures in a folder. Those directly in `root` have none."""
+    subfolder = folder[len(locations.join(root, "")) :] if root else ""
+    return {"folder": subfolder.replace(os.sep, "/")} if subfolder else {}
 
 
 def has_visible_files(folder: str) -> bool:
