@@ -203,6 +203,12 @@ def test_damage_gives_a_picture_or_a_picture_error(write):
     assert refused >= 30
 
 
+@pytest.mark.parametrize("content", [b"8BPS\0\1", b"II*\0", b"\0\0\0\x0cJXL \r\n\x87\n"])
+def test_a_header_that_is_cut_off_is_called_damaged(content):
+    with pytest.raises(PictureError, match="damaged"):
+        read_picture(content)
+
+
 def test_display_p3_is_converted_however_it_is_marked():
     wide = in_p3(SCENE)
     assert error(saved(wide, "PNG")) > 5

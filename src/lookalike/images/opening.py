@@ -1,6 +1,9 @@
 """Choose the decoder for a file by its first bytes, and have it read the header."""
 
 import io
+import struct
+from collections.abc import Callable
+from contextlib import suppress
 from typing import IO
 
 from PIL import Image, UnidentifiedImageError
@@ -9,6 +12,12 @@ from lookalike.errors import PictureError
 from lookalike.images import colour_tags, deep_tiff, jpeg_xl, psd
 
 _FORMATS = ["JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF"]  # none of Pillow's other decoders sees users' files
+_OWN_READERS: list[tuple[tuple[bytes, ...], Callable[[IO[bytes]], Image.Image | None]]] = [
+    (jpeg_xl.SIGNATURES, jpeg_xl.open_jpeg_xl),
+    (psd.SIGNATURES, psd.open_psd),
+    (deep_tiff.SIGNATURES, deep_tiff.open_deep_tiff),
+]
+_HEADER_ERRORS = (struct.error, SyntaxError, LookupError, TypeError, ValueError, ArithmeticError)
 
 
 def open_by_signature(file: IO[bytes]) -> Image.Image:
@@ -19,12 +28,10 @@ def open_by_signature(file: IO[bytes]) -> Image.Image:
         raise PictureError("the file is empty")
     if head[4:8] == b"ftyp":
         return _open_avif(file) if b"avif" in head or b"avis" in head else _open_heic(file)
-    if head.startswith(jpeg_xl.SIGNATURES):
-        return jpeg_xl.open_jpeg_xl(file)
-    if head.startswith(psd.SIGNATURE):
-        return psd.open_psd(file)
-    if head.startswith(deep_tiff.SIGNATURES) and (deep := deep_tiff.open_deep_tiff(file)):
-        return deep
+    for signatures, open_format in _OWN_READERS:
+        with suppress(*_HEADER_ERRORS):  # Pillow then reads the file, or says that it is damaged
+            if head.startswith(signatures) and (image := open_format(file)):
+                return image
     tag = colour_tags.png_tag(file) if head.startswith(b"\x89PNG") else None  # it outranks the file's profile
     file.seek(0)
     return _with_tag(Image.open(file, formats=_FORMATS), tag)

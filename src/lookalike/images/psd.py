@@ -13,7 +13,7 @@ from lookalike.errors import PictureError
 from lookalike.images.array_image import ArrayImage
 from lookalike.images.limits import check_size
 
-SIGNATURE = b"8BPS"
+SIGNATURES = (b"8BPS",)
 
 _MODES = {1: "L", 3: "RGB", 4: "CMYK", 8: "L", 9: "LAB"}  # 8 is duotone. The merged picture is over white already
 _SAMPLE_TYPES = {8: "u1", 16: ">u2", 32: ">f4"}
