@@ -15,7 +15,7 @@ from lookalike.errors import LookalikeError, PictureError
 
 @pytest.fixture
 def album(tmp_path):
-    """cat.jpg twice, and a small mirrored copy of it; cup.jpg; and a stereo pair."""
+    """cat.jpg twice, and a small copy of it; cup.jpg; and a stereo pair."""
     folder = tmp_path / "album"
     (folder / "old").mkdir(parents=True)
     for name, source in (
@@ -26,7 +26,7 @@ def album(tmp_path):
     ):
         photo(f"{source}.png").save(folder / f"{name}.jpg", quality=92)
     shutil.copy2(folder / "cat.jpg", folder / "old" / "cat (1).jpg")
-    ImageOps.mirror(photo("chelsea.png")).reduce(2).save(folder / "small.png")
+    photo("chelsea.png").resize((120, 80)).save(folder / "small.png")
     return folder
 
 
@@ -67,13 +67,13 @@ def test_the_best_has_exif_then_is_least_cropped(collection, tmp_path):
     cup.crop((50, 40, 550, 380)).save(tmp_path / "crop.jpg")
     ImageOps.expand(cup, 30, "black").save(tmp_path / "framed.jpg")
     collection.index(*tmp_path.glob("*.jpg"))
-    assert groups(collection.duplicates()) == [("copy", ["whole.jpg", "framed.jpg", "crop.jpg"])]
+    assert groups(collection.duplicates()) == [("edit", ["whole.jpg", "framed.jpg", "crop.jpg"])]
     for name, second in (("camera", 0), ("next", 1)):
         exif[ExifTags.Base.DateTimeOriginal] = f"2020:01:01 10:00:0{second}"
         cup.reduce(2).save(tmp_path / f"{name}.jpg", exif=exif)
     collection.index(*tmp_path.glob("*.jpg"))
-    (group,) = collection.duplicates()
-    assert (group.reason, len(group.paths)) == ("it has its EXIF", 4)  # the shot a second later is no copy
+    copies, edits = collection.duplicates()
+    assert (copies.reason, len(copies.paths), len(edits.paths)) == ("it has its EXIF", 2, 3)  # not the next shot
 
 
 def test_an_original_is_kept_over_its_backup_with_a_shorter_path(collection, tmp_path):
@@ -151,7 +151,7 @@ def test_against_adds_nothing(collection, album, tmp_path):
     photo("astronaut.png").save(new / "other.jpg")
     assert groups(collection.duplicates(new)) == [
         ("identical", ["left.jpg", "same.jpg"]),
-        ("copy", ["cup.jpg", "grey.jpg"]),
+        ("edit", ["cup.jpg", "grey.jpg"]),
     ]
     assert collection.info().items == 6
     (new / "bad.jpg").write_bytes(b"no")

@@ -8,8 +8,9 @@ from PIL import Image, ImageDraw, ImageFont
 from samples import PHOTOS, photo
 
 from benchmarks import edits
-from lookalike.matching.copies import Kind, compare
+from lookalike.matching.copies import compare
 from lookalike.matching.features import comparison_pixels, extract_features
+from lookalike.matching.verdicts import Kind
 
 NAMES = ["astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png"]
 
@@ -20,7 +21,7 @@ def saved(image):
 
 
 def verdict(first, second):
-    return compare(extract_features(first), extract_features(second), lambda: (first, second))
+    return compare(extract_features(first), extract_features(second), lambda: (first, second)).verdict
 
 
 def kind(first, second):

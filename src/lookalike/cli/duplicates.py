@@ -7,12 +7,13 @@ import click
 
 from lookalike.cli import options
 from lookalike.cli.output import print_json, print_notice, print_skipped, print_table
-from lookalike.errors import UsageError
+from lookalike.errors import LookalikeError, UsageError
 from lookalike.progress import count
 from lookalike.reports.output_paths import HTML_EXTENSIONS, check_output_path
 from lookalike.reports.text import format_bytes
 
 if TYPE_CHECKING:
+    from lookalike.collection import Collection
     from lookalike.duplicates.results import Moves
 
 
@@ -25,9 +26,13 @@ if TYPE_CHECKING:
 @click.option("--report", "page", metavar="FILE.html", help="Write a page with the groups side by side.")
 @click.option("--not-duplicates", nargs=2, multiple=True, metavar="A B", help="Remember that these two are not.")
 @click.option("--move-to", metavar="FOLDER", help="Move extra identical files there, with their sidecars.")
-@click.option("--copies", is_flag=True, help="Move edited copies too.")
+@click.option("--copies", is_flag=True, help="Also move resized, recompressed and converted copies.")
+@click.option("--from-csv", metavar="FILE.csv", help="Move only the groups that were accepted in this table.")
+@click.option("--move-folder", multiple=True, metavar="FOLDER", help="Let it lose most of its pictures. May repeat.")
 @click.option("--across-sources", is_flag=True, help="Move a file even if the one to keep is in another source.")
-@click.option("--undo", is_flag=True, help="Put back all that was moved.")
+@click.option(
+    "--undo", is_flag=False, flag_value="", metavar="[FOLDER]", help="Put back all that was moved, or moved there."
+)
 @click.option("--dry-run", is_flag=True, help="Say what --move-to or --undo would do.")
 @options.device_option
 @options.table_options()
@@ -38,20 +43,22 @@ def command(
     not_duplicates: list[tuple[str, str]],
     move_to: str | None,
     copies: bool,
+    from_csv: str | None,
+    move_folder: tuple[str, ...],
     across_sources: bool,
-    undo: bool,
+    undo: str | None,
     dry_run: bool,
     device: str | None,
     as_json: bool,
     **arguments: Any,
 ) -> None:
-    """Find identical files, and edited copies of one photograph.
+    """Find identical files, copies, and edits of one photograph.
 
     No file is changed unless --move-to is given, and none is ever deleted.
     """
-    if not move_to and (copies or across_sources or (dry_run and not undo)):
-        raise UsageError("--copies, --across-sources and --dry-run go with --move-to")
-    if sum(map(bool, (undo, move_to, arguments["against"]))) > 1:
+    if not move_to and (copies or from_csv or move_folder or across_sources or (dry_run and undo is None)):
+        raise UsageError("--copies, --from-csv, --move-folder, --across-sources and --dry-run go with --move-to")
+    if sum(map(bool, (undo is not None, move_to, arguments["against"]))) > 1:
         raise UsageError("give one of --against, --move-to and --undo")
     if table:
         check_output_path(table, ".csv")
@@ -59,8 +66,8 @@ def command(
         check_output_path(page, *HTML_EXTENSIONS)
 
     collection = options.open_collection(device)
-    if undo:
-        _print_moves(collection.undo_moves(dry_run=dry_run), {}, dry_run, as_json)
+    if undo is not None:
+        _undo(collection, undo or None, dry_run, as_json)
         return
     for pair in not_duplicates:
         collection.not_duplicates(*pair)
@@ -70,12 +77,14 @@ def command(
     if page:
         found.save_html(page)
         print_notice(f"Report: {page}")
+    if from_csv:
+        found = found.accept_csv(from_csv)
     if not as_json:
         print_skipped(found.skipped)
 
     if move_to:
         moves = collection.move_duplicates(
-            found, move_to, copies=copies, across_sources=across_sources, dry_run=dry_run
+            found, move_to, copies=copies, across_sources=across_sources, folders=move_folder, dry_run=dry_run
         )
         _print_moves(moves, found.as_dict(), dry_run, as_json)
         if moves.moved and not dry_run:
@@ -84,6 +93,20 @@ def command(
         print_json(found.as_dict())
     else:
         click.echo(found)
+
+
+def _undo(collection: "Collection", folder: str | None, dry_run: bool, as_json: bool) -> None:
+    moves = collection.undo_moves(dry_run, folder=folder)
+    if folder and not (moves.moved or moves.left):
+        raise LookalikeError(f"nothing to undo: all that was moved to {folder} is back already")
+    if not (moves.moved or moves.left):
+        raise LookalikeError(
+            "nothing to undo: this collection has no record of files that are aside. "
+            "If it was rebuilt since the move, name the folder that they went to: --undo FOLDER"
+        )
+    _print_moves(moves, {}, dry_run, as_json)
+    if moves.left:
+        raise click.exceptions.Exit(1)
 
 
 def _print_moves(moves: "Moves", found: dict[str, Any], dry_run: bool, as_json: bool) -> None:

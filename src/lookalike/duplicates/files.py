@@ -3,11 +3,13 @@
 import os
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from pathlib import PurePath
+from functools import cached_property
 from typing import Any, NamedTuple
 
+from lookalike.duplicates.surroundings import Surroundings
+from lookalike.duplicates.traits import UNREAD, Traits, read_traits
 from lookalike.errors import PictureError
-from lookalike.images.formats import extension, is_object
+from lookalike.images.formats import is_object
 from lookalike.results import Skipped
 from lookalike.sources.contents import read_content, stamp_of
 from lookalike.sources.tars import is_url_or_member
@@ -18,14 +20,7 @@ from lookalike.store.schema import KEPT_PICTURES
 from lookalike.store.sources import read_sources
 
 CHANGED_SINCE_INDEXING = "it has changed since it was indexed: run `lookalike index`"
-_PHOTO_LIBRARIES = (
-    ".photoslibrary",
-    ".photolibrary",
-    ".migratedphotolibrary",
-    ".aplibrary",
-    ".lrlibrary",
-    ".cocatalog",
-)
+LINKED = "it is a link, or a link leads to it"
 
 
 class Picture(NamedTuple):
@@ -48,7 +43,8 @@ class Reference(NamedTuple):
     stamp: str  # of its file when it was read
     key: int | None = None
     source: int | None = None
-    unmovable_reason: str | None = None
+    read_only_reason: str | None = None
+    user: str | None = None
 
 
 @dataclass
@@ -63,7 +59,24 @@ class File:
     keys: list[int] = field(default_factory=list)
     paths: set[str] = field(default_factory=set)
     sources: set[int] = field(default_factory=set)
-    unmovable_reason: str | None = None
+    read_only_reason: str | None = None  # why no file of its source is ever moved
+    user: str | None = None  # says what else relies on it: a link, a library, or the other file of its shot
+
+    @property
+    def unmovable_reason(self) -> str | None:
+        return self.read_only_reason or self.user
+
+    @property
+    def pixels(self) -> int:
+        return int(self.facts.get("width", 0) * self.facts.get("height", 0))
+
+    @cached_property
+    def traits(self) -> Traits:
+        """What the file holds besides its pixels. It is read only for files that match another."""
+        try:
+            return read_traits(self.path)
+        except PictureError:
+            return Traits(holds=frozenset([UNREAD]))
 
     @property
     def picture(self) -> Picture:
@@ -76,7 +89,11 @@ class CollectionFiles:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._source_kinds = {source.id: source.kind for source in read_sources(db)}
+        sources = read_sources(db)
+        self._source_kinds = {source.id: source.kind for source in sources}
+        self.surroundings = Surroundings(
+            source.location for source in sources if source.kind == "folder" and source.location
+        )
         self._by_digest: dict[bytes, list[File]] = {}
         self.skipped: list[Skipped] = []
 
@@ -90,18 +107,13 @@ class CollectionFiles:
 
     def _reference(self, item: stored.ItemFile) -> Reference:
         path = path_of(self._db, item.location)
-        return Reference(path, item.stamp, item.key, item.source, self._unmovable_reason(item, path))
-
-    def _unmovable_reason(self, item: stored.ItemFile, path: str) -> str | None:
         kind = self._source_kinds.get(item.source)
+        reference = Reference(path, item.stamp, item.key, item.source)
         if kind == "shards" or is_object(path):
-            return "shards and objects are never changed"
+            return reference._replace(read_only_reason="shards and objects are never changed")
         if kind not in ("folder", "files") or item.location.startswith(KEPT_PICTURES):
-            return "a table names it"
-        folders = PurePath(os.path.realpath(path)).parents
-        if any(extension(folder.name) in _PHOTO_LIBRARIES for folder in folders):
-            return "a photo library owns it"
-        return None
+            return reference._replace(read_only_reason="a table names it")
+        return reference._replace(user=self.surroundings.user_of(path))
 
 
 def distinct_pictures(db: Database) -> tuple[list[Picture], list[int]]:
@@ -139,10 +151,11 @@ def distinct_files(
             file.keys.append(reference.key)
         if reference.source is not None:
             file.sources.add(reference.source)
-        file.unmovable_reason = file.unmovable_reason or reference.unmovable_reason
+        file.read_only_reason = file.read_only_reason or reference.read_only_reason
+        file.user = file.user or reference.user
         is_linked = len(file.paths) > 1 or os.path.islink(path) or (status is not None and status.st_nlink > 1)
-        if is_linked and not file.unmovable_reason:
-            file.unmovable_reason = "it is a link, or a link leads to it"
+        if is_linked and not file.user:
+            file.user = LINKED
     return list(files.values())
 
 

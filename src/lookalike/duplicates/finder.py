@@ -4,19 +4,26 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lookalike.duplicates import candidates
+from lookalike.duplicates.albums import mark_albums
 from lookalike.duplicates.files import CollectionFiles, File, Picture, distinct_pictures
-from lookalike.duplicates.grouping import Grouper, are_two_shots, as_duplicate
-from lookalike.duplicates.keep_rules import keep_score
+from lookalike.duplicates.grouping import Grouper, as_duplicate
+from lookalike.duplicates.groups import KINDS, Group
+from lookalike.duplicates.keep_rules import KeepRules
 from lookalike.duplicates.outside import OutsidePictures, read_outside
-from lookalike.duplicates.results import KINDS, Duplicates, Group
+from lookalike.duplicates.relations import relation
+from lookalike.duplicates.results import Duplicates
+from lookalike.duplicates.surroundings import resolve_folder
 from lookalike.duplicates.verification import Pair, Verifier
-from lookalike.errors import SourceError, UsageError
-from lookalike.matching.copies import VERSION, Kind, Verdict
+from lookalike.errors import UsageError
+from lookalike.matching.copies import VERSION
+from lookalike.matching.verdicts import Kind, Verdict
 from lookalike.models.arrays import Vectors
 from lookalike.parallel import batched
 from lookalike.progress import count, log, progress
@@ -65,11 +72,7 @@ def find_duplicates(
 
 def _resolve_folders(prefer: Folders) -> list[str]:
     folders = [prefer] if isinstance(prefer, str | os.PathLike) else prefer
-    resolved = [os.path.realpath(os.path.expanduser(folder)) for folder in folders]
-    for folder in resolved:
-        if not os.path.isdir(folder):
-            raise SourceError(f"{folder} cannot be preferred: it is not a folder")
-    return resolved
+    return [resolve_folder(folder, "cannot be preferred") for folder in folders]
 
 
 class _Finder:
@@ -78,9 +81,9 @@ class _Finder:
     def __init__(self, db: Database, searcher: Searcher, similar: bool, preferred_folders: Sequence[str]) -> None:
         self._db = db
         self._searcher = searcher
-        self._kinds = [Kind.COPY, Kind.SIMILAR] if similar else [Kind.COPY]
-        self._preferred_folders = preferred_folders
+        self._kinds = [kind for kind in KINDS if kind != "identical" and (similar or kind != "similar")]
         self._files = CollectionFiles(db)
+        self._rules = KeepRules(self._files.surroundings, preferred_folders)
         self._pictures, self._keys = distinct_pictures(db)
         self._rows = {picture.digest: row for row, picture in enumerate(self._pictures)}
         self._stores_with_thumbnails = [db]
@@ -102,11 +105,12 @@ class _Finder:
             self._check_rows(rows, signatures, has_detail)
 
         marked_distinct = read_distinct(db)
-        grouper = Grouper(self._files, self._verifier, marked_distinct, self._preferred_folders)
+        grouper = Grouper(self._files, self._verifier, marked_distinct, self._rules)
         groups = list(grouper.group_identical(stored.repeated_digests(db)))
-        for kind in self._kinds:
-            groups += grouper.group_matching(stored.matching_pairs(db, VERSION, kind), kind)
-        return self._result(groups)
+        least_alike = Kind.SIMILAR if "similar" in self._kinds else Kind.COPY
+        groups += grouper.group_matching(stored.matching_pairs(db, VERSION, least_alike), self._kinds)
+        groups, folders = mark_albums(groups, self._files.surroundings)
+        return replace(self._result(groups), folders=folders)
 
     def find_against(self, outside: OutsidePictures, name: str) -> Duplicates:
         """Make groups of what an outside file matches in the collection, followed by that file."""
@@ -117,10 +121,10 @@ class _Finder:
         pairs = [(outside.pictures[query], self._pictures[row]) for query, row in sorted(set(proposed))]
         pairs = [(query, indexed) for query, indexed in pairs if query.digest != indexed.digest]
 
-        matches: dict[bytes, list[tuple[Kind, bytes]]] = defaultdict(list)
+        matches: dict[bytes, list[tuple[Verdict, bytes]]] = defaultdict(list)
         for (query, indexed), verdict in zip(pairs, self._verify(pairs), strict=True):
             if verdict and verdict.kind != Kind.DIFFERENT:
-                matches[query.digest].append((verdict.kind, indexed.digest))
+                matches[query.digest].append((verdict, indexed.digest))
         groups = [
             group for files in outside.files for file in files for group in self._group_with(file, matches[file.digest])
         ]
@@ -158,20 +162,22 @@ class _Finder:
         with progress("Comparing", len(pairs), "pairs") as advance:
             return self._verifier.verdicts(pairs, advance)
 
-    def _group_with(self, outsider: File, matches: list[tuple[Kind, bytes]]) -> Iterator[Group]:
+    def _group_with(self, outsider: File, matches: list[tuple[Verdict, bytes]]) -> Iterator[Group]:
         """Yield a group for each kind of match that an outside file has."""
         by_kind: dict[str, list[File]] = defaultdict(list)
         for file in self._files.with_digest(outsider.digest):
             if not _is_same_file(file, outsider):
                 by_kind["identical"].append(file)
-        for verified_kind, digest in sorted(matches, reverse=True):
+        verdicts = {digest: verdict for verdict, digest in matches}
+        for digest, verdict in sorted(verdicts.items()):
             for file in self._files.with_digest(digest):
-                kind = Kind.SIMILAR if are_two_shots(outsider, file) else verified_kind
-                if kind in self._kinds:
-                    by_kind[kind.name.lower()].append(file)
+                if (kind := relation(outsider, file, verdict)) in self._kinds:
+                    by_kind[kind].append(file)
         for name, files in by_kind.items():
-            files.sort(key=lambda file: keep_score(file, self._preferred_folders), reverse=True)
-            yield Group(name, [as_duplicate(file) for file in (*files, outsider)], "it is in the collection")
+            files.sort(key=partial(self._rules.score, kind=name), reverse=True)
+            changes = verdicts[files[0].digest].describe_changes() if name == "edit" else []
+            checked = as_duplicate(outsider)._replace(changes=tuple(changes))
+            yield Group(name, [*map(as_duplicate, files), checked], "it is in the collection")
 
     def _stored_thumbnail(self, picture: Picture) -> bytes | None:
         found = (pictures.any_thumbnail(db, picture.digest) for db in self._stores_with_thumbnails)
@@ -183,8 +189,12 @@ class _Finder:
         def thumbnail(digest: bytes, path: str) -> bytes | None:
             return pictures.stored_thumbnail(db, digest, "") or file_thumbnail(path, None)
 
+        def order(group: Group) -> tuple[int, int, int, list[str]]:
+            freed = 0 if against else group.bytes
+            return -freed, list(KINDS).index(group.kind), -sum(file.bytes for file in group.files[1:]), group.paths
+
         return Duplicates(
-            groups=sorted(groups, key=lambda group: (list(KINDS).index(group.kind), -group.bytes, group.paths)),
+            groups=sorted(groups, key=order),
             pictures=len(self._pictures),
             compared=self._verifier.compared,
             skipped=list(dict.fromkeys([*skipped, *self._verifier.skipped.values(), *self._files.skipped])),

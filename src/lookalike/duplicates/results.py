@@ -1,75 +1,20 @@
 """What `duplicates` returns, and its forms as text, CSV and a page."""
 
-import csv
-import io
 import os
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
-from lookalike.files import save_csv
+from lookalike.duplicates import review
+from lookalike.duplicates.groups import KINDS, REDUNDANT_KINDS, Duplicate, Folder, Group
 from lookalike.progress import count
-from lookalike.reports.csv_cells import escape_cell
 from lookalike.reports.html import Card, HtmlReport, render
 from lookalike.reports.terminal import join_paragraphs, text_table
 from lookalike.reports.text import format_bytes, short_path
 from lookalike.results import Skipped
 
-KINDS = {
-    "identical": "the same bytes",
-    "copy": "the same photograph, edited",
-    "similar": "another shot of the same scene",
-}
-_CSV_HEADER = ("group", "kind", "role", "path", "width", "height", "bytes", "reason")
 _MAX_GROUPS_ON_A_PAGE = 1000
 _MAX_FILES_SHOWN = 12
-
-
-class Duplicate(NamedTuple):
-    """A file in a group."""
-
-    path: str
-    key: int | None  # None for a picture that is not in the collection
-    bytes: int
-    width: int | None
-    height: int | None
-    digest: Any
-    sources: set[int]
-    unmovable_reason: str | None
-
-    def describe_size(self) -> str:
-        """Give its pixels and its bytes, as far as they are known."""
-        parts = []
-        if self.width:
-            parts.append(f"{self.width}×{self.height}")
-        if self.bytes:
-            parts.append(format_bytes(self.bytes))
-        return ", ".join(parts)
-
-    def as_dict(self) -> dict[str, Any]:
-        return {"path": self.path, "key": self.key, "bytes": self.bytes, "width": self.width, "height": self.height}
-
-
-@dataclass(frozen=True)
-class Group:
-    """Files that are duplicates of one another."""
-
-    kind: str
-    files: list[Duplicate]  # the best first
-    reason: str  # why that is the best
-
-    @property
-    def paths(self) -> list[str]:
-        return [file.path for file in self.files]
-
-    @property
-    def bytes(self) -> int:
-        """The size of all files but the best."""
-        return sum(file.bytes for file in self.files[1:])
-
-    def as_dict(self) -> dict[str, Any]:
-        files = [file.as_dict() for file in self.files]
-        return {"kind": self.kind, "paths": self.paths, "reason": self.reason, "bytes": self.bytes, "files": files}
 
 
 @dataclass(frozen=True)
@@ -82,6 +27,7 @@ class Duplicates(HtmlReport):
     skipped: list[Skipped]
     against: str | None  # names the pictures that were checked against the collection
     thumbnail: Callable[[bytes, str], bytes | None] = field(repr=False, compare=False)
+    folders: list[Folder] = field(default_factory=list)  # that may be albums or backups
 
     def __iter__(self) -> Iterator[Group]:
         return iter(self.groups)
@@ -99,14 +45,15 @@ class Duplicates(HtmlReport):
     def as_dict(self) -> dict[str, Any]:
         return {
             "groups": [group.as_dict() for group in self.groups],
-            "bytes": 0 if self.against else sum(group.bytes for group in self.groups if group.kind != "similar"),
+            "bytes": 0 if self.against else sum(group.bytes for group in self.groups),
+            "folders": list(map(asdict, self.folders)),
             "pictures": self.pictures,
             "compared": self.compared,
             "skipped": list(map(asdict, self.skipped)),
         }
 
     def summary(self) -> list[str]:
-        """Return a line for each kind of group that was found."""
+        """Return a line for each kind of group that was found, and for the first folders that may be albums."""
         if not self.groups:
             subject = f"duplicates of {self.against}" if self.against else "duplicates"
             return [f"No {subject} among {count(self.pictures, 'picture')}."]
@@ -115,24 +62,27 @@ class Duplicates(HtmlReport):
             groups = [group for group in self.groups if group.kind == kind]
             if groups:
                 lines.append(f"{kind} ({meaning}): {self._describe_totals(groups)}")
+        lines += map(str, self.folders[:_MAX_FILES_SHOWN])
+        if len(self.folders) > _MAX_FILES_SHOWN:
+            lines.append(f"and {count(len(self.folders) - _MAX_FILES_SHOWN, 'more such folder')}, which --json lists")
         return lines
 
     def csv(self) -> str:
         """Return a table with a row for each file."""
-        out = io.StringIO()
-        writer = csv.writer(out)
-        writer.writerow(_CSV_HEADER)
-        for number, group in enumerate(self.groups, 1):
-            for file in group.files:
-                role = self._role(group, file)
-                reason = group.reason if file is group.files[0] else ""
-                path = escape_cell(file.path)
-                writer.writerow([number, group.kind, role, path, file.width, file.height, file.bytes, reason])
-        return out.getvalue()
+        return review.write_table(self.groups, self._role)
 
     def save_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write that table. A file that is not an earlier list of duplicates is never overwritten."""
-        save_csv(path, self.csv(), may_replace=True)
+        """Write that table. It replaces only an earlier list of duplicates that nobody has reviewed."""
+        review.save_table(path, self.csv())
+
+    def accept(self, groups: Iterable[Group]) -> "Duplicates":
+        """Return only these groups, as accepted: `move_duplicates` moves their extras, copies and albums' too."""
+        return replace(self, groups=[replace(group, is_accepted=True) for group in groups], folders=[])
+
+    def accept_csv(self, path: str | os.PathLike[str]) -> "Duplicates":
+        """Return the groups that a person has accepted in the table. Its rows that no longer hold join `skipped`."""
+        groups, outdated = review.read_accepted(path, self.groups)
+        return replace(self.accept(groups), skipped=[*self.skipped, *outdated])
 
     def html(self) -> str:
         """Return a self-contained page with each group's files side by side."""
@@ -149,7 +99,9 @@ class Duplicates(HtmlReport):
     def _describe_totals(self, groups: list[Group]) -> str:
         if self.against:
             return count(len(groups), "picture")
-        extras = sum(len(group.files) - 1 for group in groups)
+        if groups[0].kind not in REDUNDANT_KINDS and not groups[0].is_accepted:
+            return f"{count(len(groups), 'group')}, of which all files stay"
+        extras = sum(len(group.extras) for group in groups)
         size = format_bytes(sum(group.bytes for group in groups))
         return f"{count(len(groups), 'group')}, {count(extras, 'extra file')}, {size} to save"
 
@@ -160,7 +112,7 @@ class Duplicates(HtmlReport):
         best, *extras = group.files[:_MAX_FILES_SHOWN]
         yield [str(number), group.kind, *file_cells(best), "" if self.against else group.reason]
         for file in extras:
-            yield ["", "", *file_cells(file), ""]
+            yield ["", "", *file_cells(file), group.note_on(file)]
         if len(group.files) > _MAX_FILES_SHOWN:
             yield ["", "", "", f"and {len(group.files) - _MAX_FILES_SHOWN:,} more", "", ""]
 
@@ -169,13 +121,17 @@ class Duplicates(HtmlReport):
         for file in group.files[:_MAX_FILES_SHOWN]:
             folder, name = os.path.split(file.path)
             lines = [name, file.describe_size(), os.path.basename(folder) + "/"]
+            if file is not group.files[0] and group.note_on(file):
+                lines.append(group.note_on(file))
             cards.append(Card(self.thumbnail(file.digest, file.path), self._role(group, file), lines, file.path))
         return cards
 
     def _role(self, group: Group, file: Duplicate) -> str:
         if self.against:
             return "checked" if file.key is None else "indexed"
-        return "keep" if file is group.files[0] else "extra"
+        if file is group.files[0]:
+            return "keep"
+        return "stays" if file.stays else "extra"
 
 
 @dataclass

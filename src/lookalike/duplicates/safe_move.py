@@ -7,6 +7,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
+from lookalike.errors import cause, remedy
 from lookalike.files import flush, flush_folder, remove_leftovers, temporary_path
 from lookalike.sources.contents import digest_of
 
@@ -35,6 +36,11 @@ def require_same_bytes(origin: str, target: str) -> None:
     with open(origin, "rb") as first, open(target, "rb") as second:
         if digest_of(first) != digest_of(second):
             raise _target_taken(target)
+
+
+def describe_error(error: OSError) -> str:
+    """Give the cause of a failed move, and any remedy."""
+    return ". ".join(filter(None, [cause(error), remedy(error)]))
 
 
 def _move_to_another_drive(origin: str, target: str) -> None:

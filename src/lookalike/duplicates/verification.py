@@ -12,12 +12,13 @@ import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from lookalike.duplicates.files import CHANGED_SINCE_INDEXING, Picture
+from lookalike.duplicates.files import Picture
+from lookalike.duplicates.full_size import confirm_files, open_unchanged
 from lookalike.errors import PictureError
 from lookalike.images.boxes import Box
 from lookalike.images.decoding import decode, read_picture
 from lookalike.matching import copies
-from lookalike.matching.copies import Kind, Verdict
+from lookalike.matching.confirmation import geometric_changes
 from lookalike.matching.features import (
     COMPARISON_SIDE,
     SIGNATURE_WIDTH,
@@ -26,11 +27,11 @@ from lookalike.matching.features import (
     comparison_pixels,
     extract_features,
 )
+from lookalike.matching.verdicts import Change, Evidence, Kind, Verdict
 from lookalike.models.arrays import Vectors
 from lookalike.parallel import batched, cores
 from lookalike.progress import progress
 from lookalike.results import Skipped
-from lookalike.sources.contents import read_content
 from lookalike.sources.tars import is_url_or_member
 from lookalike.store import duplicates as stored
 from lookalike.store.database import Database
@@ -107,8 +108,12 @@ class Verifier:
         row = stored.find_verdict(self._db, first.name, second.name, copies.VERSION)
         if row is None:
             return None
-        kind, cropped, covered, greyed = row
-        return Verdict(Kind(kind), cropped, covered, greyed)
+        kind, cropped, covered, greyed, changes, derived, evidence = row
+        verdict = Verdict(Kind(kind), cropped, covered, greyed, Change(changes), derived, Evidence(evidence))
+        is_unconfirmed = verdict.kind == Kind.COPY and verdict.evidence == Evidence.THUMBNAILS
+        if is_unconfirmed and not any(is_url_or_member(picture.path) for picture in pair):
+            return None  # both are on a disk now
+        return verdict
 
     def _compare_and_store(self, pairs: Sequence[Pair], pool: ThreadPoolExecutor) -> dict[Pair, Verdict]:
         pictures = list(dict.fromkeys(picture for pair in pairs for picture in pair))
@@ -125,10 +130,18 @@ class Verifier:
         first, second = pair
         if first not in features or second not in features:
             return None
+
+        def pixels() -> tuple[Array, Array]:
+            return self._pixels(first), self._pixels(second)
+
         try:
-            return copies.compare(
-                features[first], features[second], lambda: (self._pixels(first), self._pixels(second))
-            )
+            match = copies.compare(features[first], features[second], pixels)
+            if match.matrix is None:
+                return match.verdict
+            if is_url_or_member(first.path) or is_url_or_member(second.path):
+                changes = match.verdict.changes | geometric_changes(match.matrix, *pixels())
+                return match.verdict._replace(changes=changes)
+            return confirm_files(first, second, match, pixels())
         except PictureError:
             return None
 
@@ -165,12 +178,9 @@ class Verifier:
         try:
             if is_url_or_member(picture.path):
                 return comparison_pixels(read_picture(self._thumbnail(picture) or b"").image)
-            content = read_content(picture.path)
-            with content.file:
-                if content.digest != picture.digest:
-                    raise PictureError(CHANGED_SINCE_INDEXING)
+            with open_unchanged(picture) as file:
                 box = Box.of(picture.box) if picture.box else None
-                return comparison_pixels(decode(content.file, picture.path, COMPARISON_SIDE * 3 // 4, box).image)
+                return comparison_pixels(decode(file, picture.path, COMPARISON_SIDE * 3 // 4, box).image)
         except PictureError as error:
             self.skipped[picture] = Skipped(picture.path, str(error))
             raise

@@ -25,16 +25,22 @@ class BlockCorrelations(NamedTuple):
 class AlignedPair:
     """The first picture (`source`) mapped onto the second (`target`). The sharper one is shrunk to match the other."""
 
-    def __init__(self, first: Array, second: Array, matrix: Array) -> None:
+    def __init__(self, first: Array, second: Array, matrix: Array, max_pixels: float = _WORKING_PIXELS) -> None:
         scale = abs(np.linalg.det(matrix[:, :2])) ** 0.5
         area = min(second.size, first.size * scale**2) / 3
-        shrink = min(1, 1 / scale, (_WORKING_PIXELS / area) ** 0.5)
+        shrink = min(1, 1 / scale, (max_pixels / area) ** 0.5)
         self.source, self._source_scaling = _rescale(first, shrink * scale)
         self.target, self._target_scaling = _rescale(second, shrink)
         first_to_target = self._target_scaling @ np.vstack([matrix, [0, 0, 1]])
         self.target_to_source: Array = (self._source_scaling @ np.linalg.inv(first_to_target))[:2]
         self._source_detail = _band_pass(self.source)
         self._target_detail = _band_pass(self.target)
+
+    @property
+    def matrix(self) -> Array:
+        """The (2, 3) transform from the first picture's pixels to the second's, at the sizes that they were given."""
+        source_to_target = np.linalg.inv(np.vstack([self.target_to_source, [0, 0, 1]]))
+        return np.asarray(np.linalg.inv(self._target_scaling) @ source_to_target @ self._source_scaling)[:2]
 
     def refine(self) -> None:
         """Improve the alignment to a fraction of a pixel."""
@@ -133,11 +139,15 @@ def _band_pass(pixels: Array) -> Array:
     return np.asarray(cv2.GaussianBlur(grey, (5, 5), 0.9) - cv2.GaussianBlur(grey, (11, 11), 2.4))
 
 
+def scaling_matrix(old: Array, new: Array) -> Array:
+    """Return the 3 × 3 transform from a picture's pixels to those of the same picture at another size."""
+    y_scale, x_scale = np.divide(new.shape[:2], old.shape[:2])
+    return np.array([[x_scale, 0, (x_scale - 1) / 2], [0, y_scale, (y_scale - 1) / 2], [0, 0, 1]])
+
+
 def _rescale(pixels: Array, scale: float) -> tuple[Array, Array]:
     """Return the shrunk pixels, and the 3 × 3 transform from the old ones to them. A scale near 1 changes nothing."""
     height, width = pixels.shape[:2]
     size = (width, height) if scale > 0.85 else scaled_size(width, height, scale)
-    x_scale = size[0] / width
-    y_scale = size[1] / height
-    scaling = np.array([[x_scale, 0, (x_scale - 1) / 2], [0, y_scale, (y_scale - 1) / 2], [0, 0, 1]])
-    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), scaling
+    shrunk = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+    return shrunk, scaling_matrix(pixels, shrunk)

@@ -1,7 +1,6 @@
 """Decide whether two pictures are one photograph, on their pixels once they are aligned."""
 
 from collections.abc import Callable
-from enum import IntEnum
 from typing import Any, NamedTuple
 
 import cv2
@@ -11,59 +10,38 @@ from lookalike.matching.aligned_pair import BLOCK_SIDE, AlignedPair
 from lookalike.matching.alignment import Alignment, find_alignments
 from lookalike.matching.edits import find_background, find_edit
 from lookalike.matching.features import Array, Features
+from lookalike.matching.verdicts import FIRST, NEITHER, SECOND, Change, Kind, Verdict
 
-VERSION = 1  # raise it with any change to the verdicts, so that stored ones are made again
+VERSION = 2  # raise it with any change to the verdicts, so that stored ones are made again
 _MIN_OVERLAP = 0.6  # of one of the two pictures, that the other must have
 _SAME_DETAIL = 0.95  # the correlation that a quarter of the strong blocks reach, even under a tiled watermark
+_UNTOUCHED_DETAIL = 0.98  # the median correlation, which two exposures of a scene seldom reach
 _MAX_PARALLAX = 0.12  # pixels
 _TONE_PARALLAX = 0.2  # a change of tone shifts edges by up to so much more
 _MIN_SCENE_INLIERS = 12
 
-FIRST = 1
-SECOND = -1
-NEITHER = 0
+
+class Match(NamedTuple):
+    """What two pictures show at a small size."""
+
+    verdict: Verdict = Verdict()
+    matrix: Array | None = None  # of a copy: from the first picture's pixels to the second's
 
 
-class Kind(IntEnum):
-    """How alike two pictures are. The numbers are stored."""
-
-    DIFFERENT = 0
-    SIMILAR = 1
-    COPY = 2
-
-
-class Verdict(NamedTuple):
-    """A pair's kind, and for each flaw the picture that has it: FIRST, SECOND or NEITHER."""
-
-    kind: Kind = Kind.DIFFERENT
-    cropped: int = NEITHER
-    covered: int = NEITHER  # has a border, a caption or a watermark
-    greyed: int = NEITHER
-
-    def swapped(self) -> "Verdict":
-        """Return the verdict on the same pair in the other order."""
-        return Verdict(self.kind, -self.cropped, -self.covered, -self.greyed)
-
-    def flaws_of(self, picture: int) -> set[str]:
-        """Name the flaws of the FIRST or the SECOND picture."""
-        flaws = {"cropped": self.cropped, "covered": self.covered, "greyed": self.greyed}
-        return {name for name, flawed in flaws.items() if flawed == picture}
-
-
-def compare(first: Features | None, second: Features | None, load_pixels: Callable[[], tuple[Array, Array]]) -> Verdict:
+def compare(first: Features | None, second: Features | None, load_pixels: Callable[[], tuple[Array, Array]]) -> Match:
     """Judge a pair. `load_pixels` gives what the features were made of, and is called only if they align."""
     if not first or not second:
-        return Verdict()
+        return Match()
     for alignment in find_alignments(first, second):
         pair = AlignedPair(*load_pixels(), alignment.matrix)
         shortest_side = min(*pair.source.shape[:2], *pair.target.shape[:2])
         if shortest_side < 2 * BLOCK_SIDE or max(pair.overlap_shares()) < _MIN_OVERLAP:
             continue
         if verdict := _verify_copy(pair, first, second):
-            return verdict
+            return Match(verdict, pair.matrix)
         if _is_same_scene(pair, alignment):
-            return Verdict(Kind.SIMILAR)
-    return Verdict()
+            return Match(Verdict(Kind.SIMILAR))
+    return Match()
 
 
 def _verify_copy(pair: AlignedPair, first: Features, second: Features) -> Verdict | None:
@@ -90,16 +68,17 @@ def _verify_copy(pair: AlignedPair, first: Features, second: Features) -> Verdic
         return None  # it is a frame or a window that they have in common
 
     source = pair.warp(pair.source, cv2.INTER_CUBIC)
-    is_plain = blocks.textured_share < 0.6 or all(
-        find_background(pixels, overlap).share > 0.25 for pixels in (source, pair.target)
-    )
+    has_background = all(find_background(pixels, overlap).share > 0.25 for pixels in (source, pair.target))
+    is_plain = blocks.textured_share < 0.6 or has_background
+    may_be_retouched = median_correlation > _UNTOUCHED_DETAIL and not has_background
     explanations = {
-        FIRST: find_edit(before=pair.target, after=source, overlap=overlap, is_plain=is_plain),
-        SECOND: find_edit(before=source, after=pair.target, overlap=overlap, is_plain=is_plain),
+        FIRST: find_edit(pair.target, source, overlap, is_plain, may_be_retouched),
+        SECOND: find_edit(source, pair.target, overlap, is_plain, may_be_retouched),
     }
     edits = {edited: edit for edited, edit in explanations.items() if edit}
     if not edits:
         return None
+    edits = {edited: edit for edited, edit in edits.items() if not edit.is_retouched} or edits
     may_be_retoned = is_plain or any(edit.is_retoned for edit in edits.values())
     noise_parallax = 1.2 * (1 - median_correlation)
     if not may_be_retoned and parallax > _MAX_PARALLAX + noise_parallax:
@@ -109,7 +88,14 @@ def _verify_copy(pair: AlignedPair, first: Features, second: Features) -> Verdic
     covered = sum(edited for edited, edit in edits.items() if edit.is_covered)
     greyed = sum(edited for edited, edit in edits.items() if edit.is_greyed)
     cropped, bordered = _find_crop_or_border(pair)
-    return Verdict(Kind.COPY, cropped, bordered or covered, greyed)
+    changes = Change(0)
+    if bordered:
+        changes |= Change.BORDERED
+    if all(edit.is_retoned for edit in edits.values()) and not greyed:
+        changes |= Change.RETONED
+    if all(edit.is_retouched for edit in edits.values()):
+        changes |= Change.RETOUCHED
+    return Verdict(Kind.COPY, cropped, bordered or covered, greyed, changes)
 
 
 def _is_same_scene(pair: AlignedPair, alignment: Alignment) -> bool:

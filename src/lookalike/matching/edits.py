@@ -17,6 +17,8 @@ _STROKE = np.ones((11, 11), np.uint8)  # letters are thinner than this
 _SAMPLED_PIXELS = 6000
 _MIN_TONE_CHANGE = 8  # levels: a smaller change of tone may be compression's
 _TONE_BIN = 12  # levels
+_MAX_RETOUCHED_SHARE = 0.06
+_MIN_OVERLAY_SPAN = 0.12  # of the longer side
 
 
 class Edit(NamedTuple):
@@ -25,6 +27,7 @@ class Edit(NamedTuple):
     is_covered: bool  # by a caption or a watermark
     is_greyed: bool
     is_retoned: bool
+    is_retouched: bool = False  # in a small part, by something other than an overlay
 
 
 class Background(NamedTuple):
@@ -34,11 +37,12 @@ class Background(NamedTuple):
     share: float  # of the picture
 
 
-def find_edit(before: Array, after: Array, overlap: Array, is_plain: bool) -> Edit | None:
+def find_edit(before: Array, after: Array, overlap: Array, is_plain: bool, may_be_retouched: bool) -> Edit | None:
     """Return the edit that makes `after` of `before`, if there is one.
 
     `is_plain` says that most of the picture is an even background. Then a change of tone and one of colour together
-    cannot be told from another product, so less is allowed.
+    cannot be told from another product, so less is allowed. A small part of a picture that `may_be_retouched`
+    may differ in any way.
     """
     old = _smooth(before)
     new = _smooth(after)
@@ -78,7 +82,10 @@ def find_edit(before: Array, after: Array, overlap: Array, is_plain: bool) -> Ed
         return Edit(is_covered=False, is_greyed=is_greyed, is_retoned=is_retoned)
     differs = residual > 1
     if not _is_overlay(differs, overlap, expected, new):
-        return None
+        is_small = np.count_nonzero(differs) < _MAX_RETOUCHED_SHARE * cv2.countNonZero(overlap)
+        return Edit(False, is_greyed, is_retoned, is_retouched=True) if is_small and may_be_retouched else None
+    if max(cv2.boundingRect(differs.astype(np.uint8))[2:]) < _MIN_OVERLAY_SPAN * max(differs.shape):
+        return Edit(False, is_greyed, is_retoned, is_retouched=True)
     is_covered = _sharpness(new, differs) > 1.1 * _sharpness(expected, differs)
     return Edit(bool(is_covered), is_greyed, is_retoned)
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from lookalike.store.database import Database
 from lookalike.store.encoding import to_text
 
+_VERDICT = "kind, cropped, covered, greyed, changes, derived, evidence"
 _IS_READY_VECTOR = "source IN (SELECT id FROM sources WHERE kind = 'vectors')"
 
 
@@ -45,15 +46,14 @@ def count_ready_vectors(db: Database) -> int:
 
 
 def find_verdict(db: Database, first: bytes, second: bytes, version: int) -> tuple[int, ...] | None:
-    """Return a pair's kind and its three flaws, if they are stored. `first` is the lesser name."""
-    statement = "SELECT kind, cropped, covered, greyed FROM verdicts WHERE (first, second, version) = (?, ?, ?)"
+    """Return the numbers of a pair's verdict, if it is stored. `first` is the lesser name."""
+    statement = f"SELECT {_VERDICT} FROM verdicts WHERE (first, second, version) = (?, ?, ?)"
     return db.execute(statement, (first, second, version)).fetchone()  # type: ignore[no-any-return]
 
 
 def save_verdicts(db: Database, version: int, verdicts: Iterable[tuple[Any, ...]]) -> None:
-    """Store rows of two names, a kind and three flaws."""
-    columns = "version, first, second, kind, cropped, covered, greyed"
-    statement = f"INSERT OR REPLACE INTO verdicts ({columns}) VALUES ({version}, ?, ?, ?, ?, ?, ?)"
+    """Store rows of two names and the numbers of their verdict."""
+    statement = f"INSERT OR REPLACE INTO verdicts (version, first, second, {_VERDICT}) VALUES ({version}{', ?' * 9})"
     db.connection.executemany(statement, verdicts)
 
 

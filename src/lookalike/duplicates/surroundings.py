@@ -1,0 +1,171 @@
+"""Look at what lies around a picture's file: its folder's purpose, a catalogue, its RAW file, video and sidecars."""
+
+import functools
+import hashlib
+import os
+import re
+import unicodedata
+from collections.abc import Iterable
+from contextlib import suppress
+from enum import IntEnum
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
+
+from lookalike.errors import PictureError, SourceError
+from lookalike.images.decoding import open_file
+from lookalike.images.formats import RAW_EXTENSIONS, extension, is_picture_name
+from lookalike.sources.folders import is_under
+from lookalike.sources.sidecar_facts import read_sidecar_facts
+from lookalike.sources.sidecars import SidecarFinder
+from lookalike.sources.tars import is_url_or_member
+
+_PHOTO_LIBRARIES = (
+    ".photoslibrary",
+    ".photolibrary",
+    ".migratedphotolibrary",
+    ".aplibrary",
+    ".lrlibrary",
+    ".cocatalog",
+)
+_CAMERA_EXTENSIONS = (".jpg", ".jpeg", ".heic", ".heif", ".hif")
+_TRASH_NAME = re.compile(
+    r"[\W_]*(trash(es|-\d+|ed| ?can)?|bin|recycle[dr]?|recycle[ ._]?bin|(recently )?deleted( \w+)?|to delete"
+    r"|papierkorb|corbeille|papelera|cestino|lixeira|prullenbak|kosz|корзина|ゴミ箱|回收站"
+    r"|(\w+[ ._-])?caches?|(image|thumb|inet|web)cache|te?mp|temporary( \w+)*|thumbnails|thumbs|previews)[\W_]*"
+)
+_DOWNLOADS_NAME = re.compile(r"(\w+ )?downloads?|téléchargements|descargas|scaricati|загрузки|ダウンロード|下载")
+_SIGN_OF_WORK = {".xmp": b"rdf:", ".aae": b"plist", ".dop": b"Sidecar", ".pp3": b"[Version]"}
+_MAX_SIDECAR_BYTES = 16 * 1024**2
+
+
+class Place(IntEnum):
+    """How long a folder is meant to keep its files."""
+
+    TRASH = 0  # or a cache
+    DOWNLOADS = 1
+    ARCHIVE = 2
+
+
+class _Listing(NamedTuple):
+    pictures: int
+    has_catalogue: bool
+    raw_stems: frozenset[str]
+    jpeg_stems: frozenset[str]
+
+
+class Surroundings:
+    """Answers for one run. Each folder is listed once."""
+
+    def __init__(self, roots: Iterable[str]) -> None:
+        """`roots` are the folders that were indexed. What the folders above them are called does not count."""
+        self._roots = sorted(roots, key=len)
+        self._listing = functools.cache(_list_folder)
+        self.sidecars = SidecarFinder()
+        self.facts_beside = functools.cache(self._read_facts_beside)
+        self.work_beside = functools.cache(self._read_work_beside)
+
+    def user_of(self, path: str) -> str | None:
+        """Say what would miss the file: a program that may have it on record, or the other file of its shot."""
+        folders = {*PurePath(path).parents, *PurePath(os.path.realpath(path)).parents}
+        if any(extension(folder.name) in _PHOTO_LIBRARIES for folder in folders):
+            return "a photo library owns it"
+        if any(self._listing(str(folder)).has_catalogue for folder in folders):
+            return "a Lightroom catalogue lies beside its folder"
+        folder, name = os.path.split(path)
+        listing = self._listing(folder)
+        is_paired = _stem(name) in listing.raw_stems and _stem(name) in listing.jpeg_stems
+        if is_paired and extension(name) in (*RAW_EXTENSIONS, *_CAMERA_EXTENSIONS):
+            return "it is one of a RAW file and its JPEG"
+        return None
+
+    def place_of(self, path: str) -> Place:
+        """Tell a trash, a cache or a download folder by its name, or by that of one above it within the source."""
+        folder = os.path.dirname(path)
+        root = next((root for root in self._roots if is_under(folder, root)), folder)
+        names = PurePath(folder[len(os.path.dirname(root)) :]).parts
+        return min(map(place_called, names), default=Place.ARCHIVE)
+
+    def count_pictures(self, folder: str) -> int:
+        """Count the pictures in a folder, without its subfolders."""
+        return self._listing(folder).pictures
+
+    def video_of(self, path: str) -> str | None:
+        """Return the video that may make the picture a Live Photo."""
+        if is_url_or_member(path):
+            return None
+        companions = self.sidecars.companions(path)
+        videos = (other for other in companions.live + companions.shared if extension(other) in (".mov", ".mp4", ".mp"))
+        return next(videos, None)
+
+    def _read_facts_beside(self, path: str) -> dict[str, Any]:
+        """Return the date, the place and the description that a picture's sidecars tell."""
+        return {} if is_url_or_member(path) else read_sidecar_facts(self.sidecars.describing(path))
+
+    def _read_work_beside(self, path: str) -> frozenset[bytes]:
+        """Return the hashes of the picture's own sidecars in which an editor keeps edits, ratings and keywords."""
+        hashes = set()
+        companions = self.sidecars.companions(path)
+        for sidecar in companions.own + companions.live:
+            if sign := _SIGN_OF_WORK.get(extension(sidecar)):
+                with suppress(PictureError, OSError), open_file(sidecar) as file:
+                    content = file.read(_MAX_SIDECAR_BYTES)
+                    if sign in content:
+                        hashes.add(hashlib.sha256(content).digest())
+        return frozenset(hashes)
+
+
+def place_called(name: str) -> Place:
+    """Return what a folder of this name is for."""
+    name = composed(name).lower()
+    if _TRASH_NAME.fullmatch(name):
+        return Place.TRASH
+    return Place.DOWNLOADS if _DOWNLOADS_NAME.fullmatch(name) else Place.ARCHIVE
+
+
+def resolve_folder(folder: str | os.PathLike[str], otherwise: str) -> str:
+    """Return the real path of a folder that a user has named, whether its accents were typed composed or not."""
+    found = Path()
+    for part in Path(folder).expanduser().parts:
+        names = [part]
+        if not (found / part).exists():
+            with suppress(OSError):
+                names = [name for name in os.listdir(found) if composed(name) == composed(part)] or names
+        found /= names[0]
+    if not found.is_dir():
+        raise SourceError(f"{os.path.realpath(found)} {otherwise}: it is not a folder")
+    return os.path.realpath(found)
+
+
+def composed(text: str) -> str:
+    """Spell each accented letter as one character, as keyboards do. macOS writes names with two."""
+    return unicodedata.normalize("NFC", text)
+
+
+def link_targets(roots: Iterable[str]) -> set[str]:
+    """Return the real paths that symbolic links under these folders lead to, also links that were never indexed."""
+    targets = set()
+    folders = list(roots)
+    while folders:
+        with suppress(OSError), os.scandir(folders.pop()) as children:
+            for child in children:
+                if child.is_symlink():
+                    targets.add(os.path.realpath(child))
+                elif child.is_dir():
+                    folders.append(child.path)
+    return targets
+
+
+def _list_folder(folder: str) -> _Listing:
+    names: list[str] = []
+    with suppress(OSError):
+        names = [name for name in os.listdir(folder) if not name.startswith(".")]
+    return _Listing(
+        pictures=sum(map(is_picture_name, names)),
+        has_catalogue=any(extension(name) == ".lrcat" for name in names),
+        raw_stems=frozenset(_stem(name) for name in names if extension(name) in RAW_EXTENSIONS),
+        jpeg_stems=frozenset(_stem(name) for name in names if extension(name) in _CAMERA_EXTENSIONS),
+    )
+
+
+def _stem(name: str) -> str:
+    return os.path.splitext(name)[0].lower()

@@ -1,0 +1,148 @@
+"""Find what differs between two aligned pictures of one size, beyond what resizing and compression cause."""
+
+import cv2
+import numpy as np
+
+from lookalike.matching.features import Array
+
+_SAMPLED_PIXELS = 60_000
+_CONTRAST_BINS = np.array([4, 8, 16, 32, 64, 128])  # of the levels around a pixel: compression errs most at edges
+_NOISE_FACTOR = 3.6  # times the 90th percentile of the differences at that contrast
+_MIN_SPOT_PIXELS = 3
+_MIN_TONE_SHIFT = 1.5  # levels, and up to one more under strong compression
+_MIN_LOCAL_SHIFT = 5
+_MIN_GRAIN = 2.0  # levels
+
+
+def to_grey(pixels: Array) -> Array:
+    """Return the luma, as floats."""
+    return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
+
+
+def find_spots(first: Array, second: Array, mask: Array) -> Array:
+    """Return a mask that is 1 where two grey pictures differ, within `mask`. One digit or a blemish is enough."""
+    first = cv2.GaussianBlur(first, (7, 7), 1.0)
+    second = cv2.GaussianBlur(second, (7, 7), 1.0)
+    sample = _sample(mask)
+    difference = _without_resampling(second - first, (first + second) / 2, sample)
+    contrast = np.maximum(_contrast(first, 9), _contrast(second, 9))
+    return _outliers(np.abs(difference), contrast, sample, floor=5) & mask
+
+
+def find_colour_spots(first: Array, second: Array) -> Array:
+    """Return a mask that is 1 where two pictures differ in colour, at half their size, as JPEG stores colour."""
+
+    def chroma(pixels: Array) -> Array:
+        half = cv2.cvtColor(cv2.pyrDown(pixels), cv2.COLOR_RGB2YCrCb)
+        return cv2.GaussianBlur(half[..., 1:].astype(np.float32), (7, 7), 1.2)
+
+    first, second = chroma(first), chroma(second)
+    difference = np.abs(second - first)
+    contrast = np.minimum(_contrast(first, 9), _contrast(second, 9))
+    sample = _sample(np.ones(first.shape[:2], np.uint8))
+    return _outliers(np.maximum(*cv2.split(difference)), np.maximum(*cv2.split(contrast)), sample, floor=18)
+
+
+def match_tone(first: Array, second: Array, mask: Array) -> Array:
+    """Give the first grey picture the tones of the second, by matching their quantiles."""
+    sample = _sample(mask)
+    shares = np.linspace(0, 1, 65)
+    old, new = (np.quantile(grey.ravel()[sample], shares) for grey in (first, second))
+    curve = np.interp(np.arange(256), old, new).astype(np.float32)
+    return cv2.LUT(cv2.convertScaleAbs(first), curve)
+
+
+def is_retoned(first: Array, second: Array) -> bool:
+    """Tell whether light, contrast, tint or saturation differs, on the means of cells of several JPEG blocks."""
+    height, width = first.shape[:2]
+    size = (int(np.clip(width // 16, 4, 48)), int(np.clip(height // 16, 4, 48)))
+
+    def cells(pixels: Array) -> Array:
+        means = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA).astype(np.float32)
+        return cv2.cvtColor(means, cv2.COLOR_RGB2YCrCb).reshape(-1, 3)
+
+    old, new = cells(first), cells(second)
+    shifts = new - old
+    noise = (first[::7, ::7, 1].astype(np.float32) - second[::7, ::7, 1]).std()
+    limit = _MIN_TONE_SHIFT + min(1, max(0, noise - 2) / 2)
+    # Compression shifts each cell at random, or by its rounding. An edit shifts all cells of a level alike.
+    for channel in range(3):
+        by_level = shifts[np.argsort(old[:, channel] + new[:, channel]), channel]
+        if max(abs(part.mean()) - 0.5 * part.std() for part in np.array_split(by_level, 4)) > limit:
+            return True
+    return bool(np.percentile(np.abs(shifts[:, 0]), 90) > _MIN_LOCAL_SHIFT)  # as a vignette does
+
+
+def sharpness_ratio(first: Array, second: Array) -> float:
+    """Return how many times stronger the finest detail that two grey pictures share is in the first.
+
+    Detail that only one has, because it is noise or was compressed away, does not count.
+    """
+    ours, theirs = (grey - cv2.GaussianBlur(grey, (5, 5), 1.0) for grey in (first, second))
+    our_power, their_power, shared = (
+        cv2.mean(a * b)[0] + 0.05 for a, b in ((ours, ours), (theirs, theirs), (ours, theirs))
+    )
+    gain = max(1.0, shared / min(our_power, their_power))
+    return gain if our_power > their_power else 1 / gain
+
+
+def differs_in_grain(first: Array, second: Array) -> bool:
+    """Tell whether two grey pictures differ by noise that is as strong in their even parts as in their busy ones.
+
+    Compression errs where there is detail. Added grain and a second exposure's noise lie everywhere.
+    """
+    sample = _sample(np.ones(first.shape, np.uint8))
+    difference = second - first
+    noise = (difference - cv2.blur(difference, (5, 5))).ravel()[sample]
+    contrast = _contrast(cv2.blur(first + second, (3, 3)), 9).ravel()[sample]
+    even, _, _, busy = (part.std() for part in np.array_split(noise[np.argsort(contrast)], 4))
+    return bool(even > _MIN_GRAIN and even > 0.85 * busy)
+
+
+def _sample(mask: Array) -> Array:
+    """Return the numbers of some of the mask's pixels. They are random, since a stride could follow JPEG's grid."""
+    numbers = np.random.default_rng(0).integers(mask.size, size=min(mask.size, _SAMPLED_PIXELS))
+    return np.asarray(numbers[mask.ravel()[numbers] > 0])
+
+
+def _contrast(values: Array, side: int) -> Array:
+    return cv2.morphologyEx(values, cv2.MORPH_GRADIENT, np.ones((side, side), np.uint8))
+
+
+def _without_resampling(difference: Array, mean: Array, sample: Array) -> Array:
+    """Take out of a difference what another resampling filter explains: a slight shift, and more or less blur."""
+    effects = [
+        cv2.Sobel(mean, cv2.CV_32F, 1, 0, ksize=1),
+        cv2.Sobel(mean, cv2.CV_32F, 0, 1, ksize=1),
+        cv2.Laplacian(mean, cv2.CV_32F),
+    ]
+    columns = np.stack([effect.ravel()[sample] for effect in effects], axis=1)
+    values = difference.ravel()[sample]
+    weights = np.ones(len(sample), np.float32)
+    for _ in range(2):  # the second fit discounts the spots
+        factors = np.linalg.lstsq(columns * weights[:, None], values * weights)[0]
+        weights = 1 / (1 + np.abs(values - columns @ factors) / 4)
+    for factor, effect in zip(factors, effects, strict=True):
+        difference -= factor * effect
+    return difference
+
+
+def _outliers(difference: Array, contrast: Array, sample: Array, floor: float) -> Array:
+    """Mark the pixels that differ far more than others of their contrast do, or by a large part of that contrast."""
+    levels: Array = cv2.convertScaleAbs(contrast)
+    bin_of_level = np.searchsorted(_CONTRAST_BINS, np.arange(256))
+    bins = bin_of_level[levels.ravel()[sample]]
+    values = difference.ravel()[sample]
+    noise = [
+        np.percentile(values[bins == one], 90) if (bins == one).any() else 0 for one in range(bin_of_level[-1] + 1)
+    ]
+    by_noise = floor + _NOISE_FACTOR * np.maximum.accumulate(noise)[bin_of_level]
+    by_contrast = floor + 10 + 0.15 * np.arange(256)  # for a picture in which much of the ink differs
+    limits = np.minimum(by_noise, by_contrast).astype(np.float32)
+    differs = (difference > cv2.LUT(levels, limits)).astype(np.uint8)
+    if not differs.any():
+        return differs
+    _, labels, statistics, _ = cv2.connectedComponentsWithStats(differs)
+    is_spot = statistics[:, cv2.CC_STAT_AREA] >= _MIN_SPOT_PIXELS
+    is_spot[0] = False
+    return np.take(is_spot.astype(np.uint8), np.asarray(labels, np.int32))
