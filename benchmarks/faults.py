@@ -17,7 +17,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +42,7 @@ class Case:
     done_already: str | None = None  # what it says if the killed run had committed, and there is nothing to redo
 
 
+_UNDO = Case("duplicates --undo", (INDEX, "@mark", _MOVE), done_already="nothing to undo")
 CASES = {
     "index, the first": Case(INDEX, ()),
     "index, after changes": Case("index", (INDEX, "@mark", "@change")),
@@ -57,8 +58,8 @@ CASES = {
     "duplicates": Case("duplicates --csv found.csv --report found.html"),
     "duplicates --move-to": Case(_MOVE, (INDEX, "@mark", "duplicates")),
     "duplicates --move-to, another drive": Case(_MOVE, (INDEX, "@mark", "duplicates"), across_drives=True),
-    "duplicates --undo": Case("duplicates --undo", (INDEX, "@mark", _MOVE)),
-    "duplicates --undo, another drive": Case("duplicates --undo", (INDEX, "@mark", _MOVE), across_drives=True),
+    "duplicates --undo": _UNDO,
+    "duplicates --undo, another drive": replace(_UNDO, across_drives=True),
     "tune": Case(
         "tune classes --model model --out tuned --depth linear --dimensions 8 --keep-trained",
         ("tune classes --model other --out tuned --depth linear",),

@@ -304,24 +304,31 @@ class Collection:
         *,
         copies: bool = False,
         across_sources: bool = False,
+        folders: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
         dry_run: bool = False,
     ) -> "Moves":
-        """Move each group's extra files to a folder that is not indexed: by default, identical ones within a source."""
+        """Move each group's extra files to a folder that is not indexed: by default, identical ones within a source.
+
+        `folders` are those that may lose most of their pictures. `found.accept_csv(path)` gives reviewed groups.
+        """
         from lookalike.duplicates.moving import move_duplicates
 
         with self._db.bulk_job():
             moves = move_duplicates(
-                self._db, found, folder, copies=copies, across_sources=across_sources, dry_run=dry_run
+                self._db, found, folder, copies=copies, across_sources=across_sources, folders=folders, dry_run=dry_run
             )
             self._refresh_index()
             return moves
 
-    def undo_moves(self, dry_run: bool = False) -> "Moves":
-        """Put back all that `move_duplicates` moved, and index it again."""
-        from lookalike.duplicates.moving import undo_moves
+    def undo_moves(self, dry_run: bool = False, *, folder: str | os.PathLike[str] | None = None) -> "Moves":
+        """Put back all that `move_duplicates` moved, and index it again.
+
+        With a `folder`, put back what was moved there, by its own record: also after the collection was rebuilt.
+        """
+        from lookalike.duplicates.undo import undo_moves
 
         with self._db.bulk_job():
-            moves = undo_moves(self._db, dry_run)
+            moves = undo_moves(self._db, dry_run, folder)
         pictures = [path for _, path in moves.moved if is_picture_name(path)]
         if pictures and not dry_run:
             self.index(*pictures)

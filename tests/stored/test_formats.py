@@ -93,7 +93,8 @@ def test_it_follows_its_pictures_and_redoes_no_work(stored, root):
     stored.remove("099")
     found = stored.duplicates()
     in_album = [[Path(path).name for path in group.paths] for group in found if "album" in group.paths[0]]
-    assert (in_album, found.compared) == ([["scene.jpg", "small.jpg"]], 0)  # the twins were marked as no duplicates
+    assert in_album == [["scene.jpg", "small.jpg"]]  # the twins were marked as no duplicates
+    assert stored.duplicates().compared == 0  # verdicts of an earlier version are made again, once
     assert stored.items(Item("000"))[0].key == 1
     assert stored.reindex(back=True).embedded == 0
     assert (stored.info().model, stored.info().dimensions) == ("stored/tiny", 24)

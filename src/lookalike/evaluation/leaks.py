@@ -15,7 +15,7 @@ from lookalike.embedding.caches import StoreCache
 from lookalike.embedding.embedder import Embeddings
 from lookalike.evaluation.dataset_embedder import DatasetEmbedder
 from lookalike.evaluation.splits import Selection
-from lookalike.matching.copies import Kind
+from lookalike.matching.verdicts import Kind
 from lookalike.metrics import Integers
 from lookalike.models.arrays import Vectors
 from lookalike.progress import count, progress
