@@ -203,6 +203,7 @@ def test_damage_gives_a_picture_or_a_picture_error(write):
     assert refused >= 30
 
 
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
 @pytest.mark.parametrize("content", [b"8BPS\0\1", b"II*\0", b"\0\0\0\x0cJXL \r\n\x87\n"])
 def test_a_header_that_is_cut_off_is_called_damaged(content):
     with pytest.raises(PictureError, match="damaged"):
