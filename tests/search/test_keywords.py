@@ -189,9 +189,13 @@ def test_a_folder_lifts_its_pictures_but_not_over_much_better_ones(collection, t
 
 def test_markup_addresses_and_dates_are_no_words_but_a_code_is(collection, tmp_path):
     row = {"id": "A", "body": "<strong>Linen</strong> &amp; wool", "link": "https://shop.example/harbour"}
-    index_rows(collection, tmp_path, [row | {"added": "2019-07-14", "supplier_code": 88123, "price": 4455}])
+    index_rows(
+        collection, tmp_path, [row | {"added": "2019-07-14", "supplier_code": 88123, "price": 4455, "split": "train"}]
+    )
     found = [
-        text for text in ("linen", "88123", "strong", "amp", "harbour", "2019", "4455") if worded(collection, text)
+        text
+        for text in ("linen", "88123", "strong", "amp", "harbour", "2019", "4455", "train")
+        if worded(collection, text)
     ]
     assert found == ["linen", "88123"]
 
@@ -269,6 +273,7 @@ def test_an_item_that_lacks_an_attribute_is_not_relevant_however_close(many, mon
     for k in (3, 25, 40, len(fitting) + 2):
         assert [match.key for match in many.search("quay south", k, where="id!=P3")] == [one.key for one in whole[:k]]
     assert many.search("quay south", relevant=True, where="id!=P3").total == len(fitting)
+    assert all(match.relevant for match in many.search("quay south north", 1000))  # which no item has
 
 
 def test_a_vector_database_gives_the_same_ranking(collection, tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ from lookalike.store.words import text_words
         ("Levi's MEN’S T-Shirt", ["levi", "men", "tshirt"]),
         ("NL-4471-NV IMG_2041 x-4", ["nl", "4471", "nv", "img", "2041", "x", "4"]),
         ("NL4471NV a-b-cde", ["nl", "4471", "nv", "a", "b", "cde"]),
+        ("U.S.A. s.Oliver end.A", ["usa", "s", "oliver", "end", "a"]),
         ("693b08cb0e 12ab", ["693b08cb0e", "12", "ab"]),
         ("Crème Straße Łódź İzmir Gore™ ＡＢ１", ["creme", "strasse", "lodz", "izmir", "gore", "ab", "1"]),
         ("Ёлка ΚΑΦΈΣ", ["елка", "καφεσ"]),

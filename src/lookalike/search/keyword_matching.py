@@ -54,8 +54,7 @@ def find_words(index: VisibleIndex, text: str, is_known: Callable[[str], bool]) 
             word.hits = index.find_prefix(word.text)
             word.is_expanded = True
     _correct_typos(index, words)
-    for word in words:
-        word.is_attribute = len(words) > 1 and not word.is_guess and any(map(index.is_attribute, word.hits))
+    _mark_attributes(index, words)
     return words
 
 
@@ -121,10 +120,7 @@ def _correct_typos(index: VisibleIndex, words: list[FoundWord]) -> None:
     candidates = [_corrections(index, word, has_context=len(words) > len(missing)) for word in missing]
     if not all(candidates):
         return
-    context = np.ones(len(index.keys), bool)  # the items that have all the other words
-    for word in words:
-        if word.hits:
-            context &= _mask(index, word.hits)
+    context = _having_all(index, [word for word in words if word.hits])
     chosen = []
     for corrections in candidates:
         best = max(corrections, key=lambda hits: int(np.count_nonzero(context & _mask(index, hits))))
@@ -159,6 +155,20 @@ def _corrections(index: VisibleIndex, word: FoundWord, *, has_context: bool) -> 
     for hit in index.find_words(edit for edit in edits if len(edit) >= _SHORTEST):
         by_word.setdefault(hit.word, []).append(hit)
     return list(by_word.values())
+
+
+def _mark_attributes(index: VisibleIndex, words: list[FoundWord]) -> None:
+    """Note which words are values of a column, if an item has them all. Else a "dress shirt" would be a dress."""
+    if len(words) > 1 and all(word.hits and not word.is_guess for word in words) and _having_all(index, words).any():
+        for word in words:
+            word.is_attribute = any(map(index.is_attribute, word.hits))
+
+
+def _having_all(index: VisibleIndex, words: list[FoundWord]) -> Mask:
+    mask = np.ones(len(index.keys), bool)
+    for word in words:
+        mask &= _mask(index, word.hits)
+    return mask
 
 
 def _mask(index: VisibleIndex, hits: list[TermHit]) -> Mask:

@@ -63,10 +63,10 @@ def cells(metadata: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def column_field(name: str, text: str, *, is_folder: bool, of_variants: bool) -> KeywordField | None:
-    """Return the field of a column's value, or None for a date or an address, which are not searched."""
+    """Return the field of a column's value, or None for a date, an address or a split, which are not searched."""
     if is_folder and name in _NAME_COLUMNS:
         return KeywordField(name, "name")
-    if is_url(text) or ISO_DATE.fullmatch(text):
+    if is_url(text) or ISO_DATE.fullmatch(text) or name.lower() == "split":  # whose "train" is no train
         return None
     return KeywordField(name, "long text" if text.count(" ") >= _MAX_TITLE_WORDS else "text", of_variants)
 

@@ -12,6 +12,7 @@ _ASCII_RUN = re.compile("[a-z]+|[0-9]+")
 _HASH = re.compile("[0-9][a-z]+[0-9]+[a-z]+[0-9]")  # a code whose runs of letters and of digits mean nothing
 _POSSESSIVE = re.compile(r"(?<=\w)'s\b")
 _LETTER_AND_WORD = re.compile(r"-(?<=[a-z]-)(?<![\w-][a-z]-)(?=[a-z]{3,}(?![\w-]))")  # the hyphen of t-shirt
+_DOT_IN_INITIALS = re.compile(r"\.(?<=[a-z]\.)(?<!\w[a-z]\.)(?=[a-z]\b)")  # the first of u.s.
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u0640\u064b-\u065f\u0670\ufe00-\ufe0f\u00ad]")
 _PLAIN_CHARACTERS = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th", "’": "'", "‐": "-"}
@@ -49,6 +50,8 @@ def _normalise(text: str) -> str:
         text = unicodedata.normalize("NFC", _ACCENTS.sub("", decomposed)).translate(_PLAIN_CHARACTERS)
     if "-" in text:
         text = _LETTER_AND_WORD.sub("", text)
+    if "." in text:
+        text = _DOT_IN_INITIALS.sub("", text)
     return _POSSESSIVE.sub("", text) if "'" in text else text
 
 
