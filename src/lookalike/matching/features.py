@@ -57,10 +57,10 @@ class Features(NamedTuple):
 
 
 def comparison_pixels(image: Image.Image) -> Array:
-    """Shrink a picture to the size at which it is compared."""
+    """Shrink a picture to the size at which it is compared. A narrower filter would shift its edges unevenly."""
     scale = min(1, COMPARISON_SIDE / max(image.size))
     size = scaled_size(image.width, image.height, scale)
-    return np.asarray(image.resize(size, Image.Resampling.HAMMING, reducing_gap=2))
+    return np.asarray(image.resize(size, Image.Resampling.BICUBIC, reducing_gap=2))
 
 
 def scaled_size(width: int, height: int, scale: float) -> tuple[int, int]:
