@@ -142,6 +142,65 @@ def test_the_public_sees_only_what_is_listed(shop):
     assert shop.nobody("GET", address.replace("/2/", "/3/")).status_code == 401
 
 
+def test_the_public_lists_sorts_and_counts_within_its_columns(shop):
+    ask = shop.public
+    for route in ("search", "items"):
+        answer = ask("GET", f"/api/{route}?sort=price&descending=true&k=2&offset=1")
+        assert (ids(answer), answer.json()["total"], "cost" in answer.text) == (["p4", "p3"], 7, False)
+        for query in ("sort=cost", "sort=path", "where=live=false"):
+            assert ask("GET", f"/api/{route}?{query}").status_code == 403
+    assert [ids(ask("GET", f"/api/items?item={name}")) for name in ("p1", "p7", shop.folder / "8.jpg")] == [
+        ["p1"],
+        [],
+        [],
+    ]
+    price = {"column": "price", "type": "number", "values": [], "lowest": 20, "highest": 50}
+    expected = {"facets": [price], "total": 4, "is_total_exact": True}
+    assert ask("GET", "/api/facets?where=price>=20").json() == expected
+    form = {"files": {"image": file_of(picture(3))}, "data": {"where": "price>=20", "min_score": -1}}
+    assert ask("POST", "/api/facets", **form).json() == expected
+    body = {"queries": [{"item": "p0"}], "where": ["price>=20"], "min_score": -1}
+    assert ask("POST", "/api/query/facets", json=body).json() == expected
+    for path in ("facets?column=cost", "facets?where=cost=c1", "search?item=p1&exclude_same=cost"):
+        assert ask("GET", f"/api/{path}").status_code == 403
+    for asker, is_matched in ((shop.owner, True), (ask, False)):
+        results = asker("GET", "/api/search?text=c3").json()["results"]
+        assert any("cost" in result["matched"] for result in results) == is_matched
+
+
+def test_no_route_ignores_a_field(shop):
+    spec = shop.owner("GET", "/openapi.json").json()
+    for path, methods in spec["paths"].items():
+        for method in methods:
+            answer = shop.owner(method, path.replace("{key}", "1") + "?colour=red")
+            assert (answer.status_code, "colour" in answer.text) == (422, True), (method, path)
+    image = {"image": file_of(picture(3))}
+    for answer in (
+        shop.owner("GET", "/api/search?sort=price&sort=cost"),
+        shop.owner("GET", "/api/facets?text=a&relevant=false"),
+        shop.owner("POST", "/api/embed", data={"text": "a", "k": 3}),
+        shop.owner("POST", "/api/search?k=2", files=image, data={"k": 3}),
+    ):
+        assert answer.status_code == 422, answer.text
+    both = shop.owner("POST", "/api/search?where=price>10", files=image, data={"where": "price<30"})
+    assert ids(both) == ["p2"]
+
+
+def test_a_sold_out_product_is_still_a_query_and_health_follows_the_filter(tmp_path, tiny):
+    collection = make_shop(tmp_path, tiny)
+    with served(collection.folder, "--public-where", "price<30", **TOKENS) as server:
+        owner, public, nobody = (client(server, token) for token in (OWNER, PUBLIC, None))
+        assert nobody("GET", "/api/health").json() == {"status": "ok"}
+        assert owner("PATCH", "/api/items/1", json={"price": 99}).status_code == 200
+        assert sorted(ids(public("GET", "/api/search?item=p0"))) == ["p1", "p2"]
+        assert public("GET", "/api/search?item=p3").status_code == 404
+        collection.remove("p1", "p2")
+        assert nobody("GET", "/api/health").json()["status"] == "degraded"
+        collection.remove(source="records")
+        failing = nobody("GET", "/api/health")
+        assert (failing.status_code, failing.json()["status"], "price" in failing.text) == (503, "failing", False)
+
+
 def test_other_origins_cannot_write_or_use_the_cookie(shop):
     cookies = shop.nobody("GET", f"/?token={OWNER}", allow_redirects=False).cookies
     assert shop.nobody("GET", "/api/info", cookies=cookies).status_code == 200

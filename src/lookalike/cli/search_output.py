@@ -76,7 +76,7 @@ def _summary(results: "Results", has_query: bool) -> str:
     if results.total is None:
         return ""
     counted = _count(results.total, results.is_total_exact, "result")
-    return counted if len(results) == results.total else f"{counted}, of which {len(results):,} are shown"
+    return counted if len(results) == results.total else f"{counted}, {len(results):,} shown"
 
 
 def _are_all_weak(results: "Results") -> bool:

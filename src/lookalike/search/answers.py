@@ -35,6 +35,7 @@ from lookalike.search.sorting import first_of_each, sorted_rows
 from lookalike.store.items import keys_with_id
 
 NEAREST = 100  # products stand for those that fit, in a sort or in facets, where there is no cut-off
+_MAX_SCORED_FOR_TIES = 1000  # items that have all the words. More keep their order where a sort's values tie
 NO_CUTOFF = "there is no measured cut-off for this kind of query with this model"
 
 
@@ -195,10 +196,10 @@ class Answers:
             return self._sorted_page(selection, labels, target)
         total = len(distinct(labels))
         end = min(self.options.end or total, total)
-        page = self._best_relevant(query, target, end)[self.options.offset :] if end else []
+        page = self._best_relevant(query, target, end, selection)[self.options.offset :] if end else []
         return Page(page, total, selection.is_whole)
 
-    def _best_relevant(self, query: ComposedQuery, target: Target, k: int) -> list[Match]:
+    def _best_relevant(self, query: ComposedQuery, target: Target, k: int, selection: Selection) -> list[Match]:
         """Return the k best that fit, in the order of a plain search."""
         lowest = self._lowest(target)
         judged = replace(target, cutoff=math.inf if lowest is None else lowest)  # which ranks those that fit first
@@ -206,9 +207,9 @@ class Answers:
         while True:
             [matches] = self._search_groups([judged], depth)
             fitting = [match for match in self._steer(query, judged, matches) if match.relevant]
-            if len(fitting) >= k or len(matches) < depth or not matches[-1].relevant:
+            if len(fitting) >= k or len(matches) < depth or depth >= k + selection.left_out:
                 return fitting[:k]
-            depth *= 4  # since some were ruled out
+            depth *= 4  # since some that were left out may have taken their places
 
     def _lowest(self, target: Target) -> float | None:
         """Return the lowest cosine that fits. Where there is no cut-off, `min_score` stands in for one."""
@@ -218,12 +219,12 @@ class Answers:
     def _select(self, query: ComposedQuery, target: Target) -> Selection:
         """Return the items at or above the cut-off, and those that have all the query's words."""
         snapshot = self.snapshot
-        worded = self._high_enough(target, target.hits.complete_keys()) if target.hits else Neighbours.none().keys
+        worded = self._with_all_words(target)
         lowest = self._lowest(target)
         if lowest is not None and target.vector is not None:
             limit = self.options.scope.max_neighbours
             found, is_whole = search_range(snapshot, target.vector, lowest, self._where, limit)
-        elif len(worded) or target.vector is None:
+        elif len(worded.keys) or target.vector is None:
             found, is_whole = Neighbours.none(), target.vector is None
             if not is_whole:
                 log.warning("Only what has the words is taken to fit, since %s", NO_CUTOFF)
@@ -232,24 +233,28 @@ class Answers:
         else:
             log.warning("The %d nearest are taken to fit, since %s", NEAREST, NO_CUTOFF)
             found, is_whole = self._nearest(query, target), False
-        selection = select(found, worded, self._where, is_whole)
-        unfit = np.isin(selection.keys, self._keys_of(query.item_ids)) | self._ruled_out(query, selection.keys)
-        if target.hits:
-            unfit |= target.hits.are_contradicted(selection.keys)
-        return selection.without(unfit)
+        selection = select([found, worded], self._where, is_whole)
+        is_left_out = np.isin(selection.keys, self._keys_of(query.item_ids)) | self._ruled_out(query, selection.keys)
+        if target.hits and target.cutoff is not None:
+            is_left_out |= target.hits.are_contradicted(selection.keys)
+        return selection.without(is_left_out)
 
     def _nearest(self, query: ComposedQuery, target: Target) -> Neighbours:
         [matches] = self._rank([query], [target], NEAREST)
         keys = np.array([match.key for match in matches], np.int64)
         return Neighbours(keys, np.array([match.score for match in matches], np.float32))
 
-    def _high_enough(self, target: Target, keys: Keys) -> Keys:
-        """Return those of the sorted keys that reach `min_score`."""
-        if self.options.min_score is None or target.vector is None or not len(keys):
-            return keys
+    def _with_all_words(self, target: Target) -> Neighbours:
+        """Return the items that have all the query's words and reach `min_score`. A cosine that is not read is -1."""
+        keys = target.hits.complete_keys() if target.hits else Neighbours.none().keys
+        min_score = self.options.min_score
+        breaks_ties = self.options.sort and len(keys) <= _MAX_SCORED_FOR_TIES
+        if target.vector is None or not len(keys) or (min_score is None and not breaks_ties):
+            return Neighbours(keys, np.full(len(keys), -1, np.float32))
         depth = min(len(keys), self.options.scope.max_neighbours or len(keys))
-        nearest = self.snapshot.index.search_among(target.vector, keys, depth, self.snapshot.by_text)
-        return nearest.keys[nearest.scores >= self.options.min_score]
+        keys, scores = self.snapshot.index.search_among(target.vector, keys, depth, self.snapshot.by_text)
+        is_high_enough = scores >= (-math.inf if min_score is None else min_score)
+        return Neighbours(keys[is_high_enough], scores[is_high_enough])
 
     def _all_that_pass(self) -> Selection:
         keys = self.snapshot.index.keys(self._where)

@@ -1,7 +1,7 @@
 """The lowest cosine at which an item fits a query, from the query's best cosines.
 
 Cosines mean something else with every model, so there is a rule only for those that have been measured.
-`python -m benchmarks.relevance` measures them.
+The benchmark `relevance-settings` chooses their numbers, and `relevance` measures them on other pictures.
 """
 
 import math
@@ -13,18 +13,18 @@ from lookalike.indexes.protocol import Scores
 from lookalike.search.queries import Query, has_text
 from lookalike.store.spaces import Space
 
-NEIGHBOURS = 3  # whose cosines a rule reads
+NEIGHBOURS = 3  # the most whose cosines a rule reads
 _ROUNDING = 1e-5  # by which two ways to compute one cosine may differ
 
 
 @dataclass(frozen=True)
 class CutoffRule:
-    """Nothing fits unless the best cosine reaches `floor`. Else the cut-off is linear in the best and the third."""
+    """Nothing fits unless the best cosine reaches `floor`. Else the cut-off is linear in the cosine at one rank."""
 
     floor: float
     intercept: float
-    of_best: float
-    of_third: float
+    slope: float
+    rank: int = 1
     lowest: float = -math.inf
     highest: float = math.inf
 
@@ -32,19 +32,17 @@ class CutoffRule:
         """Return the cut-off for a query with these best cosines, which fall."""
         if not len(cosines) or cosines[0] < self.floor:
             return self.floor
-        best = float(cosines[0])
-        third = float(cosines[:NEIGHBOURS][-1])
-        linear = self.intercept + self.of_best * best + self.of_third * third
-        return min(max(linear, self.lowest), self.highest, best - _ROUNDING)
+        linear = self.intercept + self.slope * float(cosines[: self.rank][-1])
+        return min(max(linear, self.lowest), self.highest, float(cosines[0]) - _ROUNDING)
 
 
-# A text's best match that stands far above the third is one of a kind, and raises the cut-off. A picture's best match
-# may be a copy of it, so there the third says how alike the things of its kind are.
 _TEXT_RULES = {
-    "siglip2": CutoffRule(floor=0.105, intercept=0.0315, of_best=0.75, of_third=-0.25),
+    "siglip2": CutoffRule(floor=0.105, intercept=0.009, slope=0.7),
+    "siglip": CutoffRule(floor=0.068, intercept=-0.001, slope=0.7),  # the same logits, by each model's scale and bias
 }
+# A picture's best match may be a copy of it, so the third says better how alike the things of its kind are.
 _PICTURE_RULES = {
-    "siglip2": CutoffRule(floor=0.75, intercept=-0.555, of_best=0, of_third=1.5, lowest=0.68, highest=0.9),
+    "siglip2": CutoffRule(floor=0.75, intercept=-0.515, slope=1.5, rank=3, lowest=0.68, highest=0.9),
 }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypedDict
 
-from lookalike.errors import UsageError
+from lookalike.errors import FilterError, UsageError
 from lookalike.filtering.columns import Schema
 from lookalike.filtering.parsing import Where, parse_filter, split_filter
 
@@ -89,5 +89,7 @@ class Options:
         """Refuse a malformed filter or an unknown column. It is quick, so call it before a model is loaded."""
         parse_filter(self.conditions, schema.names)
         schema.group_field(self.group_by)
-        for name in filter(None, (self.sort, self.exclude_same)):
-            schema.field(name)
+        if self.exclude_same:
+            schema.field(self.exclude_same)
+        if self.sort and (why_text := schema.field(self.sort).column.why_text):
+            raise FilterError(f"cannot sort by {self.sort}, which is text, not numbers or dates: {why_text}")

@@ -1,5 +1,6 @@
 """The items that a sort, a count or facets are about: all that fit a query, or all that pass a filter."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +10,9 @@ from lookalike.indexes.protocol import Keys, Mask, Neighbours, Rows, Scores
 from lookalike.models.arrays import Vectors
 from lookalike.search.snapshot import Snapshot
 
-_FIRST_DEPTH = 256
-_GROWTH = 8
+_FIRST_DEPTH = 512
+_GROWTH = 5
+_TRUSTED_SHARE = 0.4  # of the neighbours. Towards the end of its list, an approximate index misses more
 
 
 @dataclass(frozen=True)
@@ -21,22 +23,22 @@ class Selection:
     where: Filter
     scores: Scores | None = None  # the cosine of each, where it is known, and else -1. None with no query
     is_whole: bool = True  # false if more items may fit
+    left_out: int = 0  # how many were close enough, and were left out for another reason
 
     def without(self, is_left_out: Mask) -> "Selection":
         """Return the selection without some of its items."""
         scores = None if self.scores is None else self.scores[~is_left_out]
-        return Selection(self.keys[~is_left_out], self.where, scores, self.is_whole)
+        return Selection(self.keys[~is_left_out], self.where, scores, self.is_whole, int(is_left_out.sum()))
 
     def best_first(self) -> Rows:
         """Return the items' rows by falling cosine, or with no query in the order in which they were added."""
         return np.arange(len(self.keys)) if self.scores is None else np.argsort(-self.scores, kind="stable")
 
 
-def select(found: Neighbours, more_keys: Keys, where: Filter, is_whole: bool) -> Selection:
-    """Return the selection of some neighbours, and of other items whose cosines are not known."""
-    keys, first = np.unique(np.concatenate([found.keys, more_keys]), return_index=True)
-    scores = np.concatenate([found.scores, np.full(len(more_keys), -1, np.float32)])
-    return Selection(keys, where, scores[first], is_whole)
+def select(found: Sequence[Neighbours], where: Filter, is_whole: bool) -> Selection:
+    """Return the selection of the items that some searches found. The first to find one gives its cosine."""
+    keys, first = np.unique(np.concatenate([one.keys for one in found]), return_index=True)
+    return Selection(keys, where, np.concatenate([one.scores for one in found])[first], is_whole)
 
 
 def search_range(
@@ -49,6 +51,7 @@ def search_range(
         [nearest] = snapshot.index.search(vector[None], depth, where, snapshot.by_text)
         fits = nearest.scores.clip(-1, 1).astype(np.float64) >= lowest
         is_whole = len(nearest.keys) < depth or not fits.all()
-        if is_whole or depth == limit:
+        has_room = len(nearest.keys) < depth or fits.sum() <= _TRUSTED_SHARE * depth
+        if has_room or depth == limit:
             return Neighbours(nearest.keys[fits], nearest.scores[fits]), is_whole
         depth *= _GROWTH
