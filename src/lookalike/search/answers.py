@@ -235,7 +235,7 @@ class Answers:
             found, is_whole = self._nearest(query, target), False
         selection = select([found, worded], self._where, is_whole)
         is_left_out = np.isin(selection.keys, self._keys_of(query.item_ids)) | self._ruled_out(query, selection.keys)
-        if target.hits and target.cutoff is not None:
+        if target.hits:
             is_left_out |= target.hits.are_contradicted(selection.keys)
         return selection.without(is_left_out)
 

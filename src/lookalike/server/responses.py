@@ -42,6 +42,11 @@ class Refusal(BaseModel):
 
 
 REFUSALS: dict[int | str, dict[str, Any]] = {
+    400: {
+        "model": Refusal,
+        "description": "The request is wrong. An address over 64 kB is refused in plain text, before it is read",
+        "content": {"text/plain": {}},
+    },
     "4XX": {"model": Refusal, "description": "The request is wrong, too large or not allowed"},
     503: {"model": Refusal, "description": "The server is busy, or the collection is not ready"},
 }
