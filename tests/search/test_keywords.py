@@ -174,7 +174,7 @@ def test_names_count_from_the_root_of_the_source(collection, tmp_path):
     assert not worded(collection, "elsewhere")
 
 
-def test_a_folder_lifts_its_pictures_but_not_over_much_better_ones(collection, tmp_path, tiny):
+def test_a_folder_lifts_its_pictures_but_not_over_much_better_ones(collection, tmp_path, tiny, monkeypatch):
     [red] = lookalike.load_model(tiny).embed_texts("red")
     other = np.linalg.svd(red[None])[2][1]  # at a right angle to it
     cosines = {"best": 0.9, "good": 0.8, "red/nearly": 0.75, "red/poor": 0.1, "poor": 0.15, "worst": 0}
@@ -182,9 +182,16 @@ def test_a_folder_lifts_its_pictures_but_not_over_much_better_ones(collection, t
     paths = [str(tmp_path / f"{name}.png") for name in cosines]
     np.savez(tmp_path / "vectors.npz", vectors=vectors, paths=paths)
     collection.index(tmp_path / "vectors.npz", model=tiny)
-    assert [match.score for match in collection.search("red")] == pytest.approx(
-        [0.75, 0.9, 0.8, 0.1, 0.15, 0], abs=1e-3
-    )
+
+    def scores(**options):
+        return [round(match.score, 2) for match in collection.search("red", **options)]
+
+    assert scores() == [0.75, 0.9, 0.8, 0.1, 0.15, 0]
+    monkeypatch.setattr("lookalike.search.answers.Answers._cutoffs", lambda *_: [0.85])
+    assert scores() == [0.9, 0.75, 0.8, 0.1, 0.15, 0]
+    assert scores(relevant=True) == [0.9, 0.75, 0.1]
+    monkeypatch.setattr("lookalike.search.answers.Answers._cutoffs", lambda *_: [0.95])  # the model sees nothing red
+    assert scores() == [0.75, 0.1, 0.9, 0.8, 0.15, 0]
 
 
 def test_markup_addresses_and_dates_are_no_words_but_a_code_is(collection, tmp_path):

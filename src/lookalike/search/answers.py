@@ -202,7 +202,7 @@ class Answers:
     def _best_relevant(self, query: ComposedQuery, target: Target, k: int, selection: Selection) -> list[Match]:
         """Return the k best that fit, in the order of a plain search."""
         lowest = self._lowest(target)
-        judged = replace(target, cutoff=math.inf if lowest is None else lowest)  # which ranks those that fit first
+        judged = replace(target, cutoff=math.inf if lowest is None else lowest, wants_only_relevant=True)
         depth = max(k, steering.POOL) if query.unlike else k
         while True:
             [matches] = self._search_groups([judged], depth)

@@ -20,6 +20,7 @@ from lookalike.store.database import Database
 _BONUS = 1.5  # ranges of cosines, for a keyword score of 1. All the words with one typo still lift the last to first
 _MIN_RANGE = 1e-3
 _RELEVANT_BONUS = 100  # more than any other, so that what is relevant comes before what is not
+_FAINT = 0.25  # the highest keyword score of a word that stands only in the name of a folder or a file
 _MAX_LOOKUPS = 500  # so many vectors are read from the store. More are searched in the index
 
 
@@ -31,6 +32,7 @@ class Target:
     hits: KeywordHits | None = None
     cutoff: float | None = None  # the lowest cosine that is relevant
     excluded_ids: frozenset[str] = frozenset()
+    wants_only_relevant: bool = False  # then no other item may come before a relevant one
 
 
 class Ranking(NamedTuple):
@@ -54,6 +56,7 @@ class Ranker:
         self._min_score = -1 if min_score is None else min_score
         self._by_text = by_text
         self._unit: float | None = None  # the bonus for a keyword score of 1
+        self._is_seen = False  # whether any picture is relevant by its cosine
 
     def rank(self, nearest: Neighbours, depth: int, narrowed: Filter | None = None) -> Ranking:
         """Return the `depth` best items, or all if there are fewer.
@@ -64,6 +67,8 @@ class Ranker:
         hits = self._target.hits
         if hits and self._unit is None:
             self._unit = _BONUS * self._range(hits, nearest)
+            cutoff = self._target.cutoff
+            self._is_seen = cutoff is not None and bool((nearest.scores >= cutoff).any())
         best = self._best(nearest.keys, nearest.scores, depth)
         has_all = self._target.vector is not None and len(nearest.keys) < depth
         if not hits or has_all:
@@ -118,7 +123,12 @@ class Ranker:
         cutoff = self._target.cutoff
         if cutoff is None:
             return fused
-        return fused + _RELEVANT_BONUS * (are_complete | (scores >= cutoff) & np.logical_not(are_contradicted))
+        by_cosine = (scores >= cutoff) & np.logical_not(are_contradicted)
+        # Where the model sees beaches, the parking lots of a folder "Beach" must not bury the less certain ones.
+        is_faint = self._is_seen & (keyword_scores <= _FAINT)
+        faint_share = 0.5 if self._target.wants_only_relevant else 0
+        by_words = are_complete * np.where(is_faint, faint_share, 1)
+        return fused + _RELEVANT_BONUS * np.maximum(by_cosine, by_words)
 
 
 def cosines(db: Database, gallery: Gallery, target: Target | None, keys: Keys) -> Scores:
