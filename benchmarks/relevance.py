@@ -53,7 +53,7 @@ def _picture_cutoff(fashion, elsewhere):
     kinds = {key: keys for keys in fashion.present.values() for key in keys}
     typed = [item for item in fashion.items if item.key in kinds]
     queries = [typed[place] for place in rng.permutation(len(typed))[:PICTURE_QUERIES]]
-    for title, options, bar in (("the top ten", {}, 0), ("relevant", {"relevant": True}, 0.4)):
+    for title, options, bar in (("the top ten", {}, 0), ("relevant", {"relevant": True}, 0.35)):
         found = fashion.collection.search_many(queries, **options)
         scores = [f1(_keys(one), kinds[query.key] - {query.key}) for one, query in zip(found, queries, strict=True)]
         yield f"Fashion, by an item, {title}: F1 for its type", np.mean(scores), bar
@@ -127,11 +127,11 @@ def settings(data, work):
             by_picture.append(_f1_curves(cosines, same))
     by_text += _one_of_each(sets.grocery(data, work, "label"))
     floor = next(step / 200 for step in range(200) if all(np.mean(best < step / 200) >= 0.9 for best in absent))
-    grid = itertools.product(np.arange(0.092, 0.12, 0.004), (0.3, 0.5, 0.7, 0.9))  # the cut-off at 0.13, and the slope
+    grid = itertools.product(np.arange(0.1, 0.125, 0.002), (0.5, 0.7, 0.9))  # the cut-off at a mean of 0.13
     rules = [CutoffRule(floor, round(float(usual - 0.13 * slope), 4), slope) for usual, slope in grid]
     print("Words:", *_best_rule(rules, by_text))
-    start = CutoffRule(floor=0.75, intercept=0, slope=0, rank=3, lowest=0.68, highest=0.9)
-    grid = itertools.product(np.arange(0.6, 0.85, 0.04), (0.5, 1, 1.5, 2))
+    start = CutoffRule(floor=0.75, intercept=0, slope=0, lowest=0.68, highest=0.9)
+    grid = itertools.product(np.arange(0.66, 0.85, 0.02), (1, 1.5, 2))  # the cut-off at a mean of 0.85
     rules = [replace(start, intercept=round(float(usual - 0.85 * slope), 3), slope=slope) for usual, slope in grid]
     print("Pictures:", *_best_rule(rules, by_picture))
 

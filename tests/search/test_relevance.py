@@ -37,8 +37,8 @@ def shop(tmp_path, tiny):
 
 @pytest.fixture
 def rule(monkeypatch, tiny):
-    """Nothing fits below 0.6, and else all within 0.3 of the best."""
-    monkeypatch.setitem(cutoff._TEXT_RULES, str(tiny), CutoffRule(floor=0.6, intercept=-0.3, slope=1))
+    """Nothing fits below 0.6, and else all within 0.21 of the mean of the better ones."""
+    monkeypatch.setitem(cutoff._TEXT_RULES, str(tiny), CutoffRule(floor=0.6, intercept=-0.21, slope=1))
 
 
 def ids(matches):
@@ -47,10 +47,10 @@ def ids(matches):
 
 @pytest.mark.parametrize(
     ("cosines", "expected"),
-    [([], 0.5), ([0.49], 0.5), ([0.9, 0.8, 0.7], 0.6), ([0.9, 0.75], 0.65), ([0.9, 0.2, 0.1], 0.4), ([1, 1, 1], 0.8)],
+    [([], 0.5), ([0.49], 0.5), ([0.9, 0.69], 0.7), ([0.9, 0.71, 0.61, 0.5], 0.54), ([0.5, 0.5], 0.4), ([1, 1], 0.75)],
 )
-def test_a_rule_is_linear_between_its_bounds(cosines, expected):
-    rule = CutoffRule(floor=0.5, intercept=-0.1, slope=1, rank=3, lowest=0.4, highest=0.8)
+def test_a_cutoff_follows_the_mean_of_those_that_fit(cosines, expected):
+    rule = CutoffRule(floor=0.5, intercept=-0.2, slope=1, lowest=0.4, highest=0.75)
     assert rule.cutoff(np.array(cosines)) == pytest.approx(expected)
 
 

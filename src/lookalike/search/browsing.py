@@ -8,8 +8,10 @@ import numpy as np
 from lookalike.errors import PictureError, UsageError
 from lookalike.filtering.binding import bind_filter
 from lookalike.filtering.parsing import Where
+from lookalike.filtering.tree import Filter
 from lookalike.images.boxes import Box
 from lookalike.images.decoding import THUMBNAIL_SIDE, Decoded, decode, read_picture
+from lookalike.indexes.protocol import Keys
 from lookalike.models.arrays import Vectors
 from lookalike.results import Match, Results
 from lookalike.search.lookup import picture_keys
@@ -18,7 +20,7 @@ from lookalike.search.searcher import Searcher
 from lookalike.sources.contents import file_thumbnail, read_content
 from lookalike.store import items
 from lookalike.store.database import Database
-from lookalike.store.filters import Selector, filter_keys, read_schema
+from lookalike.store.filters import Selector, read_schema
 from lookalike.store.pictures import item_thumbnail
 from lookalike.store.sources import read_sources
 from lookalike.store.vectors import item_vectors
@@ -30,12 +32,9 @@ def list_pictures(db: Database, item: Item | Match, where: Where | None = None) 
         raise UsageError(f"name the item as Item(id), or by an earlier match, not by {type(item).__name__}")
     with db.reading():
         existing = np.array(sorted(items.digests_of(db, picture_keys(db, item))), np.int64)
-        selector = Selector(db, existing)
-        schema = read_schema(db, read_sources(db))
-        bound = bind_filter(where or None, schema, lambda field: [selector.column(field)])
-        keys = existing[selector.mask(bound)].tolist()
-        found = items.read_items(db, keys, bound)
-        return [found[key].as_match(0) for key in keys]
+        keys, bound = _passing(db, existing, where)
+        found = items.read_items(db, keys.tolist(), bound)
+        return [found[key].as_match(0) for key in keys.tolist()]
 
 
 def sample(
@@ -44,9 +43,9 @@ def sample(
     """Return a seeded sample of the items that pass, with scores of 0; their vectors; and how many pass."""
     with db.reading():
         view = searcher.view(for_text)
-        keys = filter_keys(db, items.all_keys(db), where)
+        keys, bound = _passing(db, items.all_keys(db), where)
         chosen = sorted(np.random.default_rng(0).permutation(keys)[:size].tolist())
-        found = items.read_items(db, chosen)
+        found = items.read_items(db, chosen, bound)
         vectors = view.head(item_vectors(db, view.space, chosen))
     return as_results(db, (found[key].as_match(0) for key in chosen)), vectors, len(keys)
 
@@ -74,3 +73,11 @@ def read_item_picture(path: str, box: Box | None, side: int, fallback: Callable[
         if stored := fallback():
             return read_picture(stored)
         raise PictureError(f"{path}: {error}") from None
+
+
+def _passing(db: Database, keys: Keys, where: Where | None) -> tuple[Keys, Filter]:
+    """Return those of the sorted keys whose items pass, and the filter by which to read their variants."""
+    selector = Selector(db, keys)
+    schema = read_schema(db, read_sources(db))
+    bound = bind_filter(where or None, schema, lambda field: [selector.column(field)])
+    return keys[selector.mask(bound)] if bound else keys, bound

@@ -8,41 +8,47 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from lookalike.embedding.active_model import ModelLoader
 from lookalike.indexes.protocol import Scores
 from lookalike.search.queries import Query, has_text
 from lookalike.store.spaces import Space
 
-NEIGHBOURS = 3  # the most whose cosines a rule reads
+NEIGHBOURS = 100  # whose cosines a rule reads
 _ROUNDING = 1e-5  # by which two ways to compute one cosine may differ
 
 
 @dataclass(frozen=True)
 class CutoffRule:
-    """Nothing fits unless the best cosine reaches `floor`. Else the cut-off is linear in the cosine at one rank."""
+    """Nothing fits unless the best cosine reaches `floor`. Else the cut-off is linear in the mean of those that fit.
+
+    So it stays high under a match that is one of a kind, and falls where many good ones follow the best.
+    """
 
     floor: float
     intercept: float
     slope: float
-    rank: int = 1
     lowest: float = -math.inf
     highest: float = math.inf
 
     def cutoff(self, cosines: Scores) -> float:
-        """Return the cut-off for a query with these best cosines, which fall."""
+        """Return the cut-off for a query with these best cosines, which fall. They are taken in until one fails it."""
         if not len(cosines) or cosines[0] < self.floor:
             return self.floor
-        linear = self.intercept + self.slope * float(cosines[: self.rank][-1])
-        return min(max(linear, self.lowest), self.highest, float(cosines[0]) - _ROUNDING)
+        cosines = cosines[:NEIGHBOURS]
+        means = np.cumsum(cosines, dtype=np.float64) / np.arange(1, len(cosines) + 1)
+        cutoffs = np.clip(self.intercept + self.slope * means, self.lowest, self.highest)
+        next_fails = np.append(cosines[1:] < cutoffs[:-1], True)
+        return min(float(cutoffs[next_fails.argmax()]), float(cosines[0]) - _ROUNDING)
 
 
 _TEXT_RULES = {
-    "siglip2": CutoffRule(floor=0.105, intercept=0.009, slope=0.7),
-    "siglip": CutoffRule(floor=0.068, intercept=-0.001, slope=0.7),  # the same logits, by each model's scale and bias
+    "siglip2": CutoffRule(floor=0.105, intercept=0.021, slope=0.7),
+    "siglip": CutoffRule(floor=0.068, intercept=0.01, slope=0.7),  # the same logits, by each model's scale and bias
 }
-# A picture's best match may be a copy of it, so the third says better how alike the things of its kind are.
 _PICTURE_RULES = {
-    "siglip2": CutoffRule(floor=0.75, intercept=-0.515, slope=1.5, rank=3, lowest=0.68, highest=0.9),
+    "siglip2": CutoffRule(floor=0.75, intercept=-0.495, slope=1.5, lowest=0.68, highest=0.9),
 }
 
 

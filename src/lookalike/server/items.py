@@ -112,7 +112,7 @@ async def change(
 
 @router.delete("/api/items/{key}", status_code=204)
 async def remove(request: Request, key: Key) -> None:
-    """Take an item out. No file of yours is touched, and what a source still lists comes back with the next `index`."""
+    """Take an item out. No file of yours is touched, and what a table still lists comes back with the next `index`."""
     state = state_of(request)
     await state.in_thread(lambda: state.collection.remove(Item(key=key)))
     state.reset_jobs("duplicates", "map")
