@@ -22,7 +22,9 @@ def test_every_kind_of_source_gives_the_entries_that_index_stores(collection, ph
     report = collection.index(*sources)
     with list_sources(sources, tmp_path / "kept") as listing:
         listed = [one.entry for one in listing]
-        assert (len(listing), listing.skipped, listing.passed_over) == (10, report.skipped, {".txt": 1})
+        of_listing = lookalike.IndexReport()
+        listing.add_to(of_listing)
+        assert (len(listing), of_listing.skipped, of_listing.passed_over) == (10, report.skipped, {".txt": 1})
         assert listing.columns["size"].type == "text"
     assert [(entry.id, entry.location) for entry in listed] == [(one.id, one.path) for one in collection.browse()[0]]
     assert (listed[0].metadata["size"], listed[0].captions) == (["S", "M"], ("cap", "hat"))

@@ -144,6 +144,5 @@ def _requests(listing: Listing) -> Iterator[Request]:
 
 def _complete_report(report: IndexReport, listing: Listing, added: int) -> None:
     report.added = added
-    report.passed_over = listing.passed_over
-    report.skipped += listing.skipped
+    listing.add_to(report)
     report.skipped.sort(key=lambda skipped: (skipped.table or "", skipped.row or 0, skipped.path))

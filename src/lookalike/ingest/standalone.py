@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from lookalike.filtering.columns import Column
 from lookalike.ingest.arguments import normalise_sources
 from lookalike.ingest.comparison import add_scan
-from lookalike.ingest.listing import count_passed_over, list_scan
+from lookalike.ingest.listing import list_scan, report_left_out
 from lookalike.ingest.planning import Scan, plan_scans
 from lookalike.ingest.ready_vectors import ReadyVectors
 from lookalike.models.arrays import Vectors
-from lookalike.results import Skipped
+from lookalike.results import IndexReport, Skipped
 from lookalike.sources.entries import Entry
 from lookalike.sources.tables.options import TableArguments, check_table_arguments
 from lookalike.store.listing import ListedEntries, standalone_entries
@@ -67,10 +67,12 @@ class Listing:
         """The rows, folders and shards that could not be listed."""
         return [skipped for scan in self._scans for skipped in scan.report.skipped]
 
-    @property
-    def passed_over(self) -> dict[str, int]:
-        """The numbers of files that are no pictures, by extension, the commonest first."""
-        return count_passed_over(self._scans)
+    def add_to(self, report: IndexReport) -> None:
+        """Add to a report what listing left out, and how it read the tables."""
+        report_left_out(self._scans, report)
+        report.skipped += self.skipped
+        report.odd_cells = [cell for scan in self._scans for cell in scan.report.odd_cells]
+        report.layouts = {scan.source.name: scan.report.layout for scan in self._scans if scan.report.layout}
 
 
 @contextmanager
