@@ -9,6 +9,7 @@ from samples import picture
 
 from lookalike.errors import SourceError
 from lookalike.ingest.standalone import list_sources
+from lookalike.results import IndexReport
 
 
 def test_every_kind_of_source_gives_the_entries_that_index_stores(collection, photos, tmp_path):
@@ -22,7 +23,7 @@ def test_every_kind_of_source_gives_the_entries_that_index_stores(collection, ph
     report = collection.index(*sources)
     with list_sources(sources, tmp_path / "kept") as listing:
         listed = [one.entry for one in listing]
-        of_listing = lookalike.IndexReport()
+        of_listing = IndexReport()
         listing.add_to(of_listing)
         assert (len(listing), of_listing.skipped, of_listing.passed_over) == (10, report.skipped, {".txt": 1})
         assert listing.columns["size"].type == "text"
