@@ -44,6 +44,7 @@ def test_items_keep_their_keys_when_skus_become_their_ids(collection, table, cap
     report = collection.index(export, name="shop")
     assert (report.added, report.removed, report.held, report.embedded) == (1, 0, [], 0)
     assert items(collection).items() >= {(f"S{n}", f"{n}.png"): keys[f"{n}.png"] for n in range(60)}.items()
+    assert collection.search("S17")[0].id == "S17"
     assert collection.index(export, name="shop").unchanged == 61
     assert caplog.text.count("the ids now come from the column sku") == 1
 

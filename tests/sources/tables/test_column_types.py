@@ -108,7 +108,7 @@ def test_a_new_column_loses_no_value_that_may_belong_there(column, name, other, 
     assert (values[:2], len(report.odd_cells)) == (([None, 0], 1) if is_odd else ([other, "0"], 0))
 
 
-@pytest.mark.parametrize("odd", ["backorder", "10+", '["a"]', "true", "2024-01-01"])
+@pytest.mark.parametrize("odd", ["backorder", "10+", "1,200", '["a"]', "true", "2024-01-01"])
 @pytest.mark.parametrize("row", [0, 1])
 def test_one_odd_cell_changes_one_cell(column, odd, row):
     cells = ["3", "9"]
@@ -152,3 +152,9 @@ def test_a_nights_odd_cell_leaves_filters_working_and_a_changed_column_changes_n
     assert list(everything(collection, where="stock=yes")) == ["a"]
     with pytest.raises(UsageError, match="like size=text"):
         collection.index(night(1, 1, 1), column_type="stock")
+
+
+def test_sources_in_two_currencies_are_pointed_out(collection, export, caplog):
+    collection.index(export("id,path,price\nA,a.png,15 USD", "us.csv"))
+    collection.index(export("id,path,Price\nB,b.png,900 JPY", "jp.csv"))
+    assert "price is in JPY, and in USD in" in caplog.text

@@ -12,6 +12,7 @@ from samples import everything, picture
 from lookalike.datasets.dataset import read_dataset
 from lookalike.errors import SourceError
 from lookalike.sources.tables.options import TableOptions
+from lookalike.sources.tables.picture_paths import PathResolver
 
 OLD_HEADER = (
     "Handle,Title,Body (HTML),Vendor,Tags,Option1 Name,Option1 Value,Variant SKU,Variant Inventory Qty,Variant Price,"
@@ -216,6 +217,7 @@ def test_a_plain_table_has_a_title_and_ids_by_their_usual_names(collection, expo
         "NL-0473": 30,
     }
     assert kept(collection, "sku=NL-0473") == ["NL-0473"]
+    assert collection.search("NL-0473")[0].id == collection.search("Reef Hat Trio")[0].id == "NL-0473"
 
 
 def test_rows_that_repeat_an_id_are_variants_even_with_no_picture(collection, export):
@@ -283,3 +285,45 @@ def test_a_dataset_keeps_its_ids_and_labels_and_may_be_an_export(export):
     data = read_dataset(export(OLD_HEADER + SHOPIFY_ROWS), TableOptions(), keep=None)
     assert list(data.column("Vendor")) == ["Aster"] * 2 + ["Birch"] * 3 + ["Aster"] * 2
     assert list(data.column("Colour")[2:4]) == ["Ink", "Sand"]
+
+
+def test_etsy_in_another_language(export, read):
+    header = "TITRE,PRIX,CODE_DEVISE,TAGS,MATÉRIAUX,IMAGE 1,IMAGE 2,NOM VARIATION 1,VALEURS VARIATION 1,RÉFÉRENCE"
+    entries, report = read(
+        export(f'{header}\nPanier,20,EUR,osier,osier,a.png,b.png,Diam&egrave;tre,"8&quot;,12&quot;",P')
+    )
+    assert (report.layout, [entry.id for entry in entries]) == ("etsy", ["Panier", "Panier"])
+    assert (entries[0].metadata["Diamètre"], entries[0].metadata["RÉFÉRENCE"]) == (['8"', '12"'], ["P"])
+
+
+def test_a_description_may_hold_a_picture(export, read):
+    body = f'<img src="data:image/png;base64,{"A" * 500_000}">'
+    (entry,), _ = read(export([["Handle", "Body (HTML)", "Image Src"], ["hat", body, "a.png"]]))
+    assert entry.metadata["Body (HTML)"] == body
+
+
+@pytest.mark.parametrize("header", ["id,type,regular_price,images,parent", "sku,type,price,base_image,notes"])
+def test_a_table_that_only_resembles_an_export_loses_no_row(export, read, header):
+    entries, _ = read(export(f"{header}\nT,tee,20,a.png,\nT,tee,25,a.png,\nT,tee,30,b.png,"))
+    prices = [variant.metadata[header.split(",")[2]] for variant in entries[0].variants]
+    assert (prices, [entry.location for entry in entries]) == ([20, 25, 30], ["a.png", "b.png"])
+
+
+def test_a_row_with_only_a_picture_has_the_values_of_its_products_row_before_it(collection, export):
+    collection.index(export("sku,image,status\nT,a.png,draft\nT,b.png,\nB,c.png,"))
+    assert kept(collection, "status!=draft") == ["B"]
+
+
+def test_products_with_no_sku_are_not_one_product(export, read):
+    entries, _ = read(export("sku,image\nN/A,a.png\nN/A,b.png\n'007,c.png"))
+    assert [os.path.basename(entry.id) for entry in entries] == ["a.png", "b.png", "007"]
+
+
+def test_a_delta_with_semicolons_and_decimal_commas(collection, export):
+    collection.index(export("id;image;price\nA;a.png;10,50\nB;b.png;12"), name="shop")
+    collection.index(export("id;price\nA;19,99\nB;20,50", "delta.csv"), name="shop", append=True)
+    assert kept(collection, "price=19.99") == ["A"]
+
+
+def test_a_url_may_lack_its_scheme():
+    assert PathResolver("/shop")("//cdn.shop.example/a.png") == "https://cdn.shop.example/a.png"

@@ -7,10 +7,10 @@ from typing import Any
 
 from lookalike.errors import SourceError, suggestion
 from lookalike.filtering.columns import Column
-from lookalike.sources.tables.header import normalise_name, parse_template, picture_column_stem
+from lookalike.sources.tables.header import ID_NAMES, normalise_name, parse_template, picture_column_stem
 from lookalike.sources.tables.layouts import BOX_COLUMNS, PLAIN, Layout, find_columns
 from lookalike.sources.tables.options import TableOptions, parse_column_type
-from lookalike.sources.tables.roles import ID_NAMES, find_roles, first_column
+from lookalike.sources.tables.roles import find_roles, first_column
 
 _COLUMNS_IN_MESSAGE = 40
 

@@ -91,7 +91,7 @@ class TypeChoice:
         if not values.of_type(column_type):
             return Column("text")
         column = self._typed(column_type)
-        misfits = values.misfits(column_type, column.reading or NOTATIONS_BY_TYPE[column_type][0])
+        misfits = values.misfits(column_type, column.reading)
         fits = values.total - sum(misfits.values())
         if misfits and not self._are_odd_cells(column_type, fits, {kind.type for kind in misfits}):
             why_text = f"it has the value {values.example(misfits)!r}" if self._is_mostly(fits) else None
@@ -123,10 +123,13 @@ class TypeChoice:
         if self.known and self.known.type == column_type and not values.total:
             return self.known
         column = self._typed(column_type)
-        misfits = values.misfits(column_type, column.reading or NOTATIONS_BY_TYPE[column_type][0])
-        odd = sum(misfits.values())
+        misfits = values.misfits(column_type, column.reading)
+        doubt = self._doubt(column)
+        odd = sum((misfits | values.ambiguous(column_type) if doubt else misfits).values())
         subject = f"{self.table_name}: {self.name} is a {column_type} column"
         if 2 * odd > values.total and (odd >= _FEW_ODD_CELLS or 2 * odd > self.rows):
+            if doubt:
+                raise SourceError(f"{subject} in this source, but {doubt}")
             example = f"{values.example(misfits)!r:.80}"
             if self.rows == 1:
                 raise SourceError(f"{subject} in this source, but it has the value {example}")
@@ -134,8 +137,8 @@ class TypeChoice:
                 f"{subject} {'by --column-type' if is_given else 'in this source'}, but most of its values are not, "
                 f"such as {example}. Nothing has changed. If the table is right: {self._option('text')}"
             )
-        if doubt := self._doubt(column):
-            raise SourceError(f"{subject} in this source, but {doubt}")
+        if doubt:
+            self._warn(f"has cells that are left out, since {doubt}")
         return column
 
     def _typed(self, column_type: str) -> Column:

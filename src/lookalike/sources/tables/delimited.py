@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from lookalike.errors import SourceError
 from lookalike.sources.tables.cells import Row
 from lookalike.sources.tables.header import MAX_COLUMNS, MAX_HEADER_ROW, find_header, header_layout
+from lookalike.sources.tables.layouts import PLAIN
 from lookalike.sources.tables.options import TableOptions
 from lookalike.sources.tables.text_files import MAX_LINE_LENGTH
 
 _DELIMITERS = ",;\t|"  # of those that fit equally well, the first is taken
+_MAX_CELL_LENGTH = 128 * 1024
 _SNIFFED_LENGTH = 100_000  # of a line, which keeps it under the csv module's limit for a cell
 _SPREADSHEET_COLUMNS = 16_384  # a spreadsheet may write all of its columns, though they are empty
 _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*+)"')
@@ -27,16 +29,19 @@ def split_delimited(lines: Iterator[str], path: str, options: TableOptions) -> t
         return [next(csv.reader([line[:_SNIFFED_LENGTH]], delimiter=delimiter, skipinitialspace=True)) for line in top]
 
     delimiter = max(_DELIMITERS, key=lambda delimiter: find_header(top_rows(delimiter), options).score)
+    rows = top_rows(delimiter)
+    header = rows[find_header(rows, options).position] if rows else []
+    layout = header_layout(header, options)
     all_lines = itertools.chain(top, lines)
-    if delimiter == "\t":
-        rows = top_rows(delimiter)
-        header = rows[find_header(rows, options).position]
-        if not header_layout(header, options).quotes_cells:
-            return _split_at_tabs(all_lines, len(header), path), delimiter
-    return _split_lines(all_lines, delimiter, path), delimiter
+    if delimiter == "\t" and not layout.quotes_cells:
+        return _split_at_tabs(all_lines, len(header), path), delimiter
+    # A shop's descriptions may have pictures written into their HTML.
+    max_cell_length = _MAX_CELL_LENGTH if layout is PLAIN else MAX_LINE_LENGTH
+    return _split_lines(all_lines, delimiter, max_cell_length, path), delimiter
 
 
-def _split_lines(lines: Iterator[str], delimiter: str, path: str) -> Iterator[Row]:
+def _split_lines(lines: Iterator[str], delimiter: str, max_cell_length: int, path: str) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_LENGTH))  # which the whole process shares
     number = 0
     row_length = 0
 
@@ -51,12 +56,13 @@ def _split_lines(lines: Iterator[str], delimiter: str, path: str) -> Iterator[Ro
 
     try:
         for cells in csv.reader(bounded_lines(), delimiter=delimiter, skipinitialspace=True, strict=True):
+            if row_length > max_cell_length and max(map(len, cells)) > max_cell_length:
+                raise csv.Error("over the limit of 128 kB a cell")
             number += 1
             row_length = 0
             yield number, _stripped(cells, number, path)
     except csv.Error as error:
-        reason = "over the limit of 128 kB a cell" if "field limit" in str(error) else error
-        raise SourceError(f"{path}, row {number + 1}: {reason}. A quote may be stray, or the file cut off") from None
+        raise SourceError(f"{path}, row {number + 1}: {error}. A quote may be stray, or the file cut off") from None
 
 
 def _split_at_tabs(lines: Iterator[str], width: int, path: str) -> Iterator[Row]:

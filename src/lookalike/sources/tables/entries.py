@@ -186,6 +186,7 @@ class _PlainTable:
         self._needs_pictures = needs_pictures
         self._has_variants = has_variants and bool(columns.ids) and columns.layout.has_unique_ids
         self._is_update = has_variants and history.is_delta
+        self._inherits = self._has_variants and not history.is_delta
         self._variant_ids: set[int] = set()  # the hashes of those that have rows with a picture and rows without
         self._id_counts: Counter[str] = Counter()
 
@@ -221,6 +222,9 @@ class _PlainTable:
         rows_with_unnamed_values = 0
         first_such_row = 0
         has_own_sku = self._has_variants and columns.roles.get("sku", columns.ids[0]) != columns.ids[0]
+        id_names = {field.name for field in parser.schema.fields if field.position in columns.ids}
+        previous_id = ""
+        previous_metadata: dict[str, Any] = {}
         for row in itertools.chain.from_iterable(self._spool.batches()):
             number, cells = row
             if len(cells) > width and parser.skip_if_too_long(row):
@@ -240,6 +244,9 @@ class _PlainTable:
             metadata = parser.values(row)
             if parser.has_options:
                 metadata |= parser.options(cells, cells)
+            if item_id == previous_id and metadata.keys() <= id_names and locations and self._inherits and not box:
+                metadata = previous_metadata  # the row only names one more picture
+            previous_id, previous_metadata = item_id, metadata
             captions = () if columns.caption is None else parser.captions(cells)
             sku = parser.sku(cells) if has_own_sku else ""
             for location in locations:

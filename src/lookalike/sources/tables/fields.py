@@ -10,7 +10,7 @@ from lookalike.filtering.columns import KEYWORD, Column
 from lookalike.filtering.money import same_currency
 from lookalike.filtering.operands import as_keyword
 from lookalike.sources.tables.cells import Cell, as_list, as_text
-from lookalike.sources.tables.notations import NOTATIONS, NOTATIONS_BY_TYPE, NULLS
+from lookalike.sources.tables.notations import NOTATIONS, NULLS
 from lookalike.sources.tables.type_inference import is_list, read_each_way
 
 _UNESCAPED_COMMA = re.compile(r"(?<!\\),")
@@ -45,16 +45,15 @@ class Field:
 
 def typed_cell_reader(column: Column, cache_size: int, *, reads_money: bool) -> Callable[[Cell], TypedCell]:
     """Return the function that reads a cell of a number, date or boolean column."""
-    notation = column.reading or NOTATIONS_BY_TYPE[column.type][0]  # without one, they all read the column alike
 
     @functools.lru_cache(cache_size)
     def read(cell: Cell) -> TypedCell:
         if str(cell).lower() in NULLS:
             return TypedCell()
         values, currency = read_each_way(cell, column.type, reads_money=reads_money)
-        if notation in values:
-            return TypedCell(values[notation], currency)
-        if values and currency:
+        if column.reading in values:
+            return TypedCell(values[column.reading], currency)
+        if len(set(values.values())) == 1 and (currency or not column.reading):
             return TypedCell(next(iter(values.values())), currency)
         return TypedCell(is_odd=True)
 
@@ -63,14 +62,15 @@ def typed_cell_reader(column: Column, cache_size: int, *, reads_money: bool) -> 
 
 def typed_parser(column: Column, read: Callable[[Cell], TypedCell], cache_size: int) -> Callable[[Cell], Any]:
     """Return the function that gives a cell's value. A price in another currency than its column's has none."""
-    notation = NOTATIONS[column.reading or NOTATIONS_BY_TYPE[column.type][0]]
 
     @functools.lru_cache(cache_size)
     def parse(cell: Cell) -> Any:
-        try:
-            return notation.parse(cell)
-        except ValueError:
-            value, currency, _ = read(cell)
+        if column.reading:
+            try:
+                return NOTATIONS[column.reading].parse(cell)
+            except ValueError:
+                pass
+        value, currency, _ = read(cell)
         return value if not currency or same_currency(currency, column.currency or "") else None
 
     return parse

@@ -13,6 +13,15 @@ from lookalike.sources.tables.options import TableOptions
 MAX_COLUMNS = 2_000
 MAX_HEADER_ROW = 50  # the header is looked for this far down
 
+SKU_NAMES = "(variant_|product_|item_|seller_)?sku(_?(id|code))?"
+ID_NAMES = (  # for a table that has no column `id`. A product's key comes before a variant's
+    "(product|item|article|listing)_?id",
+    "(url_)?handle",
+    SKU_NAMES,
+    "(product|item|article|part|stock)_?(code|number|no|nr)\\.?|artikelnummer|asin",
+)
+
+_ID_COLUMN = re.compile("|".join(("id", *ID_NAMES)))
 _PICTURE_COLUMN = re.compile(
     r"(?:additional_?)?(?P<stem>(?:image|img|picture|photo|file)_?(?:url|link|path|name|src|file)?|path|url)s?_?\d*"
 )
@@ -23,6 +32,7 @@ class HeaderScore(NamedTuple):
     """How much a row looks like a header. A greater score is a better one."""
 
     has_picture_column: bool
+    has_only_id_column: bool  # as a delta may
     width: int  # in cells that are not empty
 
 
@@ -78,16 +88,22 @@ def find_header(top_rows: Sequence[Sequence[Cell]], options: TableOptions) -> He
     """Find the first row that names the picture's column, or has the columns of a shop's layout.
 
     A row of one or two cells may be a title ("Photos") or a note ("Path: C:"), so a wider one after it wins.
-    If no row names the picture's column, the widest is taken, for the error to quote.
+    If no row names the picture's column, one that names the id is taken, and else the widest, for the error to quote.
     """
-    best = HeaderRow(0, HeaderScore(has_picture_column=False, width=0))
+    best = HeaderRow(0, HeaderScore(has_picture_column=False, has_only_id_column=False, width=0))
     for position, cells in enumerate(top_rows):
         names = [str(cell) for cell in cells[:MAX_COLUMNS] if str(cell).strip()]
-        has_picture_column = any(is_picture_column(name, options) for name in names)
-        is_recognised = recognise_layout([normalise_name(name) for name in names]) is not PLAIN
-        score = HeaderScore(has_picture_column or is_recognised, len(names))
+        score = _score(names, options)
         if score > best.score:
             best = HeaderRow(position, score)
         if score.has_picture_column and score.width > 2:
             break
     return best
+
+
+def _score(names: Sequence[str], options: TableOptions) -> HeaderScore:
+    normalised = [normalise_name(name) for name in names]
+    if any(is_picture_column(name, options) for name in names) or recognise_layout(normalised) is not PLAIN:
+        return HeaderScore(has_picture_column=True, has_only_id_column=False, width=len(names))
+    has_id = any(map(_ID_COLUMN.fullmatch, normalised)) or normalise_name(options.id_column or "") in normalised
+    return HeaderScore(has_picture_column=False, has_only_id_column=has_id and len(names) > 1, width=len(names))

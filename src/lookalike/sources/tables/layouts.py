@@ -112,7 +112,7 @@ SHOPIFY = Layout(
 WOOCOMMERCE = Layout(
     name="woocommerce",
     title="WooCommerce",
-    signature=("type", "id|sku", "name", r"regular_price|visibility_in_catalog|in_stock\?", "images|parent"),
+    signature=("type", "id|sku", r"regular_price|visibility_in_catalog|in_stock\?", "images|parent"),
     translations=_by_translation(  # the exporter writes its headers in the site's language
         {
             "type": "typ tipo",
@@ -123,11 +123,12 @@ WOOCOMMERCE = Layout(
             "short_description": "kurzbeschreibung description_courte descripción_corta breve_descrizione",
             "description": "beschreibung descripción descrizione descrição beschrijving",
             "in_stock?": "vorrätig? en_stock_? ¿en_inventario? ¿existencias? em_estoque? op_voorraad?",
-            "stock": "lager bestand inventario magazzino estoque voorraad",
+            "stock": "lager lagerbestand bestand inventario magazzino estoque voorraad",
             "sale_price": "angebotspreis tarif_promo precio_rebajado prezzo_in_offerta preço_promocional actieprijs",
             "regular_price": "regulärer_preis tarif_régulier precio_normal prezzo_di_listino preço reguliere_prijs",
             "categories": "kategorien catégories categorías categorie categorias categorieën",
-            "tags": "schlagwörter étiquettes etiquetas tag",
+            "brands": "marken marques marcas",
+            "tags": "schlagwörter schlagworte étiquettes etiquetas tag",
             "images": "bilder imágenes immagine immagini imagens afbeeldingen",
             "parent": "übergeordnetes_produkt superior genitore ascendente hoofd",
             "attribute_#_name": "attribut_#_name nom_de_l'attribut_# nombre_del_atributo_# nome_do_atributo_#",
@@ -178,10 +179,25 @@ MAGENTO = Layout(
 ETSY = Layout(
     name="etsy",
     title="Etsy",
-    signature=("title", "currency_code", "image1", "materials|variation_1_values"),
+    signature=("title", "price", "image_?1", "materials|variation_1_values", "currency_code|quantity"),
+    translations=_by_translation(
+        {
+            "title": "titre titolo titel título",
+            "description": "descrizione beschreibung descripción",
+            "price": "prix prezzo preis precio",
+            "currency_code": "code_devise währungscode código_de_moneda",
+            "quantity": "quantité quantità stückzahl menge cantidad",
+            "tags": "tag etiquetas",
+            "materials": "matériaux materiali materialien materiales",
+            "image#": "immagine# bild# bild_# imagen# imagen_#",
+            "variation_#_name": "nom_variation_# nome_variante_# variante_#_name",
+            "variation_#_values": "valeurs_variation_# valori_variante_# variante_#_werte",
+            "sku": "référence bestandseinheit",
+        }
+    ),
     ids=("title",),  # the export has no listing's number, and its SKUs are optional
     has_unique_ids=False,
-    pictures=(r"image\d+",),
+    pictures=(r"image_?\d+",),
     texts=r"title|description|variation_\d_(type|name)",
     lists=r"tags|materials|sku|variation_\d_values",
     option_names=r"variation_(\d)_name",

@@ -16,6 +16,7 @@ from lookalike.sources.tables.column_map import ColumnMap
 _MAY_BE_A_LIST = re.compile(r"[\[,;|\s]")
 _BEFORE_NEXT_URL = re.compile(rf"(?<![,;|\s])[,;|\s]++(?=(?:https?|{'|'.join(STORES)})://)", re.IGNORECASE)
 _PLAIN_PATH = re.compile(r"(?:\w[\w.-]*+/)*+\w[\w.-]*+", re.ASCII)  # most paths, which are quick to resolve
+_URL_WITHOUT_SCHEME = re.compile(r"//(?:[\w-]+\.)+[a-z]{2,}/")
 _MAX_DEPTH = 100  # of a path whose letter case is mended, which takes a recursive call for each folder
 
 
@@ -43,8 +44,8 @@ def _split_paths(cell: Cell) -> list[str]:
     if is_url(text):
         return _BEFORE_NEXT_URL.split(text)
     parts = [part.strip() for part in re.split("[,;|]", text)]
-    if len(parts) > 1 and all(map(is_picture_name, parts)):
-        return parts
+    if len(parts) > 1 and all(map(is_picture_name, filter(None, parts))):
+        return list(filter(None, parts))
     return [text]
 
 
@@ -77,6 +78,8 @@ class PathResolver:
             return self._folder_prefix + path
         if is_web(path):
             return path
+        if _URL_WITHOUT_SCHEME.match(path) and not os.path.lexists(path):
+            return f"https:{path}"
         if is_object(path):
             return buckets.normalise_url(path)
         if path.startswith("file://"):

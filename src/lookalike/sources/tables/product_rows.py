@@ -37,18 +37,24 @@ class ProductRows:
     def add(self, rows: Iterable[Row]) -> None:
         """Note the next rows of the table."""
         for number, cells in rows:
-            name = as_text(first_value(cells, self._parent or self._ids))
+            parent = as_text(first_value(cells, self._parent))
+            name = parent or self._own_name(cells)
             key = hash(name) if name else number
             self._keys.append(key)
-            if self._children or (self._parent and not name):
+            if self._children or (self._parent and not parent):
                 for claimed in self._claims(cells):
                     self._claimed_keys.append(hash(claimed))
                     self._claimants.append(key)
 
+    def _own_name(self, cells: Sequence[Cell]) -> str:
+        if self._parent and first_value(cells, self._id) != "":
+            return f"id:{first_value(cells, self._id)}"
+        return as_text(first_value(cells, self._ids))
+
     def _claims(self, cells: Sequence[Cell]) -> Iterable[str]:
         if self._children:
             return child_options(first_value(cells, self._children))
-        return f"id:{first_value(cells, self._id)}", as_text(first_value(cells, self._sku))
+        return filter(None, [as_text(first_value(cells, self._sku))])
 
     def __iter__(self) -> Iterator[list[int]]:
         """Yield the indices of each product's rows, with the products in the order of their first rows."""

@@ -10,6 +10,7 @@ from lookalike.sources.tables.product_rows import child_options
 from lookalike.sources.tables.rows import RowParser, first_value
 
 NO_PICTURE = "no picture is named"
+_YES = (1, "1")
 
 
 class _Parts(NamedTuple):
@@ -99,17 +100,17 @@ class ProductParser:
         return _Parts(main, variants or [main], in_order, translations=[])
 
     def _split_by_parent(self, rows: list[Row]) -> _Parts:
-        """The parent's row is the product's, and the others are its variants. A product with none is its own."""
+        """The parent's row is the product's, and the others are its variants. With no parent, each row is one."""
         originals, translations = self._split_translations(rows)
         main: Row | None
         if self._children:
             main = next((row for row in originals if first_value(row[1], self._children) != ""), originals[0])
         else:
             main = next((row for row in originals if first_value(row[1], self._parent) == ""), None)
-        variants = [row for row in originals if row is not main]
-        if main and not variants and (not self._price or first_value(main[1], self._price) != ""):
-            variants = [main]
-        return _Parts(main, variants, [main] if main else [], translations)
+        if any(first_value(cells, self._parent or self._children) != "" for _, cells in originals):
+            return _Parts(main, [row for row in originals if row is not main], [main] if main else [], translations)
+        is_for_sale = not self._price or any(first_value(cells, self._price) != "" for _, cells in originals)
+        return _Parts(main, originals if is_for_sale else [], originals, translations)
 
     def _split_translations(self, rows: list[Row]) -> tuple[list[Row], list[Row]]:
         """Of the rows with one SKU, the original is the one with no language, else the first."""
@@ -176,7 +177,7 @@ class ProductParser:
                 own[name] = value
             elif name in self._product_names or name in self._picture_names or value == product.get(name):
                 continue
-            elif name not in self._published_names or product.get(name, 1) in (1, "1"):
+            elif name not in self._published_names or (value not in _YES and product.get(name, 1) in _YES):
                 own[name] = value
         return own
 

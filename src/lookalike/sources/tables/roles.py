@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from lookalike.sources.tables.header import normalise_name
+from lookalike.sources.tables.header import SKU_NAMES, normalise_name
 from lookalike.sources.tables.layouts import PLAIN, find_columns
 
-_SKU = "(variant_|product_|item_|seller_)?sku(_?(id|code))?"
 _BARCODE = r"(variant_)?(barcodes?|gtin|ean|upc|isbn)(_?\d\d?|_code)?|gtin,_upc.*"
 
 _USUAL_NAMES = {  # for each role, the likeliest first
@@ -14,18 +13,12 @@ _USUAL_NAMES = {  # for each role, the likeliest first
     "brand": ("brand(_?name)?", "vendor", "manufacturer"),
     "price": ("price", "(variant|regular|product|retail|unit|list)_?price"),
     "currency": ("(price_)?currency(_?code)?",),
-    "sku": (_SKU,),
+    "sku": (SKU_NAMES,),
     "barcode": (_BARCODE,),
     "link": ("link", "(product|page)_?(url|link)", "permalink", "url"),
     "group": ("item_group_id",),
 }
-ID_NAMES = (  # for a table that has no column `id`. A product's key comes before a variant's
-    "(product|item|article|listing)_?id",
-    "(url_)?handle",
-    _SKU,
-    "(product|item|article|part|stock)_?(code|number|no|nr)\\.?|artikelnummer|asin",
-)
-CODE_NAMES = f"{_SKU}|{_BARCODE}|(.*_)?mpn|.*\\(mpn\\)"  # text, though they may have only digits
+CODE_NAMES = f"{SKU_NAMES}|{_BARCODE}|(.*_)?mpn|.*\\(mpn\\)"  # text, though they may have only digits
 OPTION_NAMES = r"(.*_)?(size|colou?r|model|title|name|value|values)"  # words among their numbers are values too
 QUANTITY_NAMES = (  # numbers, though some cells may have words
     r"(.*_)?(price|cost|msrp|stock|qty|quantity|inventory|grams|weight|preis|prix|precio)"

@@ -1,5 +1,6 @@
 """Parse one row of a table: its id, its pictures and its typed values."""
 
+import html
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -11,6 +12,8 @@ from lookalike.sources.tables.cells import Cell, Row, as_text
 from lookalike.sources.tables.column_map import ColumnMap, History
 from lookalike.sources.tables.fields import Field, as_code, parse_comma_list
 from lookalike.sources.tables.header import normalise_name
+from lookalike.sources.tables.layouts import PLAIN
+from lookalike.sources.tables.notations import NULLS
 from lookalike.sources.tables.picture_paths import picture_paths
 from lookalike.sources.tables.schema import Schema
 
@@ -42,6 +45,17 @@ def first_value(cells: Sequence[Cell], positions: Iterable[int]) -> Cell:
     return ""
 
 
+def _found_id(cell: Cell) -> str:
+    """Return the id in a column such as `sku`, where the products with `N/A` are not all one."""
+    code = as_code(cell)
+    return "" if code.lower() in NULLS else code
+
+
+def _unescape(item: Any) -> Any:
+    """Etsy writes an option `12"` as `12&quot;`."""
+    return html.unescape(item) if isinstance(item, str) and "&" in item and ";" in item else item
+
+
 class RowParser:
     """Parses the rows of one table. It reports odd cells, and the columns that options such as sizes bring."""
 
@@ -62,6 +76,7 @@ class RowParser:
         self._resolve_path = resolve_path
         self._parsers = [(field.position, field.name, field.parse) for field in schema.fields]
         self._inspected = [field for field in schema.fields if field.inspect]
+        self._is_id_found = bool(columns.ids) and columns.ids[0] in columns.metadata and columns.layout is PLAIN
         self._sku = [columns.roles["sku"]] if "sku" in columns.roles else []
 
         layout = columns.layout
@@ -85,7 +100,7 @@ class RowParser:
         """Return the row's id, or the empty text."""
         for position in self.columns.ids:
             if cells[position] != "":
-                return as_text(cells[position])
+                return _found_id(cells[position]) if self._is_id_found else as_text(cells[position])
         return ""
 
     def sku(self, cells: Sequence[Cell]) -> str:
@@ -150,10 +165,10 @@ class RowParser:
     def add_option(self, options: dict[str, Any], spelling: Cell, items: list[Any]) -> None:
         """Put an option's one value, or its list of several, under its column's name."""
         if spelling not in self._by_spelling and len(self._by_spelling) < 10 * MAX_OPTION_COLUMNS:
-            self._by_spelling[spelling] = self._option_column(" ".join(as_text(spelling).split()))
+            self._by_spelling[spelling] = self._option_column(" ".join(_unescape(as_text(spelling)).split()))
         name = self._by_spelling.get(spelling)
         if name and items:
-            options[name] = items if len(items) > 1 else items[0]
+            options[name] = list(map(_unescape, items)) if len(items) > 1 else _unescape(items[0])
             self.report.columns.setdefault(name, Column("text"))
 
     def _option_column(self, spelling: str) -> str | None:

@@ -199,7 +199,8 @@ class _Inference:
         read = typed_cell_reader(column, self.cache_size, reads_money=values.reads_money)
         parse = self._parser(position, typed_parser(column, read, self.cache_size))
         currencies = values.currencies()
-        if not currencies and not values.misfits(column.type, column.reading or NOTATIONS_BY_TYPE[column.type][0]):
+        is_in_doubt = not column.reading and values.ambiguous(column.type)
+        if not (currencies or is_in_doubt or values.misfits(column.type, column.reading)):
             return Field(position, name, column, parse)
         other_prices = {}
         for currency in currencies:

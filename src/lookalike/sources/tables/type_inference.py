@@ -132,12 +132,12 @@ class ValueCounts:
         """Count the cells that a type's notations read differently."""
         return {kind: number for kind, number in self.counts.items() if kind.type == column_type and kind.is_ambiguous}
 
-    def misfits(self, column_type: str, notation: str) -> dict[Kind, int]:
-        """Count the cells that have no value in a notation. A price may have its own currency's notation."""
+    def misfits(self, column_type: str, notation: str | None) -> dict[Kind, int]:
+        """Count the cells that are not of a type, or not in its notation. A price may have its currency's own."""
         return {
             kind: number
             for kind, number in self.counts.items()
-            if kind.type != column_type or (notation not in kind.notations and not kind.currency)
+            if kind.type != column_type or (notation and notation not in kind.notations and not kind.currency)
         }
 
     def currencies(self) -> Counter[str]:

@@ -12,7 +12,7 @@ _ITEMS = ("item", "entry")
 _MAX_DEPTH = 100
 
 
-def parse_feed(blocks: Iterable[bytes] | Iterable[str], path: str) -> Iterator[Mapping[str, Any]]:
+def parse_feed(blocks: Iterable[bytes | str], path: str) -> Iterator[Mapping[str, Any]]:
     """Yield each item's elements by their names without a prefix. An element that repeats gives a list."""
     handler = _FeedHandler(path)
     parser = expat.ParserCreate()
@@ -23,8 +23,8 @@ def parse_feed(blocks: Iterable[bytes] | Iterable[str], path: str) -> Iterator[M
     parser.EntityDeclHandler = parser.AttlistDeclHandler = handler.refuse_declaration
     unfinished_length = 0
     try:
-        for block in blocks:
-            parser.Parse(block)
+        for number, block in enumerate(blocks):
+            parser.Parse(block if number else block.lstrip())  # many shops' templates begin with an empty line
             unfinished_length = 0 if handler.records else unfinished_length + len(block)
             if unfinished_length > MAX_LINE_LENGTH:
                 raise SourceError(f"{path}, line {parser.CurrentLineNumber}: over the limit of 4 MB an item")
