@@ -156,6 +156,8 @@ class ProductParser:
             own = self._own_values(values[number], product) | parser.options(cells, main_cells)
             for name, value in listed_options.get(sku, {}).items():
                 parser.add_option(own, name, [value])
+            if is_parent and sku and parser.id(cells) not in ("", sku):  # a delta may know it by either
+                parser.add_option(own, "Variation ID", [parser.id(cells)])
             if inherited:
                 own = _without(inherited, set(parser.unusable_columns(cells))) | own
             locations = (

@@ -1,5 +1,6 @@
 """Tell by its name what a column is for, in any table: the title, the price, the SKU and so on."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from lookalike.sources.tables.header import SKU_NAMES, normalise_name
@@ -18,6 +19,11 @@ _USUAL_NAMES = {  # for each role, the likeliest first
     "link": ("link", "(product|page)_?(url|link)", "permalink", "url"),
     "group": ("item_group_id",),
 }
+_SAME_COLUMN = (  # the names that a delta may have for one of its source's columns
+    "(variant_)?(stock|inventory|qty|quantity|(stock|inventory)_?(qty|quantity|level|count))",
+    "(variant_|regular_)?price",
+    SKU_NAMES,
+)
 CODE_NAMES = f"{SKU_NAMES}|{_BARCODE}|(.*_)?mpn|.*\\(mpn\\)"  # text, though they may have only digits
 OPTION_NAMES = r"(.*_)?(size|colou?r|model|title|name|value|values)"  # words among their numbers are values too
 QUANTITY_NAMES = (  # numbers, though some cells may have words
@@ -36,6 +42,17 @@ def find_roles(names: Iterable[str], keys: Sequence[str] | None = None) -> dict[
         if position is not None:
             roles[role] = names[position]
     return roles
+
+
+def meant_column(name: str, known_names: Iterable[str]) -> str | None:
+    """Return the source's own column for a delta's `stock`, `price` or `sku`, if it has another name for it."""
+    known_names = list(known_names)
+    keys = PLAIN.keys([normalise_name(known) for known in known_names])
+    for pattern in _SAME_COLUMN:
+        if re.fullmatch(pattern, normalise_name(name)):
+            positions = [position for position, key in enumerate(keys) if re.fullmatch(pattern, key)]
+            return known_names[positions[0]] if len(positions) == 1 else None
+    return None
 
 
 def source_roles(stored: Mapping[str, str], columns: Iterable[str]) -> dict[str, str]:

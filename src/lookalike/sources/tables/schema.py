@@ -1,6 +1,7 @@
 """Infer a table's schema: the types of all its columns together, given those that its source already has."""
 
 import math
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -24,7 +25,7 @@ from lookalike.sources.tables.fields import (
 from lookalike.sources.tables.header import normalise_name
 from lookalike.sources.tables.notations import NOTATIONS_BY_TYPE, parse_each_way
 from lookalike.sources.tables.options import DECIMALS, TableOptions
-from lookalike.sources.tables.roles import CODE_NAMES, OPTION_NAMES, QUANTITY_NAMES
+from lookalike.sources.tables.roles import CODE_NAMES, OPTION_NAMES, QUANTITY_NAMES, meant_column
 from lookalike.sources.tables.type_inference import ValueCounts
 
 ColumnBatch: TypeAlias = Sequence[Sequence[Cell]]  # some rows' cells, column by column
@@ -113,6 +114,8 @@ class _Inference:
         self._lists_products = lists_products
         self._known_names = {normalise_name(name): name for name in history.columns}
         self._header_names = set(map(normalise_name, columns.header))
+        if history.is_delta and history.layout:
+            self._add_synonyms()
 
         layout = columns.layout
         self._codes = set(columns.find(CODE_NAMES) if lists_products else ())
@@ -129,6 +132,15 @@ class _Inference:
             self._fixed.pop(position, None)
             if column_type not in NOTATIONS_BY_TYPE:
                 self._fixed[position] = Column(column_type)
+
+    def _add_synonyms(self) -> None:
+        """A delta's `stock` must not become a new column beside the `qty` that filters use."""
+        for name in self._columns.metadata.values():
+            meant = None if normalise_name(name) in self._known_names else meant_column(name, self._history.columns)
+            if meant and normalise_name(meant) not in self._header_names:
+                log.warning("%s: %s is taken for %s", os.path.basename(self._table_name), name, meant)
+                self._known_names[normalise_name(name)] = meant
+                self._header_names.add(normalise_name(meant))
 
     def _name(self, header_name: str) -> str:
         return self._known_names.get(normalise_name(header_name), header_name)
