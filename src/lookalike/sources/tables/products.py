@@ -6,11 +6,33 @@ from typing import Any, NamedTuple
 
 from lookalike.sources.entries import Entry, Variant
 from lookalike.sources.tables.cells import Row, as_text
-from lookalike.sources.tables.product_rows import child_options
+from lookalike.sources.tables.column_map import ColumnMap
+from lookalike.sources.tables.product_rows import ProductRows, child_options
 from lookalike.sources.tables.rows import RowParser, first_value
+from lookalike.sources.tables.spool import Spool
 
 NO_PICTURE = "no picture is named"
 _YES = (1, "1")
+
+
+class ProductTable:
+    """A shop's export in which a product has several rows."""
+
+    def __init__(self, spool: Spool, columns: ColumnMap) -> None:
+        self._spool = spool
+        self._product_rows = ProductRows(columns)
+
+    def usable_rows(self) -> Iterator[list[Row]]:
+        """Yield all the rows, and note to which product each belongs."""
+        for batch in self._spool.batches():
+            self._product_rows.add(batch)
+            yield batch
+
+    def entries(self, parser: RowParser) -> Iterator[Entry]:
+        """Yield the entries, product by product. It follows `usable_rows`."""
+        products = _ProductParser(parser)
+        for indices in self._product_rows:
+            yield from products.entries(self._spool.rows_at(indices))
 
 
 class _Parts(NamedTuple):
@@ -22,7 +44,7 @@ class _Parts(NamedTuple):
     translations: list[Row]
 
 
-class ProductParser:
+class _ProductParser:
     """Parses the products of a layout in which a product has several rows."""
 
     def __init__(self, parser: RowParser) -> None:
@@ -75,7 +97,10 @@ class ProductParser:
             return
         translated = {number for number, _ in parts.translations}
         values = {row[0]: parser.values(row) for row in rows if row[0] not in translated}
-        product, variants = self._product_and_variants(parts, values)
+        product = self._product_values(parts, values)
+        variants = self._variants(parts, values, product)
+        if variants:
+            product = _without(product, self._variant_names)
 
         pictures: dict[str, int] = {}  # the number of the row that names each
         for number, cells in parts.galleries if self._gallery else ():
@@ -127,10 +152,8 @@ class ProductParser:
             return self._parser.id(parts.main[1])
         return as_text(first_value(parts.variants[0][1], self._parent)).removeprefix("id:")
 
-    def _product_and_variants(
-        self, parts: _Parts, values: dict[int, dict[str, Any]]
-    ) -> tuple[dict[str, Any], list[tuple[Row, Variant]]]:
-        parser = self._parser
+    def _product_values(self, parts: _Parts, values: dict[int, dict[str, Any]]) -> dict[str, Any]:
+        """Return the values of the product's own row, with the gaps that its other rows fill."""
         main_number, main_cells = parts.main or parts.variants[0]
         product = _without(values[main_number], self._picture_names)
         if not parts.main:
@@ -139,37 +162,45 @@ class ProductParser:
             if not self._product_names.isdisjoint(values[number]):
                 product |= _only(values[number], self._product_names - product.keys())
         self._add_translated_titles(product, parts)
-        is_parent = parts.main is not None and (not parts.variants or parts.variants[0] is not parts.main)
-        is_parent = is_parent and self._has_parent_rows
-        if is_parent:
-            product |= parser.options(main_cells, main_cells)
-        if not parts.variants:
-            return product, []
+        if self._has_parent(parts):
+            product |= self._parser.options(main_cells, main_cells)
+        return product
 
-        inherited = _only(product, self._variant_names - self._sku_names) if is_parent else {}
-        product = _without(product, self._variant_names)
+    def _has_parent(self, parts: _Parts) -> bool:
+        """Return whether the product has a row of its own, which is none of its variants."""
+        is_main_a_variant = bool(parts.variants) and parts.variants[0] is parts.main
+        return self._has_parent_rows and parts.main is not None and not is_main_a_variant
+
+    def _variants(
+        self, parts: _Parts, values: dict[int, dict[str, Any]], product: dict[str, Any]
+    ) -> list[tuple[Row, Variant]]:
+        """Return the variants with their rows. One that a table repeats for each picture counts once."""
+        parser = self._parser
+        _, main_cells = parts.main or parts.variants[0]
+        has_parent = self._has_parent(parts)
+        inherited = _only(product, self._variant_names - self._sku_names) if has_parent else {}
         listed_options = child_options(first_value(main_cells, self._children))
         variants: dict[bytes, tuple[Row, Variant]] = {}
         for row in parts.variants:
             number, cells = row
             sku = parser.sku(cells)
+            own_id = parser.id(cells) if has_parent else ""
             own = self._own_values(values[number], product) | parser.options(cells, main_cells)
             for name, value in listed_options.get(sku, {}).items():
                 parser.add_option(own, name, [value])
-            if is_parent and sku and parser.id(cells) not in ("", sku):  # a delta may know it by either
-                parser.add_option(own, "Variation ID", [parser.id(cells)])
+            if sku and own_id not in ("", sku):  # a delta may know it by either
+                parser.add_option(own, "Variation ID", [own_id])
             if inherited:
                 own = _without(inherited, set(parser.unusable_columns(cells))) | own
-            locations = (
-                parser.locations(cells, self._own_pictures)
-                if self._own_pictures and not (self._has_parent_rows and row is parts.main)
-                else []
-            )
-            variant = Variant(sku or (parser.id(cells) if is_parent else ""), own, tuple(dict.fromkeys(locations)))
-            variants.setdefault(
-                marshal.dumps(tuple(variant), 2), (row, variant)
-            )  # some tables repeat a variant for each picture
-        return product, list(variants.values())
+            variant = Variant(sku or own_id, own, self._own_locations(row, parts))
+            content = marshal.dumps(tuple(variant), 2)  # in later versions, equal values may give other bytes
+            variants.setdefault(content, (row, variant))
+        return list(variants.values())
+
+    def _own_locations(self, row: Row, parts: _Parts) -> tuple[str, ...]:
+        if not self._own_pictures or (self._has_parent_rows and row is parts.main):
+            return ()
+        return tuple(dict.fromkeys(self._parser.locations(row[1], self._own_pictures)))
 
     def _own_values(self, values: dict[str, Any], product: dict[str, Any]) -> dict[str, Any]:
         """Return those of a variant's values that are not its product's."""
