@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -166,6 +167,16 @@ def test_the_public_lists_sorts_and_counts_within_its_columns(shop):
     for asker, is_matched in ((shop.owner, True), (ask, False)):
         results = asker("GET", "/api/search?text=c3").json()["results"]
         assert any("cost" in result["matched"] for result in results) == is_matched
+
+
+def test_only_the_owner_reaches_the_heic_decoder(shop):
+    heic = (Path(__file__).parents[1] / "images" / "colours.heic").read_bytes()
+    assert ids(shop.owner("POST", "/api/search?k=1", files={"image": heic})) == ["p0"]
+    for route in ("search", "facets"):
+        for content in (heic, heic[:40]):
+            answer = shop.public("POST", f"/api/{route}", files={"image": ("photo.jpg", content)})
+            assert (answer.status_code, "JPEG" in answer.json()["error"]) == (403, True)
+    assert ids(shop.public("POST", "/api/search?k=1", files={"image": file_of(picture(0), "AVIF")})) == ["p0"]
 
 
 def test_no_route_ignores_a_field(shop):

@@ -1,5 +1,6 @@
 """Print a search's results, or its facets."""
 
+import itertools
 import os
 import shutil
 import sys
@@ -90,6 +91,8 @@ def _count(total: int, is_exact: bool, noun: str) -> str:
 def _columns(results: "Results", has_query: bool, sort: str | None) -> list[list[str]]:
     """Return the scores, the paths and the sorted column, then as many others as the terminal has room for."""
     columns = [["score", *(f"{match.score:.3f}" for match in results)]] if has_query else []
+    if any(one.relevant is False and later.relevant is not False for one, later in itertools.pairwise(results)):
+        columns.append(["fit", *("weak" if match.relevant is False else "" for match in results)])
     if any(match.id != match.path for match in results):
         columns.append(["id", *(short_path(match.id) for match in results)])
     if any(match.path for match in results):

@@ -11,6 +11,7 @@ from PIL import Image, UnidentifiedImageError
 from lookalike.errors import PictureError
 from lookalike.images import colour_tags, deep_tiff, jpeg_xl, psd
 
+_HEAD = 64  # bytes that tell a format
 _FORMATS = ["JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF"]  # none of Pillow's other decoders sees users' files
 _OWN_READERS: list[tuple[tuple[bytes, ...], Callable[[IO[bytes]], Image.Image | None]]] = [
     (jpeg_xl.SIGNATURES, jpeg_xl.open_jpeg_xl),
@@ -22,12 +23,14 @@ _HEADER_ERRORS = (struct.error, SyntaxError, LookupError, TypeError, ValueError,
 
 def open_by_signature(file: IO[bytes]) -> Image.Image:
     """Open a picture that is not RAW. A colour tag is in its `info` as `colour_tag`, and as a profile."""
-    head = file.read(64)
+    head = file.read(_HEAD)
     file.seek(0)
     if not head:
         raise PictureError("the file is empty")
+    if is_heic(head):
+        return _open_heic(file)
     if head[4:8] == b"ftyp":
-        return _open_avif(file) if b"avif" in head or b"avis" in head else _open_heic(file)
+        return _open_avif(file)
     for signatures, open_format in _OWN_READERS:
         with suppress(*_HEADER_ERRORS):  # Pillow then reads the file, or says that it is damaged
             if head.startswith(signatures) and (image := open_format(file)):
@@ -35,6 +38,12 @@ def open_by_signature(file: IO[bytes]) -> Image.Image:
     tag = colour_tags.png_tag(file) if head.startswith(b"\x89PNG") else None  # it outranks the file's profile
     file.seek(0)
     return _with_tag(Image.open(file, formats=_FORMATS), tag)
+
+
+def is_heic(content: bytes) -> bool:
+    """Return whether a file that starts with these bytes goes to libheif. It parses nothing."""
+    head = content[:_HEAD]
+    return head[4:8] == b"ftyp" and b"avif" not in head and b"avis" not in head
 
 
 def _open_avif(file: IO[bytes]) -> Image.Image:

@@ -150,7 +150,8 @@ def _read_query(request: Request, asked: fields.Strict) -> list[Query] | None:
     if isinstance(asked, fields.Parts):
         like += map(_as_query, asked.queries)
     if isinstance(asked, fields.Picture):
-        like.append(Query(read_upload(asked.image), box=Box.of(asked.box) if asked.box else None))
+        content = read_upload(asked.image, is_public=is_public(request))
+        like.append(Query(content, box=Box.of(asked.box) if asked.box else None))
     if isinstance(asked, fields.Terms):
         like += _as_queries(asked.text, asked.item, asked.key)
         unlike += _as_queries(asked.not_text, asked.not_item, asked.not_key)

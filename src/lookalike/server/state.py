@@ -12,10 +12,11 @@ from fastapi import Path, Request, UploadFile
 from lookalike.collection import Collection
 from lookalike.errors import LookalikeError, TooLargeError, cause
 from lookalike.images.decoding import pixel_count
+from lookalike.images.opening import is_heic
 from lookalike.parallel import cores
 from lookalike.progress import log
 from lookalike.server import limits
-from lookalike.server.access import Access
+from lookalike.server.access import Access, ForbiddenError
 from lookalike.server.batching import Batcher
 
 Result = TypeVar("Result")
@@ -77,9 +78,11 @@ def state_of(request: Request) -> ServerState:
     return request.app.state.server  # type: ignore[no-any-return]
 
 
-def read_upload(upload: UploadFile) -> bytes:
+def read_upload(upload: UploadFile, *, is_public: bool = False) -> bytes:
     """Return an uploaded picture's bytes. Its name is never used, since it could be taken for a path."""
     content = upload.file.read()
+    if is_public and is_heic(content):  # our libheif has a known flaw, so a stranger's file must not reach it
+        raise ForbiddenError("this token cannot search by a HEIC picture. Send it as JPEG")
     if pixel_count(content) > limits.PIXELS:
         raise TooLargeError(f"the picture is over the limit of {limits.PIXELS // 10**6} megapixels")
     return content
