@@ -1,8 +1,8 @@
 """What keywords add to a search and to an import, at a million items.
 
 The titles are those of `fashion`, repeated, so a brand has tens of thousands of items and "men" half a million.
-The vectors are generated, 128 wide, in one cluster for each title. So no model runs. All queries get the vector
-of the last one's title, which is far from most of their hits, and so makes the index search long for those.
+The vectors are generated, 128 wide, in one cluster for each title. So no model runs. Each query is timed with the
+vector of its best match, and with an unrelated one, for which the index must search long among the keyword hits.
 """
 
 import csv
@@ -43,10 +43,20 @@ def million(data, work):
         vector = centres[0] / np.linalg.norm(centres[0])
         for where in (None, "gender=Men"):
             plain = np.median([_milliseconds(collection, None, vector, where) for _ in range(9)])
-            print(f"Where {where}: {plain:.1f} ms without keywords. Added, the first time and then:")
+            print(f"Where {where}: {plain:.1f} ms without keywords. Added the first time, then, and unrelated:")
             for text in TEXTS:
-                first, *later = (_milliseconds(collection, text, vector, where) - plain for _ in range(6))
-                print(f"    {text:36}{first:7.1f}{np.median(later):7.1f} ms", flush=True)
+                first, *unrelated = (_milliseconds(collection, text, vector, where) - plain for _ in range(6))
+                own = _vector_of(collection, collection.search(text, 1)[0])
+                related = [
+                    _milliseconds(collection, text, own, where) - _milliseconds(collection, None, own, where)
+                    for _ in range(5)
+                ]
+                print(f"    {text:36}{first:7.1f}{np.median(related):7.1f}{np.median(unrelated):7.1f} ms", flush=True)
+
+
+def _vector_of(collection, match):
+    with collection._db.reading():
+        return collection._searcher.view().read_vectors(collection._db, np.array([match.key]))[0]
 
 
 def _write_table(data, centres, path):
@@ -71,6 +81,6 @@ def _milliseconds(collection, text, vector, where):
         options = {"where": bound, "group_by": snapshot.schema.group_field(None), "min_score": None, "by_text": False}
         return search_groups(snapshot.db, snapshot.index, snapshot.gallery, [Target(vector, hits)], k=10, **options)
 
-    started = time.process_time()
+    started = time.perf_counter()
     searcher.read(False, lambda *_: None, search)
-    return 1000 * (time.process_time() - started)
+    return 1000 * (time.perf_counter() - started)

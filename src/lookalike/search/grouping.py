@@ -18,7 +18,7 @@ from lookalike.store.items import StoredItem, read_items
 
 _GROWTH = 4  # times as many neighbours are asked for, when too few groups are among them
 _EXCLUSION_DEPTH = 16  # times k neighbours without k groups: the groups are large, and are then filtered out
-_KEYWORD_DEPTH = 100  # neighbours. The lower their last cosine, the fewer tiers of keyword hits need a search
+_KEYWORD_DEPTH = 20  # neighbours. The lower their last cosine, the fewer tiers of keyword hits need a search
 
 
 def search_groups(

@@ -84,20 +84,20 @@ class KeywordHits:
         """
         has_complete = bool(self.complete.any())
         has_contradicted = bool(self.contradicted.any())
-        for level in range(int(self.levels.max()), 0, -1):
+        level = int(self.levels.max())
+        while level:
             if has_complete:
                 yield Tier(level / LEVELS, is_complete=True)
             yield Tier(level / LEVELS)
             if has_contradicted:
                 yield Tier(level / LEVELS, is_contradicted=True)
+            level = int((self.levels * (self.levels < level)).max())
         if has_contradicted:
             yield Tier(0)
 
     def keys_in(self, tier: Tier) -> Keys:
         """Return the sorted keys of a tier's items."""
         in_tier = self.levels == round(tier.score * LEVELS)
-        if not in_tier.any():
-            return self.keys[:0]
         in_tier &= self.complete == tier.is_complete
         in_tier &= self.contradicted == tier.is_contradicted
         if self.passing is not None:

@@ -92,8 +92,8 @@ def _score_words(
             plain += percents
             weighted += percents * np.float32(idf)
     weighted *= plain
-    weighted *= np.float32(_INCOMPLETE) + np.float32(1 - _INCOMPLETE) * complete
-    weighted /= 100 * total_idf * 100 * len(words)
+    weighted *= _INCOMPLETE / (100 * total_idf * 100 * len(words))
+    weighted[np.flatnonzero(complete)] /= _INCOMPLETE
     return weighted, complete, lacks_attribute & (plain > 0)
 
 
