@@ -38,7 +38,7 @@ def add_upload(
         embedder = Embedder(models.for_space(space), StoreCache(db, space))
         embedded = embedder.embed_upload(content)
         with db.writing():
-            if spaces.required_space(db).id != space.id:
+            if spaces.required_space(db) != space:
                 continue  # a reindex has ended meanwhile
             entry = _register_metadata(db, item_id or digest.hex()[:16], metadata)
             path = pictures.keep_picture(db.folder, content, extension, UPLOADS)
