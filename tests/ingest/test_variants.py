@@ -196,6 +196,20 @@ def test_a_delta_changes_just_the_variants_that_it_means(collection, write, delt
     assert ids(collection, "size=S", "price=20", "title=Harbour Shirt") == {"HS"}
 
 
+def test_id_and_stock_mean_a_shops_own_columns(collection, write):
+    rows = [
+        ["ID", "Type", "SKU", "Name", "Stock", "Regular price", "Images", "Parent"],
+        [10, "variable", "HS", "Shirt", "", "", "0.png", ""],
+        [11, "variation", "HS-S", "Shirt - S", 0, 40, "", "HS"],
+        [12, "variation", "HS-M", "Shirt - M", 5, 45, "", "HS"],
+    ]
+    collection.index(write(rows), name="shop")
+    collection.index(write([["id", "qty"], [11, 7]], "delta.csv"), name="shop", append=True)
+    assert stocks(collection, "SKU", "Stock") == {"HS-S": 7, "HS-M": 5}
+    collection.change(collection.items(Item("10"))[0].key, {"price": 30}, variant="HS-M")
+    assert stocks(collection, "SKU", "Regular price") == {"HS-S": 40, "HS-M": 30}
+
+
 def test_a_delta_gives_one_variant_its_own_value_where_all_had_the_same(collection, write):
     collection.index(write([["id", "image", "sku", "price"], ["HS", "0.png", "A", 9], ["HS", "0.png", "B", 9]]))
     collection.index([{"id": "B", "price": 5}], name=collection.info().sources[0].name, append=True)

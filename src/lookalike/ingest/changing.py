@@ -8,6 +8,8 @@ from lookalike.ingest.deltas import ProductEdit, is_stock_or_price
 from lookalike.ingest.planning import KINDS_WITH_ROWS, export_stamp
 from lookalike.ingest.uploads import MAX_COLUMNS, change_upload, parse_columns
 from lookalike.results import Match
+from lookalike.sources.tables.header import normalise_name
+from lookalike.sources.tables.roles import meant_column
 from lookalike.store import items, variants
 from lookalike.store.database import Database
 from lookalike.store.encoding import to_blob
@@ -35,7 +37,12 @@ def change_item(db: Database, key: int, metadata: Mapping[str, Any], sku: str | 
 
 def _register_columns(db: Database, source: Source, item: StoredItem, metadata: Mapping[str, Any]) -> Metadata:
     """Parse the values as a delta's, and note in their source that it has newer values than its file."""
-    entry, columns = parse_columns(item.id, metadata, source.columns)
+    known = set(map(normalise_name, source.columns))
+    renamed = {
+        name if normalise_name(name) in known else meant_column(name, source.columns) or name: value
+        for name, value in metadata.items()
+    }
+    entry, columns = parse_columns(item.id, renamed, source.columns)
     new_columns = {name: columns[name] for name in entry.metadata if name not in source.columns}
     if new_columns and len(source.columns) + len(new_columns) > MAX_COLUMNS:
         raise UsageError(f"{source.name} would be over the limit of {MAX_COLUMNS} columns")

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from lookalike.filtering.text import fold, group_key
@@ -16,10 +16,12 @@ from lookalike.store.database import Database
 from lookalike.store.encoding import to_blob, to_text
 from lookalike.store.listing import LooseRow
 from lookalike.store.products import Metadata, Picture, Product, ProductName, StoredVariant, without
+from lookalike.store.sources import Source
 from lookalike.store.staging import Staging
 
 # These columns say how a variant is doing. Any other in which a product's variants differ says which one it is.
 _STOCK_OR_PRICE = re.compile(r"stock|qty|quantit|inventor|on.?hand|availab|backorder|pric|cost|currenc|sale|discount")
+_VARIANT_ID = re.compile(r"(variant|variation).?id")
 _STATUS = re.compile(r"status|publish|visib|active|enabled|updated|modified")
 
 
@@ -189,17 +191,17 @@ def apply_loose_rows(staging: Staging, scan: Scan) -> None:
     db = staging.db
     source = scan.source.id
     empty = dict.fromkeys(scan.report.columns)
-    finder = _ProductFinder(db, scan)
+    finder = _ProductFinder(db, scan.source)
 
     def skip(row: LooseRow, reason: str) -> None:
         scan.report.skipped.append(Skipped("", reason, scan.table_name(row.row), row.row))
 
     def found_rows() -> Iterator[tuple[bytes, int, str]]:
         for row in staging.listed.loose_rows(scan.loose_rows):
-            product_ids, sku = finder.find(row)
-            if not product_ids:
+            found = finder.find(row)
+            if not found:
                 skip(row, f"no product or variant has the id {row.id!r}")
-            for product_id in product_ids:
+            for product_id, sku in found:
                 yield product_id, row.number, sku
 
     by_product = staging.listed.sorted_by_product(found_rows())
@@ -223,32 +225,31 @@ def apply_loose_rows(staging: Staging, scan: Scan) -> None:
 
 
 class _ProductFinder:
-    """Looks a delta's ids up among a source's products, and else among their variants' SKUs."""
+    """Looks a delta's ids up among a source's products, and else among their variants."""
 
-    def __init__(self, db: Database, scan: Scan) -> None:
+    def __init__(self, db: Database, source: Source) -> None:
         self._db = db
-        self._source = scan.source
-        self._picture_skus: dict[str, list[bytes]] | None = None
+        self._source = source
 
-    def find(self, row: LooseRow) -> tuple[list[bytes], str]:
-        """Return the ids of the products that a row is about, and the SKU that it names in them."""
-        if row.sku == row.id and (ids := self._with_sku(row.id)):
-            return ids, row.id
+    def find(self, row: LooseRow) -> list[tuple[bytes, str]]:
+        """Return the ids of the products that a row is about, each with the SKU that it names there, if any."""
+        if row.sku == row.id and (found := self._with_sku(row.id)):
+            return found
         if variants.has_product(self._db, ProductName(to_blob(row.id), self._source.id)):
-            return [to_blob(row.id)], "" if row.sku == row.id else row.sku
-        for sku in filter(None, (row.id, row.sku)):
-            if ids := self._with_sku(sku):
-                return ids, sku
-        return [], ""
+            return [(to_blob(row.id), "" if row.sku == row.id else row.sku)]
+        return self._with_sku(row.id) or self._with_sku(row.sku)
 
-    def _with_sku(self, sku: str) -> list[bytes]:
-        """A row that has pictures to itself is no variant, and its SKU is a column of its items."""
-        if ids := variants.ids_with_sku(self._db, self._source.id, sku):
-            return ids
-        if self._picture_skus is None:
-            columns = list(filter(_is_sku_column, self._source.columns))
-            self._picture_skus = variants.ids_by_value(self._db, self._source.id, columns) if columns else {}
-        return self._picture_skus.get(sku, [])
+    def _with_sku(self, sku: str) -> list[tuple[bytes, str]]:
+        if not sku:
+            return []
+        ids = variants.ids_with_sku(self._db, self._source.id, sku)
+        return [(product_id, sku) for product_id in ids] or self._by_column.get(sku, [])
+
+    @cached_property
+    def _by_column(self) -> dict[str, list[tuple[bytes, str]]]:
+        """A row with pictures to itself has its SKU as a column of its items, and a variant may have an id too."""
+        columns = [name for name in self._source.columns if _is_sku_column(name) or _VARIANT_ID.fullmatch(fold(name))]
+        return variants.ids_by_value(self._db, self._source.id, columns)
 
 
 @cache

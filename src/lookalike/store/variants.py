@@ -26,6 +26,7 @@ from lookalike.store.products import (
 # Logs the items of the products that a statement selects, as (id, source), as changed.
 LOG_PRODUCTS = """INSERT INTO changes SELECT key, (SELECT sequence FROM state) FROM items WHERE (id, source) IN ({})
 ON CONFLICT (key) DO UPDATE SET sequence = excluded.sequence"""
+_HAS_ITEMS = "EXISTS (SELECT 1 FROM items WHERE (items.id, items.source) = (variants.id, variants.source))"
 
 
 def has_variants(db: Database) -> bool:
@@ -120,22 +121,28 @@ def has_product(db: Database, name: ProductName) -> bool:
 
 def ids_with_sku(db: Database, source: int, sku: str) -> list[bytes]:
     """Return the ids of a source's products that have a variant with this SKU."""
-    statement = """SELECT DISTINCT id FROM variants WHERE sku = ? AND sku != x'' AND +source = ?
-        AND EXISTS (SELECT 1 FROM items WHERE (items.id, items.source) = (variants.id, variants.source))"""
+    statement = f"SELECT DISTINCT id FROM variants WHERE sku = ? AND sku != x'' AND +source = ? AND {_HAS_ITEMS}"
     return [product_id for (product_id,) in db.execute(statement, (to_blob(sku), source))]
 
 
-def ids_by_value(db: Database, source: int, columns: Iterable[str]) -> dict[str, list[bytes]]:
-    """Return the ids of a source's products by the single values that their items have in some columns."""
+def ids_by_value(db: Database, source: int, columns: Sequence[str]) -> dict[str, list[tuple[bytes, str]]]:
+    """Return a source's products by their single values in some columns: each its id, and the SKU that has the value.
+
+    That is the value itself where it is not a variant's.
+    """
+    if not columns:
+        return {}
+    cells = """CROSS JOIN json_each(metadata) AS cell
+        WHERE source = ?1 AND cell.key IN (SELECT value FROM json_each(?2)) AND cell.type != 'array'"""
     rows = db.execute(
-        """SELECT DISTINCT cell.value, items.id FROM items CROSS JOIN json_each(metadata) AS cell
-        WHERE source = ? AND cell.key IN (SELECT value FROM json_each(?)) AND cell.type != 'array'""",
-        (source, to_json(list(columns))),
+        f"""SELECT cell.value, items.id, NULL FROM items {cells}
+        UNION SELECT cell.value, variants.id, sku FROM variants {cells} AND sku != x'' AND {_HAS_ITEMS}""",
+        (source, to_json(columns)),
     )
-    ids: dict[str, list[bytes]] = {}
-    for value, product_id in rows:
-        ids.setdefault(str(value), []).append(product_id)
-    return ids
+    found: dict[str, list[tuple[bytes, str]]] = {}
+    for value, product_id, sku in rows:
+        found.setdefault(str(value), []).append((product_id, to_text(sku) if sku else str(value)))
+    return found
 
 
 def save_product(db: Database, name: ProductName, before: Product, after: Product) -> int:
