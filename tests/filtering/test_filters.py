@@ -79,7 +79,7 @@ def test_a_filter_may_be_an_iterator(shop):
 def test_a_comparison_that_cannot_be_made_names_the_cause(shop):
     for where, message in [
         ("color=Black", "Did you mean 'Colour'"),
-        ("cost<100", "cost is text.*'19,99 eur'"),
+        ("made in<100", "made in is text.*'peru'"),
         ("price=cheap", "'cheap' is not one"),
         ("price<19,99", "like 1234.5"),
         ("price<nan", "'nan' is not one"),
@@ -113,7 +113,7 @@ def test_folders_have_columns_too(collection, photos):
 
 def test_sources_that_disagree_on_a_type_never_give_a_partial_answer(collection, photos):
     collection.index([{"id": "a", "path": photos / "0.png", "size": 42}], name="shoes")
-    collection.index([{"id": n, "path": photos / "1.png", "Size": n} for n in ("M", "42")], name="shirts")
+    collection.index([{"id": n, "path": photos / "1.png", "Size": n} for n in ("M", "L", "42")], name="shirts")
     assert sorted(everything(collection, where="size=42")) == ["42", "a"]
     with pytest.raises(FilterError, match="text in shirts"):
         everything(collection, where="size<50")
