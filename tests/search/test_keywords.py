@@ -10,6 +10,7 @@ from samples import draw, picture
 import lookalike
 from lookalike.errors import CollectionError
 from lookalike.search import fusion
+from lookalike.search.cutoff import CutoffRule
 from lookalike.search.options import Scope
 
 TITLES = {
@@ -174,6 +175,11 @@ def test_names_count_from_the_root_of_the_source(collection, tmp_path):
     assert not worded(collection, "elsewhere")
 
 
+def cut_off_at(monkeypatch, cosine):
+    rule = CutoffRule(floor=cosine, intercept=cosine, slope=0)
+    monkeypatch.setattr("lookalike.search.retrieval.rule_for", lambda *_: rule)
+
+
 def test_a_folder_lifts_its_pictures_but_not_over_much_better_ones(collection, tmp_path, tiny, monkeypatch):
     [red] = lookalike.load_model(tiny).embed_texts("red")
     other = np.linalg.svd(red[None])[2][1]  # at a right angle to it
@@ -187,10 +193,10 @@ def test_a_folder_lifts_its_pictures_but_not_over_much_better_ones(collection, t
         return [round(match.score, 2) for match in collection.search("red", **options)]
 
     assert scores() == [0.75, 0.9, 0.8, 0.1, 0.15, 0]
-    monkeypatch.setattr("lookalike.search.answers.Answers._cutoffs", lambda *_: [0.85])
+    cut_off_at(monkeypatch, 0.85)
     assert scores() == [0.9, 0.75, 0.8, 0.1, 0.15, 0]
     assert scores(relevant=True) == [0.9, 0.75, 0.1]
-    monkeypatch.setattr("lookalike.search.answers.Answers._cutoffs", lambda *_: [0.95])  # the model sees nothing red
+    cut_off_at(monkeypatch, 0.95)  # the model sees nothing red
     assert scores() == [0.75, 0.1, 0.9, 0.8, 0.15, 0]
 
 
@@ -270,7 +276,7 @@ def test_all_that_have_the_words_are_counted(many):
 
 def test_an_item_that_lacks_an_attribute_is_not_relevant_however_close(many, monkeypatch):
     monkeypatch.setattr("lookalike.search.grouping._KEYWORD_DEPTH", 1)
-    monkeypatch.setattr("lookalike.search.answers.Answers._cutoffs", lambda _, questions: [-1] * len(questions))
+    cut_off_at(monkeypatch, -1)
     whole = many.search("quay south", 1000, where="id!=P3")
     for match in whole:
         is_contradicted = "quay" in match.metadata["title"] and match.metadata["shelf"] != "south"

@@ -120,10 +120,18 @@ class Answers:
     # Ranking
 
     def _targets(self, questions: Sequence[Question]) -> list[Target]:
-        return [
-            Target(query.vector, self.find_keywords(query.like), cutoff, query.item_ids)
-            for (query, _), cutoff in zip(questions, self._cutoffs(questions), strict=True)
-        ]
+        """Cut-offs go by all that the caller may see, so that a filter of its own never changes what is relevant."""
+        visible = iter(self._nearest_visible([query for query, rule in questions if rule]))
+        targets = []
+        for query, rule in questions:
+            target = Target(query.vector, self.find_keywords(query.like), excluded_ids=query.item_ids)
+            if rule:
+                nearest = next(visible)
+                is_other = ~np.isin(nearest.keys, self._keys_of(query.item_ids))
+                cutoff = rule.cutoff(nearest.scores[is_other])
+                target = replace(target, cutoff=cutoff, nearest=None if self.options.where else nearest)
+            targets.append(target)
+        return targets
 
     def find_keywords(self, parts: Sequence[Query]) -> KeywordHits | None:
         """Return what the words among some parts find, if keywords are wanted."""
@@ -132,20 +140,14 @@ class Answers:
         columns = self.options.scope.columns
         return self.keywords.find(self.snapshot, parts, self._where, visible=self._visible, columns=columns)
 
-    def _cutoffs(self, questions: Sequence[Question]) -> list[float | None]:
-        """Judge by all that the caller may see, so that a filter of its own never changes what is relevant."""
-        cutoffs: list[float | None] = [None] * len(questions)
-        judged = [(place, query, rule) for place, (query, rule) in enumerate(questions) if rule]
-        if not judged:
-            return cutoffs
-        own_keys = [self._keys_of(query.item_ids) for _, query, _ in judged]
-        vectors = np.array([query.vector for _, query, _ in judged])
-        depth = NEIGHBOURS + max(map(len, own_keys))
-        unhinted = Filter(self._visible.root)
-        found = self.snapshot.index.search(vectors, depth, unhinted, self.snapshot.by_text)
-        for (place, _, rule), own, nearest in zip(judged, own_keys, found, strict=True):
-            cutoffs[place] = rule.cutoff(nearest.scores[~np.isin(nearest.keys, own)])
-        return cutoffs
+    def _nearest_visible(self, queries: Sequence[ComposedQuery]) -> list[Neighbours]:
+        """Return for each query enough neighbours for a cut-off, beside the pictures of its own products."""
+        if not queries:
+            return []
+        depth = NEIGHBOURS + max(len(self._keys_of(query.item_ids)) for query in queries)
+        without_hints = Filter(self._visible.root)
+        vectors = np.array([query.vector for query in queries])
+        return self.snapshot.index.search(vectors, depth, without_hints, self.snapshot.by_text)
 
     def _rank(self, queries: Sequence[ComposedQuery], targets: Sequence[Target], k: int) -> list[list[Match]]:
         found = self._search_groups(targets, max(k, steering.POOL) if any(query.unlike for query in queries) else k)

@@ -33,6 +33,7 @@ class Target:
     cutoff: float | None = None  # the lowest cosine that is relevant
     excluded_ids: frozenset[str] = frozenset()
     wants_only_relevant: bool = False  # then no other item may come before a relevant one
+    nearest: Neighbours | None = None  # by cosine among all that pass the filter, if they have been searched already
 
 
 class Ranking(NamedTuple):

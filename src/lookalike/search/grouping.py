@@ -35,7 +35,7 @@ def search_groups(
 ) -> list[list[Match]]:
     """Return each query's k best groups, each shown by its best item. Call it within a transaction."""
     search = _GroupedSearch(db, index, gallery, k, where, group_by, min_score, by_text)
-    nearest = search.nearest(targets, k, where)
+    nearest = search.nearest(targets, k + max(len(target.excluded_ids) for target in targets), where)
     return [search.complete(target, neighbours) for target, neighbours in zip(targets, nearest, strict=True)]
 
 
@@ -77,16 +77,17 @@ class _GroupedSearch:
         """Return for each query at least `depth` nearest items, or all. One with no vector has none."""
         if any(target.hits for target in targets):
             depth = max(depth, _KEYWORD_DEPTH)
-        vectors = [target.vector for target in targets if target.vector is not None]
+        known = [_known_nearest(target, depth, where is self.where) for target in targets]
+        vectors = [target.vector for target, nearest in zip(targets, known, strict=True) if nearest is None]
         found = iter(self.index.search(np.array(vectors), depth, where, self.by_text) if vectors else [])
-        return [Neighbours.none() if target.vector is None else next(found) for target in targets]
+        return [next(found) if nearest is None else nearest for nearest in known]
 
     def complete(self, target: Target, neighbours: Neighbours) -> list[Match]:
         """Start from a query's k best items, and ask for more until they hold k groups or there are no more."""
         ranker = Ranker(self.db, self.index, self.gallery, target, min_score=self.min_score, by_text=self.by_text)
         best: dict[_Group, _Best] = {}
         items: dict[int, StoredItem] = {}
-        depth = self.k
+        depth = self.k + len(target.excluded_ids)
         where = self.where
         while True:
             known_groups = len(best)
@@ -117,6 +118,14 @@ class _GroupedSearch:
             group = _group_of(item, self.group_by)
             if group not in best or fused > best[group].fused:
                 best[group] = _Best(item, score, fused)
+
+
+def _known_nearest(target: Target, depth: int, has_same_filter: bool) -> Neighbours | None:
+    """Return a query's nearest items if no search is needed for them."""
+    if target.vector is None:
+        return Neighbours.none()
+    is_enough = has_same_filter and target.nearest is not None and len(target.nearest.keys) >= depth
+    return target.nearest if is_enough else None
 
 
 def _describe(
