@@ -5,6 +5,7 @@ from pathlib import Path
 
 import lookalike
 from benchmarks import (
+    archives,
     catalogues,
     clusters,
     databases,
@@ -14,10 +15,16 @@ from benchmarks import (
     faults,
     indexes,
     indexing,
+    keywords,
+    keywords_speed,
     regions,
+    relevance,
+    relevance_speed,
     searching,
     serving,
+    shops,
     tuning,
+    variants,
 )
 from benchmarks.measuring import machine
 
@@ -31,7 +38,15 @@ BENCHMARKS = {
     "regions": regions.small_things,
     "regions-cost": regions.costs,
     "searching": searching.new_process,
+    "keywords": keywords.quality,
+    "keywords-million": keywords_speed.million,
+    "relevance": relevance.quality,
+    "relevance-settings": relevance.settings,
+    "relevance-million": relevance_speed.million,
     "sync": catalogues.nightly_sync,
+    "shopify": shops.shopify_sync,
+    "variants": variants.stock_changes,
+    "sidecars": archives.sidecars,
     "urls": catalogues.slow_site,
     "metrics": evaluating.ready_vectors,
     "tuning": tuning.default_runs,
