@@ -8,6 +8,7 @@ from PIL import Image, ImageEnhance
 from shots import CLIP, deep_tiff, encoded, opened, raw_file, scene, tags, xmp
 
 from benchmarks import documents
+from lookalike.duplicates import full_size
 from lookalike.images.decoding import read_picture
 
 HEIC = Path(__file__).with_name("scene.heic")  # scene(0, (320, 240)) with tags(), encoded with libheif
@@ -112,3 +113,16 @@ def test_a_copy_stays_if_its_master_is_in_the_trash(drive):
 def test_a_preferred_folder_may_be_typed_with_either_kind_of_accent(drive, on_disk, typed):
     drive.put({"a.jpg": jpeg(), f"{on_disk}/a.jpg": jpeg()})
     assert drive.groups(prefer=drive.folder / typed) == [("identical", f"{on_disk}/a.jpg", "a.jpg")]
+
+
+def test_the_source_is_told_among_pictures_too_large_to_compare_whole(drive, monkeypatch):
+    monkeypatch.setattr(full_size, "MAX_PIXELS", 20_000)
+    monkeypatch.setattr(full_size, "_PATCH_SIDE", 250)
+    original = opened(jpeg())
+    drive.put({"b.png": encoded(original, "PNG"), "c.jpg": encoded(original, quality=98), "a.jpg": jpeg()})
+    assert drive.move() == {"b.png", "c.jpg"}
+
+
+def test_two_deep_scans_that_may_differ_past_eight_bits_both_stay(drive):
+    drive.put({"a.tif": deep_tiff(scene()), "b.tif": deep_tiff(scene())[:-2] + b"\0" + deep_tiff(scene())[-1:]})
+    assert (len(drive.groups()), drive.move()) == (1, set())

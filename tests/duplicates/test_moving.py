@@ -169,3 +169,8 @@ def test_companions_stay_aside_with_a_picture_whose_place_is_taken(moved):
     assert (command(moved, "--undo").exit_code, moved.names()) == (1, {"a.jpg", "a.mov", "b/a.jpg"})
     (moved.folder / "b" / "a.jpg").unlink()
     assert (command(moved, "--undo").exit_code, len(moved.names())) == (0, 5)
+
+
+def test_a_sidecar_that_also_dates_an_edit_stays_with_its_picture(drive):
+    sidecars = dict.fromkeys(["a/x.jpg.json", "b/x.jpg.json"], takeout_json("x.jpg"))
+    assert drive.put({"a/x.jpg": jpeg(), "b/x.jpg": jpeg(), "b/x-edited.jpg": jpeg(1)} | sidecars).move() == set()

@@ -130,3 +130,27 @@ def test_a_copy_at_a_url_is_unconfirmed_until_it_is_on_a_disk(drive):
     assert drive.move(across_sources=True) == set()
     drive.collection.remove(source="records")
     assert drive.put({"large.jpg": large}).groups() == [("copy", "large.jpg", "small.jpg")]
+
+
+def test_pictures_that_differ_only_in_white_letters_on_nothing_are_different(drive):
+    def badge(text):
+        image = Image.new("RGBA", (400, 360), (255, 255, 255, 0))
+        image.paste(scene())
+        ImageDraw.Draw(image).text((20, 310), text, "white", font_size=30)
+        return image
+
+    drive.put({"a.png": encoded(badge("Table 3"), "PNG"), "b.png": encoded(badge("Table 4"), "PNG")})
+    assert drive.put({"small.png": encoded(badge("Table 3").reduce(2), "PNG")}).groups() == [
+        ("copy", "a.png", "small.png")
+    ]
+
+
+def test_a_faint_mark_on_a_lossless_picture_is_no_copy(drive):
+    marked = np.array(scene())
+    marked[100, 100:102] += 4
+    drive.put({"a.png": encoded(scene(), "PNG"), "b.png": encoded(Image.fromarray(marked), "PNG")})
+    assert drive.groups() == [("edit", "a.png", "b.png")]
+
+
+def test_two_shots_without_tags_both_stay(drive):
+    assert drive.put({f"{seed}.jpg": encoded(with_noise(scene(), seed, 1)) for seed in (1, 2)}).move() == set()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from lookalike.duplicates.files import CollectionFiles, File
-from lookalike.duplicates.groups import KINDS, REDUNDANT_KINDS, Duplicate, Group
+from lookalike.duplicates.groups import KINDS, PAIRED, REDUNDANT_KINDS, Duplicate, Group
 from lookalike.duplicates.keep_rules import KeepRules, KeepScore, explain_choice
 from lookalike.duplicates.losses import loss_of_content, loss_of_context
 from lookalike.duplicates.relations import relation
@@ -23,7 +23,7 @@ _RELATIONS_WITHIN = {  # what any two members of a group of each kind may be to 
 _WHY_IT_STAYS = {
     "unconfirmed": "only a thumbnail or a preview of it was compared",
     "edit": "it is an edit",
-    "pair": "it is one of a RAW file and its JPEG",
+    "pair": PAIRED,
     "similar": "it is another shot",
 }
 
@@ -197,7 +197,7 @@ class Grouper:
             if relation(kept, file, verdict) != "copy":  # in a large group, not all pairs have been compared
                 return "it is no plain copy of the one to keep"
             if file.digest in self._paired:
-                return _WHY_IT_STAYS["pair"]
+                return PAIRED
             if loss := loss_of_content(kept, file, verdict):
                 return loss
         return loss_of_context(kept, file, self._files.surroundings, self._rules.is_preferred(kept))

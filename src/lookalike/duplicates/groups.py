@@ -16,6 +16,7 @@ KINDS = {
     "similar": "another shot of the same scene",
 }
 REDUNDANT_KINDS = ("identical", "copy")  # of which one file is enough
+PAIRED = "it is one of a RAW file and its JPEG"
 IN_AN_ALBUM = "its folder may be an album or a backup"
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from lookalike.duplicates.files import File
 from lookalike.duplicates.surroundings import Place, Surroundings
-from lookalike.duplicates.traits import NEVER_COMPARED
+from lookalike.duplicates.traits import AUXILIARY, DEPTH, NEVER_COMPARED
 from lookalike.matching.verdicts import FIRST, SECOND, Evidence, Verdict
 from lookalike.sources.names import date_in_name
 
@@ -20,12 +20,18 @@ def loss_of_content(kept: File, file: File, verdict: Verdict) -> str | None:
     held = file.traits.holds - kept.traits.holds.difference(NEVER_COMPARED)
     if held:
         return f"it has {' and '.join(sorted(held))}"
+    if (uncompared := file.traits.holds & {DEPTH, AUXILIARY}) and file.pixels >= kept.pixels:
+        return f"both have {' and '.join(sorted(uncompared))}, in which they may differ"
     is_traced = verdict.evidence >= Evidence.TRACED
     is_enlargement = verdict.derived == SECOND and is_traced
     if file.pixels > kept.pixels and not is_enlargement:
         return "it looks enlarged, but may hold more detail" if verdict.derived == SECOND else "it has more pixels"
     if verdict.derived == FIRST and not (kept.traits.holds or kept.traits.format == "HEIF"):
         return "the one to keep seems to be made from it"
+    has_one_setting = file.traits.steps == kept.traits.steps and (file.traits.steps or not file.traits.is_lossy)
+    is_encoded_alike = has_one_setting and (file.traits.format, file.pixels) == (kept.traits.format, kept.pixels)
+    if is_encoded_alike and not is_traced and not verdict.derived:
+        return "it was saved as the one to keep was and differs slightly, so it may be another shot"
     is_guess = verdict.derived == SECOND and not is_traced and not file.traits.has_palette
     if is_guess and not (file.traits.is_lossy or kept.traits.holds) and kept.traits.is_lossy:
         return "it looks converted, but may hold more detail"

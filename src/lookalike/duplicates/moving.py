@@ -131,6 +131,9 @@ class _Mover:
         together = [file.path, *companions.own, *companions.live]
         if any(os.path.islink(path) or os.path.realpath(path) in self._link_targets for path in together):
             return LINKED
+        described = {picture for sidecar in together[1:] for picture in around.pictures_described_by(sidecar)}
+        if any(picture != file.path and picture not in self._gone for picture in described):
+            return "its sidecar has the date of another picture too"
         video = around.video_of(file.path)
         kept_video = around.video_of(kept.path)
         if video and video != kept_video:

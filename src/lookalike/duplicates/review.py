@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from lookalike.duplicates.groups import Duplicate, Group
+from lookalike.duplicates.groups import PAIRED, Duplicate, Group
 from lookalike.errors import LookalikeError, SourceError, cause
 from lookalike.files import save_csv
 from lookalike.reports.csv_cells import escape_cell
@@ -117,9 +117,12 @@ def _as_reviewed(group: Group, rows: list[tuple[_Row, Duplicate]]) -> Group:
     keepers = [file.path for row, file in rows if not _moves(row)]
     for row, file in others:
         stays = None if _moves(row) else file.stays or "the table does not have it as an extra"
+        # A reason for it to stay may be newer than the table.
         was_not_told = kept is group.files[0] and row.cells.get("reason", file.stays) != file.stays
-        if was_not_told:  # the reason for it to stay is newer than the table
+        if was_not_told or file.stays == PAIRED:
             stays = stays or file.stays
+        if group.kind == "pair":
+            stays = PAIRED
         files.append(file._replace(stays=stays, losses=file.losses | dict.fromkeys(keepers, stays)))
     reason = group.reason if kept is group.files[0] else "the table keeps it"
     return Group(group.kind, files, reason, is_accepted=True)

@@ -5,12 +5,14 @@ import hashlib
 import os
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
+from lookalike.duplicates.groups import PAIRED
 from lookalike.errors import PictureError, SourceError
 from lookalike.images.decoding import open_file
 from lookalike.images.formats import RAW_EXTENSIONS, extension, is_picture_name
@@ -29,9 +31,11 @@ _PHOTO_LIBRARIES = (
 )
 _CAMERA_EXTENSIONS = (".jpg", ".jpeg", ".heic", ".heif", ".hif")
 _TRASH_NAME = re.compile(
-    r"[\W_]*(trash(es|-\d+|ed| ?can)?|bin|recycle[dr]?|recycle[ ._]?bin|(recently )?deleted( \w+)?|to delete"
+    r"[\W_]*(trash(es|-\d+|ed| ?can)?|bin|recycle[dr]?|recycle[ ._]?bin"
+    r"|(recently )?deleted( (items|files|photos|pictures))?"
     r"|papierkorb|corbeille|papelera|cestino|lixeira|prullenbak|kosz|корзина|ゴミ箱|回收站"
-    r"|(\w+[ ._-])?caches?|(image|thumb|inet|web)cache|te?mp|temporary( \w+)*|thumbnails|thumbs|previews)[\W_]*"
+    r"|((app|browser|disk|image|inet|media|photo|preview|thumb(nail)?|web)s?[ ._-]?)?caches?"
+    r"|te?mp|temporary( internet)?( files| items)?|to delete|thumbnails|thumbs|previews)[\W_]*"
 )
 _DOWNLOADS_NAME = re.compile(r"(\w+ )?downloads?|téléchargements|descargas|scaricati|загрузки|ダウンロード|下载")
 _SIGN_OF_WORK = {".xmp": b"rdf:", ".aae": b"plist", ".dop": b"Sidecar", ".pp3": b"[Version]"}
@@ -47,7 +51,7 @@ class Place(IntEnum):
 
 
 class _Listing(NamedTuple):
-    pictures: int
+    pictures: list[str]
     has_catalogue: bool
     raw_stems: frozenset[str]
     jpeg_stems: frozenset[str]
@@ -61,6 +65,7 @@ class Surroundings:
         self._roots = sorted(roots, key=len)
         self._listing = functools.cache(_list_folder)
         self.sidecars = SidecarFinder()
+        self._described = functools.cache(self._find_described)
         self.facts_beside = functools.cache(self._read_facts_beside)
         self.work_beside = functools.cache(self._read_work_beside)
 
@@ -75,7 +80,7 @@ class Surroundings:
         listing = self._listing(folder)
         is_paired = _stem(name) in listing.raw_stems and _stem(name) in listing.jpeg_stems
         if is_paired and extension(name) in (*RAW_EXTENSIONS, *_CAMERA_EXTENSIONS):
-            return "it is one of a RAW file and its JPEG"
+            return PAIRED
         return None
 
     def place_of(self, path: str) -> Place:
@@ -87,7 +92,7 @@ class Surroundings:
 
     def count_pictures(self, folder: str) -> int:
         """Count the pictures in a folder, without its subfolders."""
-        return self._listing(folder).pictures
+        return len(self._listing(folder).pictures)
 
     def video_of(self, path: str) -> str | None:
         """Return the video that may make the picture a Live Photo."""
@@ -97,12 +102,26 @@ class Surroundings:
         videos = (other for other in companions.live + companions.shared if extension(other) in (".mov", ".mp4", ".mp"))
         return next(videos, None)
 
+    def pictures_described_by(self, sidecar: str) -> list[str]:
+        """Return the pictures that take their date from a sidecar. Takeout's edits take it from their original's."""
+        return self._described(os.path.dirname(sidecar)).get(sidecar, [])
+
+    def _find_described(self, folder: str) -> dict[str, list[str]]:
+        described = defaultdict(list)
+        for name in self._listing(folder).pictures:
+            picture = os.path.join(folder, name)
+            for sidecar in self.sidecars.describing(picture):
+                described[sidecar].append(picture)
+        return described
+
     def _read_facts_beside(self, path: str) -> dict[str, Any]:
         """Return the date, the place and the description that a picture's sidecars tell."""
         return {} if is_url_or_member(path) else read_sidecar_facts(self.sidecars.describing(path))
 
     def _read_work_beside(self, path: str) -> frozenset[bytes]:
         """Return the hashes of the picture's own sidecars in which an editor keeps edits, ratings and keywords."""
+        if is_url_or_member(path):
+            return frozenset()
         hashes = set()
         companions = self.sidecars.companions(path)
         for sidecar in companions.own + companions.live:
@@ -160,7 +179,7 @@ def _list_folder(folder: str) -> _Listing:
     with suppress(OSError):
         names = [name for name in os.listdir(folder) if not name.startswith(".")]
     return _Listing(
-        pictures=sum(map(is_picture_name, names)),
+        pictures=list(filter(is_picture_name, names)),
         has_catalogue=any(extension(name) == ".lrcat" for name in names),
         raw_stems=frozenset(_stem(name) for name in names if extension(name) in RAW_EXTENSIONS),
         jpeg_stems=frozenset(_stem(name) for name in names if extension(name) in _CAMERA_EXTENSIONS),

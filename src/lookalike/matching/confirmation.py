@@ -80,11 +80,17 @@ def _confirm_in_place(verdict: Verdict, first: Encoded, second: Encoded) -> Verd
             return verdict
         if first.has_palette == second.has_palette and differences.find_colour_spots(ours, theirs).any():
             return verdict._replace(changes=Change.RETOUCHED)
+        is_lossless = not (first.is_lossy or second.is_lossy) and first.has_palette == second.has_palette
+        if is_lossless and first.area == second.area and differences.differs_locally(ours, theirs):
+            return verdict._replace(changes=Change.RETOUCHED)
 
     derivation = Derivation()
     if first.area < second.area:
         derivation = trace_enlargement(first, second, shrunk)
     elif first.pixels.shape == second.pixels.shape:
+        if first.patch and second.patch:
+            first, second = first.patch, second.patch
+            greys = to_grey(first.pixels), to_grey(second.pixels)
         derivation = trace_same_size(first, second)
         is_explained = derivation.evidence >= Evidence.TRACED or first.has_palette or second.has_palette
         sharpening = differences.sharpness_ratio(*greys)

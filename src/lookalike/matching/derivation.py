@@ -11,9 +11,10 @@ import numpy as np
 from PIL import Image
 
 from lookalike.matching.differences import sharpness_ratio, to_grey
-from lookalike.matching.features import Array
+from lookalike.matching.features import Array, scaled_size
 from lookalike.matching.verdicts import FIRST, NEITHER, SECOND, Evidence
 
+_SOFTNESS_SIDE = 2000
 _MAX_BLOCKS = 6000
 _MIN_COEFFICIENTS = 150
 _MIN_CLUSTERING = 0.3  # 1 if all coefficients lie on multiples of their steps, and 0 if they lie anywhere
@@ -29,6 +30,7 @@ class Encoded(NamedTuple):
     has_palette: bool = False
     steps: Array | None = None  # (8, 8): an upright JPEG's table for luma
     grid: tuple[int, int] = (0, 0)  # the row and the column at which its first whole block starts
+    patch: "Encoded | None" = None  # its middle at full size, if `pixels` were shrunk
 
 
 class Derivation(NamedTuple):
@@ -85,22 +87,29 @@ def trace_enlargement(small: Encoded, large: Encoded, shrunk: Array) -> Derivati
     shrunk_grey = to_grey(shrunk)
 
     # Enlarging adds no detail, and blurs what there is. A soft original beside a sharpened export looks the same.
-    large_grey = to_grey(large.pixels)
-    finer_detail = (large_grey - resize_to(shrunk_grey, large_grey.shape)).std()
-    detail = (shrunk_grey - cv2.GaussianBlur(shrunk_grey, (5, 5), 1.0)).std()
-    is_soft = finer_detail < 0.35 * detail + 1
-    if not is_soft:
+    if not _is_soft(large.pixels, len(small.pixels) / len(large.pixels)):
         return Derivation()
     if _descends_from(small, small_grey, shrunk_grey, is_resampled=True):
         return Derivation(SECOND, Evidence.TRACED)
     sharpness = sharpness_ratio(small_grey, shrunk_grey)
     if sharpness <= 1:
         return Derivation()
+    large_grey = to_grey(large.pixels)
     for resample in (Image.Resampling.BICUBIC, Image.Resampling.LANCZOS, Image.Resampling.BILINEAR):
         enlarged = resize_to(small.pixels, large.pixels.shape, resample)
         if np.array_equal(enlarged, large.pixels) or _compresses_to(large, large_grey, to_grey(enlarged)):
             return Derivation(SECOND, Evidence.TRACED if sharpness > 1.005 else Evidence.CONFIRMED)
     return Derivation(SECOND if sharpness > 1.03 else NEITHER)
+
+
+def _is_soft(pixels: Array, scale: float) -> bool:
+    """Tell whether the middle of a picture loses next to no detail when it is shrunk by this scale."""
+    top, left = (max(0, side - _SOFTNESS_SIDE) // 2 for side in pixels.shape[:2])
+    middle = to_grey(pixels[top : top + _SOFTNESS_SIDE, left : left + _SOFTNESS_SIDE])
+    shrunk = resize_to(middle, scaled_size(len(middle), middle.shape[1], scale))
+    lost_detail = (middle - resize_to(shrunk, middle.shape)).std()
+    kept_detail = (shrunk - cv2.GaussianBlur(shrunk, (5, 5), 1.0)).std()
+    return bool(lost_detail < 0.35 * kept_detail + 1)
 
 
 def _is_drawing(grey: Array) -> bool:

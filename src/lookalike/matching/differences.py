@@ -43,6 +43,12 @@ def find_colour_spots(first: Array, second: Array) -> Array:
     return _outliers(np.maximum(*cv2.split(difference)), np.maximum(*cv2.split(contrast)), sample, floor=18)
 
 
+def differs_locally(first: Array, second: Array) -> bool:
+    """Tell whether two pictures are equal but for a few pixels, however faintly. No conversion does that."""
+    difference = cv2.absdiff(first, second).reshape(-1)
+    return bool(difference.max() > 1 and np.count_nonzero(difference) < 0.02 * difference.size)
+
+
 def match_tone(first: Array, second: Array, mask: Array) -> Array:
     """Give the first grey picture the tones of the second, by matching their quantiles."""
     sample = _sample(mask)
