@@ -9,8 +9,10 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 import lookalike
+from benchmarks.documents import DOCUMENTS
 from benchmarks.measuring import LOOKALIKE, measure, peer, report
 from benchmarks.planting import EACH, FOLDERS, originals, plant
 from benchmarks.tokens import sample_pictures
@@ -91,6 +93,29 @@ def _peer(method, paths, judge, total):
         f"    imagededup {method} at its best F1, {threshold:g}: {_figures(*counts, total)}; {run.seconds:.0f} s",
         flush=True,
     )
+
+
+def documents(data, work):
+    """Count how two pages that differ in a word or a digit are grouped, and how a page and its own export are."""
+    exports = [(1, ".png", 100), (1, ".jpg", 85), (0.6, ".jpg", 75), (1, ".jpg", 40), (0.75, ".webp", 70)]
+    photos = originals(data, "imagenet")
+    (folder := work / "documents").mkdir(exist_ok=True)
+    with lookalike.Collection(work / "set-documents") as collection:
+        for draw in DOCUMENTS:
+            kinds = {"with another word": Counter(), "exported": Counter()}
+            for number in range(10):
+                rng = np.random.default_rng([SEED, number])
+                first, second = draw(Image.open(rng.choice(photos)).convert("RGB"), rng)
+                scale, ending, quality = exports[number % len(exports)]
+                size = round(first.width * scale), round(first.height * scale)
+                for found, page in zip(kinds.values(), (second, first), strict=True):
+                    for path in folder.iterdir():
+                        path.unlink()
+                    first.save(folder / "first.bmp")
+                    page.resize(size).save(folder / f"export{ending}", quality=quality)
+                    collection.index(folder, model="dinov2")
+                    found.update([group.kind for group in collection.duplicates()] or ["no group"])
+            print(f"{draw.__name__}:", *(f"{name} {dict(found)}" for name, found in kinds.items()), flush=True)
 
 
 def growth(data, work):

@@ -28,10 +28,9 @@ def loss_of_content(kept: File, file: File, verdict: Verdict) -> str | None:
         return "it looks enlarged, but may hold more detail" if verdict.derived == SECOND else "it has more pixels"
     if verdict.derived == FIRST and not (kept.traits.holds or kept.traits.format == "HEIF"):
         return "the one to keep seems to be made from it"
-    has_one_setting = file.traits.steps == kept.traits.steps and (file.traits.steps or not file.traits.is_lossy)
-    is_encoded_alike = has_one_setting and (file.traits.format, file.pixels) == (kept.traits.format, kept.pixels)
-    if is_encoded_alike and not is_traced and not verdict.derived:
-        return "it was saved as the one to keep was and differs slightly, so it may be another shot"
+    is_undecided = not (is_traced or verdict.derived) and file.pixels == kept.pixels
+    if is_undecided and file.traits.format in ("JPEG", "PNG", "TIFF") and file.traits.format == kept.traits.format:
+        return "it differs slightly from the one to keep, and either may be the original"
     is_guess = verdict.derived == SECOND and not is_traced and not file.traits.has_palette
     if is_guess and not (file.traits.is_lossy or kept.traits.holds) and kept.traits.is_lossy:
         return "it looks converted, but may hold more detail"

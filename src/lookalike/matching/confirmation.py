@@ -31,7 +31,7 @@ def confirm(match: Match, small: tuple[Array, Array], first: Encoded, second: En
     matrix = to_large @ np.vstack([match.matrix, [0, 0, 1]]) @ scaling_matrix(first.pixels, small[0])
     pair = AlignedPair(first.pixels, second.pixels, matrix[:2], MAX_PIXELS / 2)
     pair.refine()
-    return _judge_spots(verdict, to_grey(pair.warp(pair.source, cv2.INTER_CUBIC)), to_grey(pair.target), pair.overlap())
+    return _judge_spots(verdict, pair.warp(pair.source, cv2.INTER_CUBIC), pair.target, pair.overlap())
 
 
 def are_same_frame(first: Array, second: Array) -> bool:
@@ -71,11 +71,10 @@ def _confirm_in_place(verdict: Verdict, first: Encoded, second: Encoded) -> Verd
         return _confirm_in_place(verdict.swapped(), second, first).swapped()
     shrunk = resize_to(second.pixels, first.pixels.shape)
     ours, theirs = _at_one_size(first.pixels, shrunk)
-    greys = to_grey(ours), to_grey(theirs)
     if not np.array_equal(ours, theirs):
         if not verdict.is_edit and differences.is_retoned(ours, theirs):
             verdict = verdict._replace(changes=verdict.changes | Change.RETONED)
-        verdict = _judge_spots(verdict, *greys, np.ones(ours.shape[:2], np.uint8))
+        verdict = _judge_spots(verdict, ours, theirs, np.ones(ours.shape[:2], np.uint8))
         if not verdict.kind or verdict.is_edit:
             return verdict
         if first.has_palette == second.has_palette and differences.find_colour_spots(ours, theirs).any():
@@ -90,7 +89,7 @@ def _confirm_in_place(verdict: Verdict, first: Encoded, second: Encoded) -> Verd
     elif first.pixels.shape == second.pixels.shape:
         if first.patch and second.patch:
             first, second = first.patch, second.patch
-            greys = to_grey(first.pixels), to_grey(second.pixels)
+        greys = to_grey(first.pixels), to_grey(second.pixels)
         derivation = trace_same_size(first, second)
         is_explained = derivation.evidence >= Evidence.TRACED or first.has_palette or second.has_palette
         sharpening = differences.sharpness_ratio(*greys)
@@ -101,12 +100,13 @@ def _confirm_in_place(verdict: Verdict, first: Encoded, second: Encoded) -> Verd
 
 
 def _judge_spots(verdict: Verdict, first: Array, second: Array, mask: Array) -> Verdict:
-    """Look for spots in which two grey pictures differ. In words they make two pictures, and elsewhere an edit."""
+    """Look for spots in which two aligned pictures differ. In words they make two pictures, and elsewhere an edit."""
     is_retoned = Change.RETONED in verdict.changes or verdict.greyed
-    spots = differences.find_spots(differences.match_tone(first, second, mask) if is_retoned else first, second, mask)
+    ours, theirs = to_grey(first), to_grey(second)
+    spots = differences.find_spots(differences.match_tone(ours, theirs, mask) if is_retoned else ours, theirs, mask)
     if not spots.any():
         return verdict
-    if differs_in_words(first, second, spots, mask):
+    if differs_in_words(first, second, spots, mask, bool(verdict.covered) and Change.BORDERED not in verdict.changes):
         return Verdict()
     return verdict if verdict.is_edit else verdict._replace(changes=Change.RETOUCHED)
 

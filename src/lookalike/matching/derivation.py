@@ -18,6 +18,7 @@ _SOFTNESS_SIDE = 2000
 _MAX_BLOCKS = 6000
 _MIN_COEFFICIENTS = 150
 _MIN_CLUSTERING = 0.3  # 1 if all coefficients lie on multiples of their steps, and 0 if they lie anywhere
+_FAINT_CLUSTERING = 0.08
 _DCT = cv2.dct(np.eye(8, dtype=np.float32), flags=cv2.DCT_ROWS).T
 
 
@@ -61,11 +62,14 @@ def trace_same_size(first: Encoded, second: Encoded) -> Derivation:
     # A fine table's multiples may include a coarse one's, so only the coarser JPEG's rounding tells anything.
     coarser = max(pictures, key=lambda one: _coarseness(pictures[one]))
     if not have_one_table:
-        if _descends_from(pictures[coarser], greys[coarser], greys[-coarser]):
+        clustering = _clustering(pictures[coarser], greys[coarser], greys[-coarser])
+        if clustering > _MIN_CLUSTERING:
             return Derivation(-coarser, Evidence.TRACED)
         for one in (coarser, -coarser):
             if _compresses_to(pictures[one], greys[one], greys[-one]):
                 return Derivation(one, Evidence.TRACED)
+        if clustering > _FAINT_CLUSTERING:  # as it is after a round through another format
+            return Derivation(-coarser)
     return Derivation(_guess_derived(pictures, greys))
 
 
@@ -89,7 +93,7 @@ def trace_enlargement(small: Encoded, large: Encoded, shrunk: Array) -> Derivati
     # Enlarging adds no detail, and blurs what there is. A soft original beside a sharpened export looks the same.
     if not _is_soft(large.pixels, len(small.pixels) / len(large.pixels)):
         return Derivation()
-    if _descends_from(small, small_grey, shrunk_grey, is_resampled=True):
+    if _clustering(small, small_grey, shrunk_grey, is_resampled=True) > _MIN_CLUSTERING:
         return Derivation(SECOND, Evidence.TRACED)
     sharpness = sharpness_ratio(small_grey, shrunk_grey)
     if sharpness <= 1:
@@ -142,11 +146,11 @@ def _in_steps(jpeg: Encoded, jpeg_grey: Array, other_grey: Array) -> tuple[Array
     return own[distinct].round(), other[distinct]
 
 
-def _descends_from(jpeg: Encoded, jpeg_grey: Array, other_grey: Array, is_resampled: bool = False) -> bool:
-    """Tell whether the other picture still has the JPEG's rounding."""
+def _clustering(jpeg: Encoded, jpeg_grey: Array, other_grey: Array, is_resampled: bool = False) -> float:
+    """Measure how much of the JPEG's rounding the other picture still has."""
     coefficients = _in_steps(jpeg, jpeg_grey, other_grey)
     if coefficients is None:
-        return False
+        return 0.0
     own, other = coefficients
     is_telling = (own != 0) & (np.abs(own) <= 4)
     gain = np.ones(own.shape[1])
@@ -154,9 +158,9 @@ def _descends_from(jpeg: Encoded, jpeg_grey: Array, other_grey: Array, is_resamp
         gain = (own * other).sum(axis=0) / ((own * own).sum(axis=0) + 1e-6)
         is_telling &= (gain > 0.7) & (np.count_nonzero(own, axis=0) >= 30)
     if np.count_nonzero(is_telling) < _MIN_COEFFICIENTS:
-        return False
+        return 0.0
     errors = (other / np.maximum(gain, 0.7) - own)[is_telling]
-    return bool(np.mean(np.cos(2 * np.pi * errors) * (np.abs(errors) < 0.75)) > _MIN_CLUSTERING)
+    return float(np.mean(np.cos(2 * np.pi * errors) * (np.abs(errors) < 0.75)))
 
 
 def _compresses_to(jpeg: Encoded, jpeg_grey: Array, other_grey: Array) -> bool:
