@@ -113,6 +113,11 @@ def test_the_work_of_a_count_can_be_bounded(tmp_path):
     assert (cut, cut.total <= 20, cut.is_total_exact) == (whole, True, False)
 
 
+def test_ruling_out_reads_a_bounded_number_of_vectors(shop, rule):
+    whole, cut = (shop.facets("red", unlike="navy", scope=Scope(max_neighbours=limit)) for limit in (7, 2))
+    assert (whole.is_total_exact, cut.is_total_exact, cut.total <= 2 < whole.total) == (True, False, True)
+
+
 def test_less_like_this_stays_within_what_was_asked_for(tmp_path):
     """Shoes, hats and bags, each black or white. A plain sum would put white hats before white shoes."""
     kinds, colours = np.divmod(np.arange(120) % 6, 2)

@@ -223,8 +223,8 @@ class Answers:
         snapshot = self.snapshot
         worded = self._with_all_words(target)
         lowest = self._lowest(target)
+        limit = self.options.scope.max_neighbours
         if lowest is not None and target.vector is not None:
-            limit = self.options.scope.max_neighbours
             found, is_whole = search_range(snapshot, target.vector, lowest, self._where, limit)
         elif len(worded.keys) or target.vector is None:
             found, is_whole = Neighbours.none(), target.vector is None
@@ -235,7 +235,10 @@ class Answers:
         else:
             log.warning("The %d nearest are taken to fit, since %s", NEAREST, NO_CUTOFF)
             found, is_whole = self._nearest(query, target), False
-        selection = select([found, worded], self._where, is_whole)
+        is_cut_short = self.options.min_score is not None and len(worded.keys) == limit
+        selection = select([found, worded], self._where, is_whole and not is_cut_short)
+        if limit and query.unlike and query.unlike.texts:  # for which each item's vector is read
+            selection = selection.best(limit)
         is_left_out = np.isin(selection.keys, self._keys_of(query.item_ids)) | self._ruled_out(query, selection.keys)
         if target.hits:
             is_left_out |= target.hits.are_contradicted(selection.keys)

@@ -1,7 +1,7 @@
 """The items that a sort, a count or facets are about: all that fit a query, or all that pass a filter."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +29,14 @@ class Selection:
         """Return the selection without some of its items."""
         scores = None if self.scores is None else self.scores[~is_left_out]
         return Selection(self.keys[~is_left_out], self.where, scores, self.is_whole, int(is_left_out.sum()))
+
+    def best(self, count: int) -> "Selection":
+        """Return the selection of so many of its best items."""
+        if len(self.keys) <= count:
+            return self
+        is_beyond = np.ones(len(self.keys), bool)
+        is_beyond[self.best_first()[:count]] = False
+        return replace(self.without(is_beyond), is_whole=False)
 
     def best_first(self) -> Rows:
         """Return the items' rows by falling cosine, or with no query in the order in which they were added."""
