@@ -91,6 +91,7 @@ def test_an_album_is_reported_as_a_folder_and_moves_only_when_asked(drive):
     assert (drive.name(folder["path"]), folder["pictures"], folder["duplicates"]) == ("Wedding", 4, 3)
     assert list(map(drive.name, folder["kept_in"])) == ["2019", "2020"]
     assert "Wedding may be an album or a backup: 3 of its 4 pictures" in command(drive).output
+    assert "Wedding may be an album" in command(drive, "--move-to", drive.aside, "--dry-run").output
     assert drive.move() == {"2019/0 (1).jpg"}
     assert "Moved 3 files" in command(drive, "--move-to", drive.aside, "--move-folder", folder["path"]).output
     assert drive.names() == {*years, "Wedding/own.jpg"}
@@ -113,6 +114,13 @@ def test_the_target_of_a_link_is_never_the_extra(drive):
     assert drive.move() == set()
     (drive.folder / "best.jpg").symlink_to(drive.folder / "old" / "a copy.jpg")
     assert drive.put({}).move() == {"a.jpg"}
+
+
+def test_a_file_in_a_folder_that_a_link_leads_to_stays(drive):
+    drive.put(dict.fromkeys(["a.jpg", "best/a (1).jpg", "old/a (2).jpg"], jpeg()))
+    (drive.folder / "Favourites").symlink_to(drive.folder / "best")
+    (drive.folder / "old" / "up").symlink_to(drive.folder)
+    assert drive.move() == {"old/a (2).jpg"}
 
 
 def test_nothing_moves_from_a_folder_that_a_lightroom_catalogue_lies_beside(drive):

@@ -1,5 +1,6 @@
 """`lookalike duplicates`."""
 
+import os
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,7 @@ import click
 
 from lookalike.cli import options
 from lookalike.cli.output import print_json, print_notice, print_skipped, print_table
+from lookalike.duplicates.groups import IN_AN_ALBUM
 from lookalike.errors import LookalikeError, UsageError
 from lookalike.progress import count
 from lookalike.reports.output_paths import HTML_EXTENSIONS, check_output_path
@@ -15,6 +17,8 @@ from lookalike.reports.text import format_bytes
 if TYPE_CHECKING:
     from lookalike.collection import Collection
     from lookalike.duplicates.results import Moves
+
+_MAX_NOTICES = 20
 
 
 @click.command("duplicates")
@@ -87,6 +91,10 @@ def command(
             found, move_to, copies=copies, across_sources=across_sources, folders=move_folder, dry_run=dry_run
         )
         _print_moves(moves, found.as_dict(), dry_run, as_json)
+        if not as_json:
+            left_in = {os.path.dirname(left.path) for left in moves.left if left.reason.startswith(IN_AN_ALBUM)}
+            for folder in [folder for folder in found.folders if folder.path in left_in][:_MAX_NOTICES]:
+                print_notice(str(folder))
         if moves.moved and not dry_run:
             print_notice("`lookalike duplicates --undo` puts them back")
     elif as_json:
@@ -116,7 +124,7 @@ def _print_moves(moves: "Moves", found: dict[str, Any], dry_run: bool, as_json: 
     if moves.moved:
         print_table([(origin, "->", target) for origin, target in moves.moved])
     examples = {left.reason: left.path for left in moves.left}
-    for reason, number in Counter(left.reason for left in moves.left).most_common(20):
+    for reason, number in Counter(left.reason for left in moves.left).most_common(_MAX_NOTICES):
         print_notice(f"Left {count(number, 'file')}, such as {examples[reason]}: {reason}")
     verb = "Would move" if dry_run else "Moved"
     click.echo(f"{verb} {count(len(moves.moved), 'file')} ({format_bytes(moves.bytes)})")

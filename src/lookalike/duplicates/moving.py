@@ -20,6 +20,7 @@ from lookalike.files import remove_leftovers
 from lookalike.results import Skipped
 from lookalike.sources.contents import read_content
 from lookalike.sources.folders import IGNORE_FILE, is_under
+from lookalike.sources.locations import self_and_parents
 from lookalike.sources.tars import is_url_or_member
 from lookalike.store import moves as journal
 from lookalike.store.database import Database
@@ -131,6 +132,8 @@ class _Mover:
         together = [file.path, *companions.own, *companions.live]
         if any(os.path.islink(path) or os.path.realpath(path) in self._link_targets for path in together):
             return LINKED
+        if not self._link_targets.isdisjoint(self_and_parents(file.path)):
+            return "a link leads to its folder"
         described = {picture for sidecar in together[1:] for picture in around.pictures_described_by(sidecar)}
         if any(picture != file.path and picture not in self._gone for picture in described):
             return "its sidecar has the date of another picture too"

@@ -6,7 +6,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path, PurePath
@@ -160,8 +160,11 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def link_targets(roots: Iterable[str]) -> set[str]:
-    """Return the real paths that symbolic links under these folders lead to, also links that were never indexed."""
+def link_targets(roots: Sequence[str]) -> set[str]:
+    """Return the real paths that symbolic links under these folders lead to, also links that were never indexed.
+
+    A link to a whole source, or to a folder above it, relies on no one picture and is left out.
+    """
     targets = set()
     folders = list(roots)
     while folders:
@@ -171,7 +174,7 @@ def link_targets(roots: Iterable[str]) -> set[str]:
                     targets.add(os.path.realpath(child))
                 elif child.is_dir():
                     folders.append(child.path)
-    return targets
+    return {target for target in targets if not any(is_under(root, target) for root in roots)}
 
 
 def _list_folder(folder: str) -> _Listing:
