@@ -1,5 +1,6 @@
 """A source whose ids are found in another way than before."""
 
+import itertools
 import os
 from dataclasses import replace
 
@@ -68,3 +69,18 @@ def test_another_product_with_an_old_picture_is_a_new_item(collection, table):
     index_without_layouts(collection, table("id,image", ["A,0.png"]))
     report = collection.index(table("id,image", ["B,0.png"]), name="shop")
     assert (report.added, report.removed) == (1, 1)
+
+
+def test_the_work_of_renaming_grows_with_the_items_and_no_faster(collection, table):
+    def steps(size):
+        rows = [f"{number},0.png,0,0,{10 + number % 30},{10 + number // 30}" for number in range(size)]
+        export = table("code,image,x_1,y_1,x_2,y_2", rows)
+        collection.index(export, name="shop", id_column="", allow_removals=True)
+        counter = itertools.count()
+        collection._db.connection.set_progress_handler(lambda: next(counter) < 0, 100)
+        assert collection.index(export, name="shop", id_column="code").added == 0
+        total = next(counter)
+        collection.remove(source="shop")
+        return total
+
+    assert steps(50) * 5 > steps(200)

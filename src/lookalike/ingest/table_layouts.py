@@ -4,6 +4,7 @@ from lookalike.filtering.money import same_currency
 from lookalike.filtering.text import fold
 from lookalike.ingest.planning import Scan
 from lookalike.progress import count, log
+from lookalike.store import items
 from lookalike.store.database import Database
 from lookalike.store.renaming import rename_items
 from lookalike.store.sources import read_sources
@@ -20,7 +21,7 @@ def adopt_layout(db: Database, scan: Scan) -> None:
         return
     _warn_of_other_currencies(db, scan)
     may_have_path_ids = "id" not in source.roles
-    if report.has_new_ids and (scan.is_complete or may_have_path_ids):
+    if report.has_new_ids and items.has_items(db) and (scan.is_complete or may_have_path_ids):
         renamed = rename_items(db, source.id, only_path_ids=not scan.is_complete)
         if renamed:
             message = "%s: the ids now come from the column %s, which changes those of %s. Nothing is embedded again"

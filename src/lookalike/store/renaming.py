@@ -4,23 +4,29 @@ from lookalike.store import items, variants
 from lookalike.store.database import Database
 from lookalike.store.products import ProductName
 
-# Each item that is no longer listed under its id, with the listed entries of its picture. Where several products
-# share a picture, their items and entries are paired in order.
-_FIND_RENAMED = """
-CREATE TEMP TABLE renamed AS
-WITH old AS MATERIALIZED (
+# Where several products share a picture, its items are paired in order with its entries that have no item.
+_CREATE_ENTRIES = """
+CREATE TEMP TABLE by_picture (
+    location BLOB, box TEXT, place INTEGER, id BLOB, key INTEGER, PRIMARY KEY (location, box, place)
+) WITHOUT ROWID
+"""
+_FILL_ENTRIES = """
+INSERT INTO by_picture
+SELECT location, box, row_number() OVER (PARTITION BY location, box ORDER BY key IS NOT NULL, number), id, key
+FROM listed LEFT JOIN items USING (id, source, location, box) WHERE +source = ?
+"""
+_CREATE_RENAMED = "CREATE TEMP TABLE renamed (key INTEGER PRIMARY KEY, old_id BLOB, new_id BLOB, is_merged INTEGER)"
+_FILL_RENAMED = """
+INSERT INTO renamed SELECT old.key, old.id, coalesce(paired.id, first.id), paired.id IS NULL
+FROM (
     SELECT key, id, location, box, row_number() OVER (PARTITION BY location, box ORDER BY key) AS place FROM items
-    WHERE source = ?1 AND (NOT ?2 OR id = location)
-    AND (id, source, location, box) NOT IN (SELECT id, source, location, box FROM listed)
-), entries AS MATERIALIZED (
-    SELECT listed.id, location, box, key, row_number() OVER (
-        PARTITION BY location, box ORDER BY key IS NOT NULL, number
-    ) AS place
-    FROM listed LEFT JOIN items USING (id, source, location, box) WHERE source = ?1
-)
-SELECT old.key, old.id AS old_id, coalesce(paired.id, first.id) AS new_id, paired.id IS NULL AS is_merged
-FROM old JOIN entries AS first ON (first.location, first.box, first.place) = (old.location, old.box, 1)
-LEFT JOIN entries AS paired
+    WHERE source = ?1 AND (NOT ?2 OR id = location) AND NOT EXISTS (
+        SELECT 1 FROM listed
+        WHERE (listed.id, listed.source, listed.location, listed.box) = (items.id, ?1, items.location, items.box)
+    )
+) AS old
+CROSS JOIN by_picture AS first ON (first.location, first.box, first.place) = (old.location, old.box, 1)
+LEFT JOIN by_picture AS paired
     ON (paired.location, paired.box, paired.place) = (old.location, old.box, old.place) AND paired.key IS NULL
 """
 _MERGED_KEYS = """
@@ -35,7 +41,11 @@ def rename_items(db: Database, source: int, *, only_path_ids: bool) -> int:
 
     Items that have become the same picture of one product are merged, and the one that stays gets their marks.
     """
-    db.execute(_FIND_RENAMED, (source, only_path_ids))
+    db.execute(_CREATE_ENTRIES)
+    db.execute(_FILL_ENTRIES, (source,))
+    db.execute(_CREATE_RENAMED)
+    db.execute(_FILL_RENAMED, (source, only_path_ids))
+    db.execute("DROP TABLE by_picture")
     db.execute("UPDATE items SET id = new_id FROM renamed WHERE items.key = renamed.key AND NOT is_merged")
     merged = db.execute(_MERGED_KEYS).fetchall()
     if merged:

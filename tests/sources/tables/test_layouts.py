@@ -327,3 +327,12 @@ def test_a_delta_with_semicolons_and_decimal_commas(collection, export):
 
 def test_a_url_may_lack_its_scheme():
     assert PathResolver("/shop")("//cdn.shop.example/a.png") == "https://cdn.shop.example/a.png"
+
+
+@pytest.mark.parametrize(("full", "row"), [(WOOCOMMERCE, 7), (MAGENTO, 2)], ids=["woo", "magento"])
+def test_a_deltas_variant_without_its_parent_is_no_new_product(collection, export, full, row):
+    collection.index(export(full), name="shop")
+    before = kept(collection)
+    lines = full.strip().split("\n")
+    report = collection.index(export(f"{lines[0]}\n{lines[row]}", "delta.csv"), name="shop", append=True)
+    assert (kept(collection), "parent is not in the delta" in report.skipped[0].reason) == (before, True)

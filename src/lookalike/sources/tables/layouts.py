@@ -48,6 +48,7 @@ class Layout:
     published: str = NO_COLUMN  # a variant is published (1) only if its product is
     parent: str = NO_COLUMN  # holds the product's SKU, or its id after `id:`
     children: str = NO_COLUMN  # cells like `sku=A,color=White|sku=B,color=Black`
+    child_sign: tuple[str, str] = (NO_COLUMN, "")  # a column, and its value in a row that is some other's child
     language: str = NO_COLUMN  # a row with a value here translates another
 
     @property
@@ -173,6 +174,7 @@ MAGENTO = Layout(
     ),
     published="product_online",
     children="configurable_variations",
+    child_sign=("visibility", "Not Visible Individually"),
     language="store_view_code",
 )
 

@@ -12,6 +12,7 @@ from lookalike.sources.tables.rows import RowParser, first_value
 from lookalike.sources.tables.spool import Spool
 
 NO_PICTURE = "no picture is named"
+_NO_PARENT = "this variant's parent is not in the delta. Add its row, or give only SKUs with their stock and prices"
 _YES = (1, "1")
 
 
@@ -55,6 +56,7 @@ class _ProductParser:
         self._has_parent_rows = layout.has_parent_rows
         self._parent = columns.find(layout.parent)
         self._children = columns.find(layout.children)
+        self._child_sign = columns.find(layout.child_sign[0])
         self._language = columns.find(layout.language)
         self._title = self._with_roles("title")
         self._price = self._with_roles("price")
@@ -134,6 +136,9 @@ class _ProductParser:
             main = next((row for row in originals if first_value(row[1], self._parent) == ""), None)
         if any(first_value(cells, self._parent or self._children) != "" for _, cells in originals):
             return _Parts(main, [row for row in originals if row is not main], [main] if main else [], translations)
+        sign = first_value(originals[0][1], self._child_sign)
+        if self._parser.is_delta and sign != "" and sign == self._parser.columns.layout.child_sign[1]:
+            return _Parts(None, originals, [], translations)
         is_for_sale = not self._price or any(first_value(cells, self._price) != "" for _, cells in originals)
         return _Parts(main, originals if is_for_sale else [], originals, translations)
 
@@ -227,7 +232,7 @@ class _ProductParser:
         parser = self._parser
         for number, cells in variants:
             if self._product_names or parser.columns.pictures:
-                parser.skip(number, f"its parent {first_value(cells, self._parent)!r} is not in this table", "")
+                parser.skip(number, _NO_PARENT, "")
             else:
                 sku = parser.sku(cells) or parser.id(cells)
                 yield Entry(sku, "", parser.values((number, cells)), row=number, sku=sku, has_picture=False)
