@@ -81,6 +81,34 @@ def test_only_the_variants_that_pass_are_sorted_and_counted(shop):
     assert shop.facets(columns=["size"])[0].values[0] == ("S", 2)
 
 
+def test_words_that_name_a_variant_sort_and_count_by_that_one(collection, tmp_path):
+    rows = [
+        ("dock", "Dock Cap", 0, "Black", 12),
+        ("dock", "Dock Cap", 1, "Grey", 10),
+        ("dock", "Dock Cap", 1, "White", 9),
+        ("quay", "Quay Cap", 2, "Grey", 5),
+        ("quay", "Quay Cap", 2, "Black", 14),
+        ("quay", "Quay Cap", 2, "Jet Black", 11),
+        ("sale", "Black Friday Cap", 3, "Red", 13),
+        ("sale", "Black Friday Cap", 3, "Green", 20),
+    ]
+    collection.index(
+        [
+            {"id": name, "title": title, "path": draw(tmp_path / f"{seed}.png", seed), "colour": colour, "price": price}
+            for name, title, seed, colour, price in rows
+        ]
+    )
+
+    def prices(text, **options):
+        return [(match.id, match.variant["price"]) for match in collection.search(text, sort="price", **options)]
+
+    assert prices("black cap") == [("quay", 11), ("dock", 12), ("sale", 13)]
+    assert prices("black cap", descending=True) == [("sale", 20), ("quay", 14), ("dock", 12)]
+    assert prices("cap") == [("quay", 5), ("dock", 9), ("sale", 13)]
+    colour, price = collection.facets("black cap", columns=["colour", "price"])
+    assert (dict(colour.values), price.lowest) == ({"Black": 2, "Jet Black": 1, "Red": 1, "Green": 1}, 11)
+
+
 def test_numbers_are_not_sorted_as_text(shop, tmp_path):
     shop.index([{"id": "hat", "path": tmp_path / "0.png", "price": "on request"}])
     with pytest.raises(FilterError, match="cannot sort by price"):

@@ -26,6 +26,7 @@ from lookalike.search.fusion import Target
 from lookalike.search.grouping import build_matches, search_groups
 from lookalike.search.keyword_hits import KeywordHits
 from lookalike.search.keywords import KeywordMatcher
+from lookalike.search.named_variants import with_named_variants
 from lookalike.search.options import Options
 from lookalike.search.products import Labels, ProductLabels, distinct, group_labels
 from lookalike.search.queries import Query, has_text
@@ -33,6 +34,7 @@ from lookalike.search.selection import Selection, search_range, select
 from lookalike.search.snapshot import Snapshot
 from lookalike.search.sorting import first_of_each, sorted_rows
 from lookalike.store.items import keys_with_id
+from lookalike.store.postings import find_rows
 
 NEAREST = 100  # products stand for those that fit, in a sort or in facets, where there is no cut-off
 _MAX_SCORED_FOR_TIES = 1000  # items that have all the words. More keep their order where a sort's values tie
@@ -86,7 +88,8 @@ class Answers:
         elif self.options.exclude_same:
             return self._without_same(question.query).facets(question, fields)
         else:
-            selection = self._select(question.query, *self._targets([question]))
+            [target] = self._targets([question])
+            selection = self._select_variants(question.query, target)
         labels = self._labels(selection)
         facets = [build_facet(self.snapshot, field, selection, labels) for field in fields]
         return Facets(facets, len(distinct(labels)), selection.is_whole)
@@ -192,11 +195,11 @@ class Answers:
     # All that fit
 
     def _all_that_fit(self, query: ComposedQuery, target: Target) -> Page:
-        selection = self._select(query, target)
-        labels = self._labels(selection)
         if self.options.sort:
-            return self._sorted_page(selection, labels, target)
-        total = len(distinct(labels))
+            selection = self._select_variants(query, target)
+            return self._sorted_page(selection, self._labels(selection), target)
+        selection = self._select(query, target)
+        total = len(distinct(self._labels(selection)))
         end = min(self.options.end or total, total)
         page = self._best_relevant(query, target, end, selection)[self.options.offset :] if end else []
         return Page(page, total, selection.is_whole)
@@ -244,6 +247,9 @@ class Answers:
             is_left_out |= target.hits.are_contradicted(selection.keys)
         return selection.without(is_left_out)
 
+    def _select_variants(self, query: ComposedQuery, target: Target) -> Selection:
+        return with_named_variants(self.snapshot, self.products, self._select(query, target), target.hits)
+
     def _nearest(self, query: ComposedQuery, target: Target) -> Neighbours:
         [matches] = self._rank([query], [target], NEAREST)
         keys = np.array([match.key for match in matches], np.int64)
@@ -278,13 +284,19 @@ class Answers:
         else:
             rows = sorted_rows(snapshot, selection, field, options.descending)
             page = first_of_each(rows, labels, end)[options.offset :]
-        matches = build_matches(snapshot.db, snapshot.gallery, selection.keys[page], target, self._where)
+        keys = selection.keys[page]
+        by_key = {
+            match.key: match
+            for own, where in selection.subsets
+            for match in build_matches(snapshot.db, snapshot.gallery, keys[find_rows(own, keys)[1]], target, where)
+        }
+        matches = [by_key[key] for key in keys.tolist()]
         if field:
             matches = [_with_first_variant(match, field, options.descending) for match in matches]
         return Page(matches, total, selection.is_whole)
 
     def _labels(self, selection: Selection) -> Labels:
-        return group_labels(self.snapshot, self.products, selection.keys, self._where, self._group_by)
+        return group_labels(self.snapshot, self.products, selection, self._group_by)
 
     def _keys_of(self, ids: frozenset[str]) -> list[int]:
         return [key for item_id in ids for key in keys_with_id(self.snapshot.db, item_id)]

@@ -1,5 +1,6 @@
 """The values that some items have in one column, as arrays. Sorting, grouping and facets work on these."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -7,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lookalike.filtering.columns import Field, Value
-from lookalike.filtering.tree import Filter
-from lookalike.indexes.protocol import Keys, Rows
+from lookalike.indexes.protocol import Rows
+from lookalike.search.selection import Selection
 from lookalike.search.snapshot import Snapshot
 from lookalike.store.postings import Postings, Span
 
@@ -18,17 +19,18 @@ class Cells(NamedTuple):
 
     values: Sequence[Value]  # in order, and in their normal form. Some may belong to no cell
     places: NDArray[np.int64]  # of each cell's value among them
-    rows: Rows  # of each cell's item among the keys that were asked for
+    rows: Rows  # of each cell's item in the selection
 
 
-def read_cells(snapshot: Snapshot, field: Field, keys: Keys, where: Filter) -> Iterator[Cells]:
-    """Yield the cells of these sorted items, in parts. Of their variants, only those that pass the filter count."""
+def read_cells(snapshot: Snapshot, field: Field, selection: Selection) -> Iterator[Cells]:
+    """Yield the cells of a selection's items, in parts. Of their variants, only those that pass the filter count."""
+    keys = selection.keys
     if not len(keys):
         return
     row_of_key = np.zeros(keys[-1] + 1, np.int64)
     row_of_key[keys] = np.arange(len(keys))
-    for whole in snapshot.index.columns(field):
-        part = whole.among(keys, where)
+    for whole, subset in itertools.product(snapshot.index.columns(field), selection.subsets):
+        part = whole.among(subset.keys, subset.where)
         postings = part.postings
         start, end = _of_own_type(postings, field)
         own_rows = postings.rows_in(start, end)

@@ -20,7 +20,7 @@ MAX_CHOICES = 300  # a column with more distinct values than this is no use as a
 
 def build_facet(snapshot: Snapshot, field: Field, selection: Selection, labels: Labels) -> Facet:
     """Return the range of a number or date column, or else its values with their counts, the commonest first."""
-    parts = list(read_cells(snapshot, field, selection.keys, selection.where))
+    parts = list(read_cells(snapshot, field, selection))
     if field.column.type in ("number", "date"):
         ends = [cells.values[place] for cells in parts for place in cells.places[[0, -1]]]
         return Facet(field.name, field.column.type, [], min(ends, default=None), max(ends, default=None))

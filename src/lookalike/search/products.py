@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lookalike.filtering.columns import ID, Field
-from lookalike.filtering.tree import Filter
 from lookalike.indexes.protocol import Keys
 from lookalike.search.cells import read_cells
+from lookalike.search.selection import Selection
 from lookalike.search.snapshot import Snapshot
 from lookalike.store import changes
 from lookalike.store.database import Database
@@ -61,13 +61,14 @@ class ProductLabels:
         return table
 
 
-def group_labels(snapshot: Snapshot, products: ProductLabels, keys: Keys, where: Filter, group_by: Field) -> Labels:
-    """Return the labels of the groups of these sorted items. One with no value stands with its product."""
+def group_labels(snapshot: Snapshot, products: ProductLabels, selection: Selection, group_by: Field) -> Labels:
+    """Return the labels of the groups of a selection's items. One with no value stands with its product."""
+    keys = selection.keys
     labels = products.of(keys)
     if group_by is ID:
         return labels
     of_values = np.zeros(len(keys), np.int64)
-    for cells in read_cells(snapshot, group_by, keys, where):
+    for cells in read_cells(snapshot, group_by, selection):
         pairs = distinct(cells.places * len(keys) + cells.rows)  # an item's variants may repeat a value
         places, rows = np.divmod(pairs, len(keys))
         used = distinct(places)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,13 @@ _GROWTH = 5
 _TRUSTED_SHARE = 0.4  # of the neighbours. Towards the end of its list, an approximate index misses more
 
 
+class Subset(NamedTuple):
+    """Some items, and the filter that says which of their variants count."""
+
+    keys: Keys  # sorted
+    where: Filter
+
+
 @dataclass(frozen=True)
 class Selection:
     """Some items that pass a filter."""
@@ -24,6 +32,12 @@ class Selection:
     scores: Scores | None = None  # the cosine of each, where it is known, and else -1. None with no query
     is_whole: bool = True  # false if more items may fit
     left_out: int = 0  # how many were close enough, and were left out for another reason
+    narrowed: Sequence[Subset] = ()  # all the items, where some of them count only by some of their variants
+
+    @property
+    def subsets(self) -> Sequence[Subset]:
+        """All the items, in parts that each have one filter for their variants."""
+        return self.narrowed or [Subset(self.keys, self.where)]
 
     def without(self, is_left_out: Mask) -> "Selection":
         """Return the selection without some of its items."""

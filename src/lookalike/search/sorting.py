@@ -26,7 +26,7 @@ def sorted_rows(snapshot: Snapshot, selection: Selection, field: Field | None, d
         ranks = np.empty_like(best_first)
         ranks[best_first] = np.arange(len(best_first))
         direction = -1 if descending else 1
-        parts = read_cells(snapshot, field, selection.keys, selection.where)
+        parts = read_cells(snapshot, field, selection)
         merged = heapq.merge(*(_in_order(cells, ranks, direction) for cells in parts), reverse=descending)
         yield from (best_first[direction * rank] for *_, rank in merged)
     yield from best_first
