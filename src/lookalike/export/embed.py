@@ -24,7 +24,7 @@ from lookalike.models.model import Model
 from lookalike.parallel import batched
 from lookalike.results import IndexReport, Skipped
 from lookalike.sources.tables.options import TableArguments
-from lookalike.sources.tars import MEMBER_STAMP_PREFIX
+from lookalike.sources.tars import member_stamp
 from lookalike.store.export import PendingRows, Row
 from lookalike.store.schema import KEPT_PICTURES
 
@@ -135,9 +135,7 @@ def _requests(listing: Listing) -> Iterator[Request]:
     for key, listed in enumerate(listing):
         if listed.vector is not None:
             continue
-        # A member's stamp says where it lies in its shard. Any other would say that the picture need not be read.
-        is_member = listed.stamp is not None and listed.stamp.startswith(MEMBER_STAMP_PREFIX)
-        stamp = listed.stamp if is_member else None
+        stamp = member_stamp(listed.stamp)
         tag = _RowTag(key, listed.table, listed.entry.row)
         yield Request(listed.entry.location, listed.entry.box, stamp, tag, listed.source.allowed_hosts)
 

@@ -17,7 +17,7 @@ from lookalike.models.choices import ModelChoice
 from lookalike.progress import count, log
 from lookalike.results import IndexReport, Skipped
 from lookalike.search.searcher import Searcher
-from lookalike.sources.tars import MEMBER_STAMP_PREFIX
+from lookalike.sources.tars import member_stamp
 from lookalike.store import items, pictures, regions, spaces, vectors
 from lookalike.store.database import Database
 from lookalike.store.sources import read_sources
@@ -169,11 +169,8 @@ class _Backfill:
         return items.remove_items(self._db, unreadable)
 
     def _request(self, item: UnembeddedItem) -> Request:
-        # The bytes are needed even if they are unchanged. Only a shard's member has a stamp that helps to get them.
-        stamp = item.stamp if item.stamp.startswith(MEMBER_STAMP_PREFIX) else None
-        return Request(
-            pictures.path_of(self._db, item.location), item.box, stamp, item, self._allowed_hosts.get(item.source, ())
-        )
+        path = pictures.path_of(self._db, item.location)
+        return Request(path, item.box, member_stamp(item.stamp), item, self._allowed_hosts.get(item.source, ()))
 
     def _note(self, result: Result) -> None:
         item: UnembeddedItem = result.request.tag

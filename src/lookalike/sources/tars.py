@@ -42,6 +42,14 @@ class _ShardIndex(NamedTuple):
     error: str | None = None
 
 
+def member_stamp(stamp: str | None) -> str | None:
+    """Return a stamp only if it says where a member lies in its shard, for a picture that must be read in any case.
+
+    A reader takes any other stamp as leave to skip a picture that has not changed.
+    """
+    return stamp if stamp and stamp.startswith(MEMBER_STAMP_PREFIX) else None
+
+
 def member_location(shard: str, name: str) -> str:
     """Return the location of the member with this name."""
     return locations.join(shard, name if is_url(shard) else name.replace("/", os.sep))
