@@ -58,6 +58,7 @@ BENCHMARKS = {
     "sizes": indexes.sizes,
     "ten-million": indexes.ten_million,
     "duplicates": duplicates.planted,
+    "documents": duplicates.documents,
     "growth": duplicates.growth,
     "serving": serving.latency,
     "soak": serving.soak,

@@ -52,6 +52,7 @@ function group({ kind, files, reason, size }) {
       h("div", { className: "line", dir: "auto", title: file.path }, fileName(file.path)),
       h("div", { className: "line faint", dir: "auto", title: file.path }, `in ${file.path.split(/[\\/]/).at(-2) ?? ""}`),
       h("div", { className: "line faint" }, `${file.width}×${file.height}, ${number(Math.ceil(file.bytes / 1000))} kB`),
+      file.stays ? h("div", { className: "line keep", title: file.stays }, `Stays: ${file.stays}`) : "",
       place ? h("div", { className: "actions" }, distinct) : h("div", { className: "line keep" }, "Keep"));
   });
   const more = size > files.length ? ` Showing ${files.length} of ${number(size)}.` : "";
