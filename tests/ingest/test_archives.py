@@ -258,3 +258,4 @@ def test_composed_and_decomposed_accents_are_one_name(collection, photos, typed)
     assert names(collection, where=f"folder under {typed}") == ["a.png"]
     assert names(collection, where=f"path under {photos / typed}") == ["a.png"]
     assert collection.remove(photos / typed) == 1
+    assert collection.index(photos / typed).added == 1

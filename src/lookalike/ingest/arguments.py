@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from lookalike.errors import SourceError, UsageError
-from lookalike.images.formats import STORES, is_object, is_web
+from lookalike.images.formats import STORES, accent_spellings, is_object, is_web
 from lookalike.sources import locations
 from lookalike.sources.tables.cells import is_picture
 from lookalike.sources.vectors import holds_vectors
@@ -46,7 +46,9 @@ def absolute_location(path: str) -> str:
         raise SourceError(f"{path} is a web address. Download a table first; its pictures may be URLs")
     if scheme := re.match(r"([\w+:]{2,40})://", path):
         raise SourceError(f"{scheme[0]} is not read. The object stores are {'://, '.join(STORES)}://")
-    folder, name = os.path.split(os.path.expanduser(path))
+    path = os.path.expanduser(path)
+    on_disk = next(filter(os.path.lexists, [path, *accent_spellings(path)]), path)  # its accents may be typed in another form
+    folder, name = os.path.split(on_disk)
     return os.path.join(os.path.realpath(folder), name)
 
 

@@ -67,11 +67,6 @@ class Listing:
         """The rows, folders and shards that could not be listed."""
         return [skipped for scan in self._scans for skipped in scan.report.skipped]
 
-    @property
-    def odd_cells(self) -> list[Skipped]:
-        """The cells that do not fit their columns' types."""
-        return [cell for scan in self._scans for cell in scan.report.odd_cells]
-
     def add_to(self, report: IndexReport) -> None:
         """Add to a report what listing left out, and how it read the tables."""
         report_left_out(self._scans, report)
