@@ -51,6 +51,8 @@ _CODES_BY_SIGN = {  # the signs that only one currency has
     "Euro": "EUR",
     "usd": "USD",
     "gbp": "GBP",
+    "Fr": "CHF",
+    "SFr": "CHF",
 }
 _CODES_OF_SHARED_SIGNS = {
     "$": {"USD", "CAD", "AUD", "NZD", "SGD", "HKD", "TWD", "MXN", "ARS", "CLP", "COP"},
@@ -58,6 +60,7 @@ _CODES_OF_SHARED_SIGNS = {
     "kr": {"SEK", "NOK", "DKK", "ISK"},
     "Rs": {"INR", "PKR", "LKR", "NPR"},
 }
+_USUAL_CODES = {"$": "USD", "¥": "JPY", "Rs": "INR"}
 _CURRENCIES = {code: code for code in (*_CODES.split(), *_CODES_OF_SHARED_SIGNS)} | _CODES_BY_SIGN
 THREE_DECIMAL_CURRENCIES = {"BHD", "IQD", "JOD", "KWD", "LYD", "OMR", "TND"}
 
@@ -80,14 +83,14 @@ def split_money(text: str) -> Money | None:
     """Return a price's amount and currency, or None if the text is no number with a currency."""
     if len(text) > _MAX_LENGTH:
         return None
-    match = _MONEY.fullmatch(unicodedata.normalize("NFKC", text))
+    match = _MONEY.fullmatch(_with_sign_last(unicodedata.normalize("NFKC", text)))
     if not match:
         return None
     signs = [sign for sign in match.group("before", "after") if sign]
     if not signs or not all(sign in _CURRENCIES for sign in signs):
         return None
     currencies = [_CURRENCIES[sign] for sign in signs]
-    if not same_currency(currencies[0], currencies[-1]):
+    if not may_be_same_currency(currencies[0], currencies[-1]):
         return None
     amount = match["amount"]
     if _LAKH_COMMA.search(amount):
@@ -95,8 +98,18 @@ def split_money(text: str) -> Money | None:
     return Money(match["minus"] + amount, max(currencies, key=len))
 
 
+def _with_sign_last(text: str) -> str:
+    """Write `12,50 €` for the French `12€50`, and `299 kr` for the Swedish `299:-`."""
+    return re.sub(r"(?<=\d):-$", " kr", re.sub(r"(?<=\d)€(\d\d)$", r",\1 €", text))
+
+
 def same_currency(first: str, second: str) -> bool:
-    """Return whether two currencies may be one, as `$` and `USD` may."""
+    """Return whether two prices in a column have one currency. Beside `CAD`, a plain `$` is another."""
+    return _USUAL_CODES.get(first, first) == _USUAL_CODES.get(second, second)
+
+
+def may_be_same_currency(first: str, second: str) -> bool:
+    """Return whether two currencies may be one, as `$` and `CAD` may."""
     return (
         first == second
         or first in _CODES_OF_SHARED_SIGNS.get(second, ())

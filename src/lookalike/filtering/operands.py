@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from lookalike.filtering.columns import KEYWORD, Column, Schema
-from lookalike.filtering.money import same_currency, split_money
+from lookalike.filtering.money import may_be_same_currency, split_money
 from lookalike.images.formats import accent_spellings, is_url
 
 _PERIOD = re.compile(r"(\d{4}(-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d)?)?)?)?)(\.\d+)?(Z|[+-]\d\d:\d\d)?")
@@ -37,7 +37,7 @@ def as_stored(operand: str, column: Column) -> str:
     if column.reading == KEYWORD:
         return as_keyword(operand)
     money = split_money(operand) if column.currency else None
-    return money.amount if money and same_currency(money.currency, column.currency or "") else operand
+    return money.amount if money and may_be_same_currency(money.currency, column.currency or "") else operand
 
 
 def parse_period(text: str) -> str | None:

@@ -39,6 +39,9 @@ def column(read):
         ("₹1,24,999", 124_999, "INR"),
         ("Rs. 499", 499, "Rs"),
         ("R$ 59,90", 59.9, "BRL"),
+        ("Fr. 20.–", 20, "CHF"),
+        ("1 299:-", 1299, "kr"),
+        ("12€50", 12.5, "EUR"),
         ("$20 CAD", 20, "CAD"),
         ("￥１，２００", 1200, "¥"),
     ],
@@ -158,3 +161,13 @@ def test_sources_in_two_currencies_are_pointed_out(collection, export, caplog):
     collection.index(export("id,path,price\nA,a.png,15 USD", "us.csv"))
     collection.index(export("id,path,Price\nB,b.png,900 JPY", "jp.csv"))
     assert "price is in JPY, and in USD in" in caplog.text
+
+
+def test_another_dollar_does_not_relabel_a_column(column):
+    values, report = column("price", ["$5", "CA$6", "$9"])
+    assert (values, report.columns["price"].currency) == ([5, None, 9], "$")
+
+
+def test_a_spreadsheet_may_write_booleans_in_its_own_language(column):
+    assert column("Published", ["WAHR", "FALSCH", "VRAI"], Column("boolean"))[0] == [True, False, True]
+    assert column("fur", ["Faux"])[0] == ["Faux"]

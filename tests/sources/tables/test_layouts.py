@@ -157,7 +157,7 @@ def test_etsy(collection, export):
         Cove Bag,35.00,GBP,1,jute,jute,g.png,,,,
     """
     collection.index(export(table))
-    assert kept(collection) == ["Cove Bag", "Cove Bag (2)", "Dune Tee"]
+    assert kept(collection) == ["Cove Bag (f.png)", "Cove Bag (g.png)", "Dune Tee"]
     tee = everything(collection, where="Size=M")["Dune Tee"].metadata
     assert (tee["TAGS"], tee["VARIATION 1 VALUES"], tee["SKU"]) == (["linen", "beach_top"], ["S", "M"], ["T-S", "T-M"])
 
@@ -336,3 +336,11 @@ def test_a_deltas_variant_without_its_parent_is_no_new_product(collection, expor
     lines = full.strip().split("\n")
     report = collection.index(export(f"{lines[0]}\n{lines[row]}", "delta.csv"), name="shop", append=True)
     assert (kept(collection), "parent is not in the delta" in report.skipped[0].reason) == (before, True)
+
+
+def test_variants_keep_their_pictures_when_an_option_names_only_the_gallery(export, read, caplog):
+    table = export(OLD_HEADER + SHOPIFY_ROWS.replace("d.png,2,c.png", "d.png,2,h.png"))
+    hats = [entry for entry in read(table, path_column=["Image Src"])[0] if entry.id == "hat"]
+    assert [entry.location for entry in hats] == ["c.png", "d.png", "e.png"]
+    assert [list(map(os.path.basename, variant.locations)) for variant in hats[0].variants] == [["d.png"], []]
+    assert "leaves out the pictures that are only in Variant Image" in caplog.text

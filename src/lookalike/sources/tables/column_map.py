@@ -43,6 +43,11 @@ class ColumnMap:
     given_types: dict[int, str]
     synonyms: dict[int, Mapping[Any, str]]
 
+    @property
+    def layout_pictures(self) -> list[int]:
+        """The columns in which the layout has pictures, whatever the options say."""
+        return [position for pattern in self.layout.pictures for position in self.find(pattern)]
+
     def find(self, pattern: str) -> list[int]:
         """Return the positions of the columns whose keys match a pattern."""
         return find_columns(pattern, self.keys)

@@ -133,6 +133,10 @@ def _report_layout(
     layout = columns.layout
     if layout is not PLAIN and not reader.options.layout:
         log.warning("%s is read as an export of %s", os.path.basename(reader.name), layout.title)
+    left_out = [columns.header[position] for position in columns.layout_pictures if position not in columns.pictures]
+    if left_out and reader.options.path_column:
+        message = "%s: --path-column leaves out the pictures that are only in %s. To take them: --path-column ''"
+        log.warning(message, os.path.basename(reader.name), ", ".join(left_out))
     report.layout = layout.name
     report.roles = {role: names[position] for role, position in columns.roles.items() if position in names}
     if not columns.ids:

@@ -23,7 +23,7 @@ class Layout:
     signature: tuple[str, ...] = ()  # the columns by which it is recognised, all of which must be there
     translations: Mapping[str, str] = field(default_factory=dict)  # of keys, with # for a number
     ids: tuple[str, ...] = ()  # the first of these that has a value is the product's id
-    has_unique_ids: bool = True  # if not, rows that repeat an id are other products, and are numbered
+    has_unique_ids: bool = True  # if not, rows that repeat an id are other products
 
     # Pictures
     pictures: tuple[str, ...] = ()  # the main one first

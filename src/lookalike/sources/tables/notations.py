@@ -12,6 +12,10 @@ from lookalike.sources.tables.cells import Cell
 # These mean "no value" in typed columns only.
 NULLS = {"", "-", "–", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"}
 NULLS |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "inf", "-inf", "infinity", "-infinity"}
+_SPREADSHEET_BOOLEANS = {  # as Excel saves them in other languages, always in capitals
+    **dict.fromkeys(("WAHR", "VRAI", "VERDADERO", "VERDADEIRO", "VERO", "WAAR", "SANT", "PRAWDA"), "true"),
+    **dict.fromkeys(("FALSCH", "FAUX", "FALSO", "ONWAAR", "FALSKT", "FAŁSZ"), "false"),
+}
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
     spelling: number for number, name in enumerate(_MONTHS.split(), 1) for spelling in (name[:3], name[:4], name)
@@ -27,7 +31,7 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.+Z-]*)?")
 
 
 def _parse_boolean(cell: Cell) -> bool:
-    text = str(cell).lower()
+    text = _SPREADSHEET_BOOLEANS.get(str(cell)) or str(cell).lower()
     if text not in ("true", "false"):
         raise ValueError(cell)
     return text == "true"

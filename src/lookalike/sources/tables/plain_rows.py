@@ -1,6 +1,7 @@
 """List a table in which each row stands by itself."""
 
 import itertools
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -32,6 +33,9 @@ class PlainTable:
 
     def usable_rows(self) -> Iterator[list[Row]]:
         """Yield the rows that tell the columns' types, which those of units or of totals do not."""
+        if not self._columns.layout.has_unique_ids:
+            rows = itertools.chain.from_iterable(self._spool.batches())
+            self._id_counts.update(as_text(first_value(cells, self._columns.ids)) for _, cells in rows)
         if not self._needs_pictures or self._is_update:
             yield from self._spool.batches()
             return
@@ -71,7 +75,8 @@ class PlainTable:
             if len(cells) > width and parser.skip_if_too_long(row):
                 continue
             locations = parser.locations(cells)
-            item_id = self._unique(parser.id(cells)) or (locations[0] if locations else "")
+            item_id = self._unique(parser.id(cells), locations) if self._id_counts else parser.id(cells)
+            item_id = item_id or (locations[0] if locations else "")
             try:
                 box = self._box(parser, cells) if columns.box else ""
                 if not locations:
@@ -98,11 +103,11 @@ class PlainTable:
             message = "%s: values under no header were left out in %s, from row %d"
             log.warning(message, parser.table_name, count(rows_with_unnamed_values, "row"), first_such_row)
 
-    def _unique(self, item_id: str) -> str:
-        if self._columns.layout.has_unique_ids or not item_id:
-            return item_id
-        self._id_counts[item_id] += 1
-        return f"{item_id} ({self._id_counts[item_id]})" if self._id_counts[item_id] > 1 else item_id
+    def _unique(self, item_id: str, locations: Sequence[str]) -> str:
+        """Tell products with one id apart by their first pictures, which do not depend on the order of the rows."""
+        if item_id and locations and self._id_counts[item_id] > 1:
+            return f"{item_id} ({os.path.basename(locations[0])})"
+        return item_id
 
     def _box(self, parser: RowParser, cells: Sequence[Cell]) -> str:
         return parser.schema.parse_box([cells[position] for position in self._columns.box])

@@ -71,6 +71,10 @@ class _ProductParser:
         self._gallery = [position for position in columns.pictures if position not in self._own_pictures]
         if self._has_parent_rows:
             self._gallery = columns.pictures
+        # Where the options name only the gallery, the layout still tells which of its pictures is a variant's.
+        self._chooses_from_gallery = bool(self._gallery) and not (self._own_pictures or columns.template)
+        if self._chooses_from_gallery:
+            self._own_pictures = [position for position in columns.layout_pictures if position in variant_columns]
         is_id_a_variants = bool(columns.ids) and columns.ids[0] in variant_columns
         self._splits_products = is_id_a_variants and not self._has_parent_rows
 
@@ -109,6 +113,8 @@ class _ProductParser:
             for location in parser.locations(cells, self._gallery):
                 pictures.setdefault(location, number)
         details = {location: _only(values[number], self._picture_names) for location, number in pictures.items()}
+        if self._chooses_from_gallery:
+            variants = [(row, _within(variant, pictures)) for row, variant in variants]
         first_number, first_cells = parts.main or parts.variants[0]
         template = Entry(self._product_id(parts), "", product, captions=parser.captions(first_cells), row=first_number)
 
@@ -267,6 +273,10 @@ class _ProductParser:
             for (number, _), variant in variants:
                 metadata = template.metadata | variant.metadata
                 yield template._replace(metadata=metadata, row=number, sku=variant.sku, has_picture=False)
+
+
+def _within(variant: Variant, gallery: dict[str, int]) -> Variant:
+    return variant._replace(locations=tuple(location for location in variant.locations if location in gallery))
 
 
 def _only(values: dict[str, Any], names: set[str]) -> dict[str, Any]:
