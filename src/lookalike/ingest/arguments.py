@@ -47,7 +47,7 @@ def absolute_location(path: str) -> str:
     if scheme := re.match(r"([\w+:]{2,40})://", path):
         raise SourceError(f"{scheme[0]} is not read. The object stores are {'://, '.join(STORES)}://")
     path = os.path.expanduser(path)
-    on_disk = next(filter(os.path.lexists, [path, *accent_spellings(path)]), path)  # its accents may be typed in another form
+    on_disk = next(filter(os.path.lexists, accent_spellings(path)), path)
     folder, name = os.path.split(on_disk)
     return os.path.join(os.path.realpath(folder), name)
 
