@@ -31,6 +31,8 @@ _LOSSY_FORMATS = ("JPEG", "HEIF", "AVIF", "WEBP", "JXL")
 _EXPOSURE_TAGS = (Base.ExposureTime, Base.FNumber, Base.ISOSpeedRatings, Base.ExposureBiasValue)
 _NOTE_TAGS = (Base.ImageDescription, Base.XPTitle, Base.XPComment, Base.XPKeywords, Base.Rating)
 _IPTC_NOTES = ((2, 5), (2, 25), (2, 120))  # title, keywords and caption
+_COMMENT_NAMES = ("comment", "Comment", "Title", "Description")  # of JPEG and GIF, and of PNG's text chunks
+_ENCODER_COMMENT = re.compile(r"CREATOR: |Lavc\d|Created with GIMP$|(Compressed|Optimized|File written) by ")
 _PHOTOSHOP_LAYERS = 37724  # a TIFF tag
 _EMBEDDED_VIDEO = re.compile(rb"ftyp(mp4[12]|iso[m2-6]|qt  |avc1)")
 _XMP_SEQUENCE = re.compile(rb':(ImageNumber|SequenceNumber|BurstID|BurstPrimary)(?:="|>)([^"<]+)')
@@ -155,8 +157,11 @@ def _notes(image: Image.Image, exif: Image.Exif, xmp: bytes) -> list[Any]:
     notes: list[Any] = _XMP_VALUES.findall(xmp)
     for listed in _XMP_LISTS.findall(xmp):
         notes += re.findall(rb">([^<>]+)</rdf:li>", listed)
+    comments = (_as_text(image.info.get(name, "")) for name in _COMMENT_NAMES)
+    notes += [comment for comment in comments if not _ENCODER_COMMENT.match(comment)]
     with suppress(Exception):
         notes += [exif[tag] for tag in _NOTE_TAGS if tag in exif]
+        notes.append(exif.get_ifd(IFD.Exif).get(Base.UserComment, b"")[8:])  # after the name of its encoding
         iptc = IptcImagePlugin.getiptcinfo(image) or {}  # type: ignore[arg-type]
         for value in filter(None, map(iptc.get, _IPTC_NOTES)):
             notes += value if isinstance(value, list) else [value]

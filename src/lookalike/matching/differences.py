@@ -116,12 +116,11 @@ def _contrast(values: Array, side: int) -> Array:
 
 
 def _without_resampling(difference: Array, mean: Array, sample: Array) -> Array:
-    """Take out of a difference what another resampling filter explains: a slight shift, and more or less blur."""
-    effects = [
-        cv2.Sobel(mean, cv2.CV_32F, 1, 0, ksize=1),
-        cv2.Sobel(mean, cv2.CV_32F, 0, 1, ksize=1),
-        cv2.Laplacian(mean, cv2.CV_32F),
-    ]
+    """Take out of a difference what resampling explains: a slight shift or stretch, and more or less blur."""
+    x_gradient = cv2.Sobel(mean, cv2.CV_32F, 1, 0, ksize=1)
+    y_gradient = cv2.Sobel(mean, cv2.CV_32F, 0, 1, ksize=1)
+    ys, xs = (np.linspace(-1, 1, side, dtype=np.float32) for side in mean.shape)
+    effects = [x_gradient, y_gradient, x_gradient * xs, y_gradient * ys[:, None], cv2.Laplacian(mean, cv2.CV_32F)]
     columns = np.stack([effect.ravel()[sample] for effect in effects], axis=1)
     values = difference.ravel()[sample]
     weights = np.ones(len(sample), np.float32)
@@ -142,8 +141,11 @@ def _outliers(difference: Array, contrast: Array, sample: Array, floor: float) -
     noise = [
         np.percentile(values[bins == one], 90) if (bins == one).any() else 0 for one in range(bin_of_level[-1] + 1)
     ]
-    by_noise = floor + _NOISE_FACTOR * np.maximum.accumulate(noise)[bin_of_level]
-    by_contrast = floor + 10 + 0.15 * np.arange(256)  # for a picture in which much of the ink differs
+    contrasts = np.arange(256)
+    # Faded print differs by little. Where there is no contrast at all, a small difference is only banding.
+    floors = floor * np.where(contrasts < 8, 1, np.clip(contrasts / 80, 0.4, 1))
+    by_noise = floors + _NOISE_FACTOR * np.maximum.accumulate(noise)[bin_of_level]
+    by_contrast = floor + 10 + 0.15 * contrasts  # for a picture in which much of the ink differs
     limits = np.minimum(by_noise, by_contrast).astype(np.float32)
     differs = (difference > cv2.LUT(levels, limits)).astype(np.uint8)
     if not differs.any():
