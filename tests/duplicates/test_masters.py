@@ -64,7 +64,7 @@ def test_a_large_original_never_moves_for_a_smaller_export(drive, seed):
     size = (np.array(original.size) * rng.uniform(0.4, 0.9)).astype(int).tolist()
     export = ImageEnhance.Sharpness(original.resize(size, Image.Resampling.LANCZOS)).enhance(rng.uniform(1, 1.6))
     drive.put({"export.jpg": encoded(export, exif=tags()), "a.png": encoded(original, "PNG")})
-    assert drive.groups()
+    assert drive.groups()[0][1] == "a.png"
     assert "a.png" not in drive.move()
 
 
@@ -73,9 +73,22 @@ def test_a_scan_is_kept_over_a_small_jpeg_which_stays_for_its_date(drive):
     assert (drive.groups(), drive.move()) == ([("copy", "scan.tif", "small.jpg")], set())
 
 
-def test_a_copy_with_keywords_of_its_own_stays(drive):
-    keywords = xmp("<dc:subject><rdf:Bag><rdf:li>Grandma</rdf:li></rdf:Bag></dc:subject>")
-    drive.put({"a.jpg": jpeg(), "b.jpg": encoded(scene().reduce(2), xmp=keywords)})
+@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+@pytest.mark.parametrize("harm", ["shrunk", "WebP"])
+def test_an_original_never_moves_for_a_poorer_copy_that_was_saved_more_finely(drive, harm, format):
+    original = encoded(scene(), quality=80)
+    poorer = opened(encoded(opened(original), "WEBP", 60))
+    if harm == "shrunk":
+        poorer = opened(original).resize((300, 225), Image.Resampling.LANCZOS).resize((400, 300))
+    assert drive.put({f"b.{format}": encoded(poorer, format, 98), "a.jpg": original}).groups()
+    assert "a.jpg" not in drive.move()
+
+
+@pytest.mark.parametrize(
+    "note", [{"xmp": xmp("<dc:subject><rdf:Bag><rdf:li>Gran</rdf:li></rdf:Bag></dc:subject>")}, {"comment": "Gran"}]
+)
+def test_a_copy_with_keywords_or_a_caption_of_its_own_stays(drive, note):
+    drive.put({"a.jpg": jpeg(), "b.jpg": encoded(scene().reduce(2), **note)})
     assert (drive.groups(), drive.move()) == ([("copy", "a.jpg", "b.jpg")], set())
 
 

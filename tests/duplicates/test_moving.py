@@ -69,6 +69,9 @@ def test_a_numbered_sidecar_of_takeout_goes_with_its_picture(drive, ending):
     [
         {"b/x.jpg": jpeg(), "b/x.jpg.supplemental-metadata.json": takeout_json("x.jpg")},
         {"b/x.jpg": jpeg(), "b/x.xmp": xmp(crs_Exposure2012="+0.5")},
+        {"b/x.jpg": jpeg(), "b/x.txt": b"Granny's story"},
+        {"b/x.jpg": jpeg(), "b/x.WAV": b"RIFF"},
+        {"b/x.jpg": jpeg(), "b/x.RWL": b"II"},
         {"b/IMG-20210807-WA0001.jpg": jpeg()},
     ],
 )
@@ -78,8 +81,9 @@ def test_the_file_with_the_only_date_or_edits_is_kept_and_never_moves(drive, fil
     assert drive.move() == {"a/x.jpg"}
 
 
-def test_files_whose_sidecars_tell_different_things_both_stay(drive):
-    sidecars = {f"{name}/x.jpg.json": takeout_json("x.jpg", description=name) for name in "ab"}
+@pytest.mark.parametrize("told", [lambda name: {"description": name}, lambda name: {"people": [{"name": name}]}])
+def test_files_whose_sidecars_tell_different_things_both_stay(drive, told):
+    sidecars = {f"{name}/x.jpg.json": takeout_json("x.jpg", **told(name)) for name in "ab"}
     assert drive.put({"a/x.jpg": jpeg(), "b/x.jpg": jpeg()} | sidecars).move() == set()
 
 
@@ -101,6 +105,13 @@ def test_two_folders_with_the_same_pictures_do_not_each_lose_half(drive):
     drive.put({f"{'ab'[(seed + late) % 2]}/{seed}.jpg": jpeg(seed) for late in (0, 1) for seed in range(4)})
     assert drive.move() == set()
     assert drive.move(folders=drive.folder) == {f"b/{seed}.jpg" for seed in range(4)}
+
+
+def test_a_backup_with_one_picture_in_each_subfolder_is_one_folder(drive):
+    drive.put({name: jpeg(day) for day in range(3) for name in (f"2021/{day}.jpg", f"Backup/{day}/a.jpg")})
+    (folder,) = drive.collection.duplicates().folders
+    assert (drive.name(folder.path), folder.pictures, folder.duplicates, drive.move()) == ("Backup", 3, 3, set())
+    assert len(drive.move(folders=folder.path)) == 3
 
 
 def test_a_download_folder_is_no_album(drive):
@@ -131,7 +142,7 @@ def test_nothing_moves_from_a_folder_that_a_lightroom_catalogue_lies_beside(driv
 
 @pytest.fixture
 def moved(drive):
-    drive.put({"a.jpg": jpeg(), "a.mov": CLIP, "b/a.jpg": jpeg(), "b/a.mov": CLIP, "b/a.txt": b"note"})
+    drive.put({"a.jpg": jpeg(), "a.mov": CLIP, "b/a.jpg": jpeg(), "b/a.mov": CLIP, "b/a.json": b"{}"})
     assert len(drive.move()) == 3
     return drive
 
@@ -164,6 +175,13 @@ def test_undo_follows_a_drive_that_has_another_name_and_passes_over_a_torn_line(
     with rebuilt(moved, tiny) as collection:
         collection.undo_moves(folder=moved.aside)
     assert (len(moved.names()), (tmp_path / "drive").exists()) == (5, False)
+
+
+def test_undo_fails_if_the_files_were_put_back_by_hand(moved):
+    shutil.copytree(moved.aside / "drive", moved.folder, dirs_exist_ok=True)
+    shutil.rmtree(moved.aside)
+    done = command(moved, "--undo")
+    assert (done.exit_code, "back already" in done.output, moved.collection.info().items) == (1, True, 2)
 
 
 def test_moves_that_only_the_journal_has_are_undone(moved):

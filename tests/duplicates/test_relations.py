@@ -18,6 +18,18 @@ def test_another_word_or_digit_makes_another_picture_and_shrinking_does_not(driv
     assert drive.move() == {"small.jpg"}
 
 
+@pytest.mark.parametrize(("paper", "ink", "size", "shrink"), [("#ebe6dc", "#b8b4b0", 18, 1), ("white", "black", 26, 2)])
+def test_a_digit_shows_in_faded_or_small_print(drive, paper, ink, size, shrink):
+    def page(number):
+        image = Image.new("RGB", (size * 24, size * 30), paper)
+        text = "Two loaves of bread and a jar of honey\n" * 9 + f"Total {number}"
+        ImageDraw.Draw(image).text((30, 30), text, ink, font_size=size, spacing=size)
+        return image
+
+    other = page(38).resize((size * 24 // shrink, size * 30 // shrink), Image.Resampling.LANCZOS)
+    assert drive.put({"a.jpg": encoded(page(36)), "b.jpg": encoded(other, quality=80)}).groups() == []
+
+
 def test_a_scrolled_chat_with_another_digit_is_no_edit(drive):
     first, second = documents.chat(scene(), np.random.default_rng(0))
     drive.put({"a.jpg": encoded(first.crop((0, 0, 720, 1200))), "b.jpg": encoded(second.crop((0, 37, 720, 1237)))})
@@ -32,6 +44,8 @@ def test_files_with_several_frames_are_copies_only_if_all_are(drive, format):
 
     ending = format.lower()
     files = {"a": frames(0, 1, 2), "other": frames(0, 1, 3), "short": frames(0, 1), "still": frames(0)}
+    if format != "TIFF":
+        files["slow"] = frames(0, 1, 2, duration=900)
     files["again"] = frames(0, 1, 2, loop=3, description="saved again")
     drive.put({f"{name}.{ending}": content for name, content in files.items()})
     assert [(kind, set(names)) for kind, *names in drive.groups()] == [("copy", {f"a.{ending}", f"again.{ending}"})]
@@ -95,6 +109,8 @@ EDITS = [
     ("light or colour changed", lambda image: ImageEnhance.Brightness(image).enhance(1.05)),
     ("light or colour changed", lambda image: ImageEnhance.Color(image).enhance(1.3)),
     ("retouched", lambda image: cloned(image, 40)),
+    ("light or colour changed", lambda image: ImageEnhance.Contrast(image).enhance(2)),
+    ("retouched", lambda image: cloned(image, 14)),
     ("retouched", red_eye),
     ("sharpness or grain changed", lambda image: image.filter(ImageFilter.UnsharpMask(1, 50, 0))),
     ("sharpness or grain changed", lambda image: with_noise(image, 0, strength=6)),

@@ -1,7 +1,7 @@
 """`lookalike duplicates`."""
 
-import os
 from collections import Counter
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -92,7 +92,8 @@ def command(
         )
         _print_moves(moves, found.as_dict(), dry_run, as_json)
         if not as_json:
-            left_in = {os.path.dirname(left.path) for left in moves.left if left.reason.startswith(IN_AN_ALBUM)}
+            in_albums = (left.path for left in moves.left if left.reason.startswith(IN_AN_ALBUM))
+            left_in = {str(folder) for path in in_albums for folder in PurePath(path).parents}
             for folder in [folder for folder in found.folders if folder.path in left_in][:_MAX_NOTICES]:
                 print_notice(str(folder))
         if moves.moved and not dry_run:
@@ -105,8 +106,8 @@ def command(
 
 def _undo(collection: "Collection", folder: str | None, dry_run: bool, as_json: bool) -> None:
     moves = collection.undo_moves(dry_run, folder=folder)
-    if folder and not (moves.moved or moves.left):
-        raise LookalikeError(f"nothing to undo: all that was moved to {folder} is back already")
+    if (folder or moves.moved) and not (moves.bytes or moves.left):  # those that are listed were only indexed again
+        raise LookalikeError("nothing to undo: all that was moved is back already")
     if not (moves.moved or moves.left):
         raise LookalikeError(
             "nothing to undo: this collection has no record of files that are aside. "

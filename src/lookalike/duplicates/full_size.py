@@ -95,10 +95,12 @@ def _alpha(file: IO[bytes]) -> Array:
 
 
 def _have_same_frames(first: IO[bytes], second: IO[bytes]) -> bool:
-    def frames(file: IO[bytes]) -> Iterator[Array]:
-        for frame in frames_of(open_image(file)):
-            yield np.asarray(read_picture(frame).image)
-
     with suppress(PictureError), picture_errors():  # some formats are read only as far as their first frame
-        return all(map(are_same_frame, frames(first), frames(second)))
+        return all(map(_is_same_frame, frames_of(open_image(first)), frames_of(open_image(second))))
     return False
+
+
+def _is_same_frame(first: Image.Image, second: Image.Image) -> bool:
+    pixels = [np.asarray(read_picture(frame).image) for frame in (first, second)]
+    durations = [frame.info.get("duration", 0) for frame in (first, second)]  # GIF rounds them to 10 ms
+    return abs(durations[0] - durations[1]) <= 10 and are_same_frame(*pixels)

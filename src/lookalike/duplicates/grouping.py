@@ -10,7 +10,7 @@ from lookalike.duplicates.keep_rules import KeepRules, KeepScore, explain_choice
 from lookalike.duplicates.losses import loss_of_content, loss_of_context
 from lookalike.duplicates.relations import relation
 from lookalike.duplicates.verification import Verifier
-from lookalike.matching.verdicts import FIRST, SECOND, Verdict
+from lookalike.matching.verdicts import FIRST, NEITHER, SECOND, Evidence, Verdict
 
 _CHECKED_AT_EACH_END = 6  # a newcomer to a large group is compared with so many of its first and its last members
 _RELATIONS_WITHIN = {  # what any two members of a group of each kind may be to each other
@@ -137,6 +137,8 @@ class Grouper:
         if any(relation(file, other, verdict) not in _RELATIONS_WITHIN[kind] for other, verdict in judged):
             return False
         for other, verdict in judged:
+            if file.pixels != other.pixels and verdict.evidence < Evidence.TRACED:
+                verdict = verdict._replace(derived=NEITHER)  # sharpened exports are commoner than enlargements
             self._flaws[file.digest] |= verdict.flaws_of(FIRST)
             self._flaws[other.digest] |= verdict.flaws_of(SECOND)
         return True

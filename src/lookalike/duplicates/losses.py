@@ -26,10 +26,12 @@ def loss_of_content(kept: File, file: File, verdict: Verdict) -> str | None:
     is_enlargement = verdict.derived == SECOND and is_traced
     if file.pixels > kept.pixels and not is_enlargement:
         return "it looks enlarged, but may hold more detail" if verdict.derived == SECOND else "it has more pixels"
-    if verdict.derived == FIRST and not (kept.traits.holds or kept.traits.format == "HEIF"):
-        return "the one to keep seems to be made from it"
+    is_master = kept.traits.holds or kept.traits.format == "HEIF"
+    if verdict.derived == FIRST and not is_master:
+        return "the one to keep may have been made from it"
     is_undecided = not (is_traced or verdict.derived) and file.pixels == kept.pixels
-    if is_undecided and file.traits.format in ("JPEG", "PNG", "TIFF") and file.traits.format == kept.traits.format:
+    is_alike = file.traits.format == kept.traits.format and not file.traits.is_lossy
+    if is_undecided and (is_alike or (file.traits.format == "JPEG" and not is_master)):
         return "it differs slightly from the one to keep, and either may be the original"
     is_guess = verdict.derived == SECOND and not is_traced and not file.traits.has_palette
     if is_guess and not (file.traits.is_lossy or kept.traits.holds) and kept.traits.is_lossy:

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import json
 import os
 import re
 import unicodedata
@@ -17,6 +18,7 @@ from lookalike.errors import PictureError, SourceError
 from lookalike.images.decoding import open_file
 from lookalike.images.formats import RAW_EXTENSIONS, extension, is_picture_name
 from lookalike.sources.folders import is_under
+from lookalike.sources.locations import self_and_parents
 from lookalike.sources.sidecar_facts import read_sidecar_facts
 from lookalike.sources.sidecars import SidecarFinder
 from lookalike.sources.tars import is_url_or_member
@@ -30,6 +32,21 @@ _PHOTO_LIBRARIES = (
     ".cocatalog",
 )
 _CAMERA_EXTENSIONS = (".jpg", ".jpeg", ".heic", ".heif", ".hif")
+_UNREAD_RAW_EXTENSIONS = (
+    ".3fr",
+    ".crw",
+    ".dcr",
+    ".erf",
+    ".gpr",
+    ".iiq",
+    ".kdc",
+    ".mos",
+    ".mrw",
+    ".raw",
+    ".rwl",
+    ".x3f",
+)
+_RAW_EXTENSIONS = RAW_EXTENSIONS.union(_UNREAD_RAW_EXTENSIONS)
 _TRASH_NAME = re.compile(
     r"[\W_]*(trash(es|-\d+|ed| ?can)?|bin|recycle[dr]?|recycle[ ._]?bin"
     r"|(recently )?deleted( (items|files|photos|pictures))?"
@@ -38,7 +55,7 @@ _TRASH_NAME = re.compile(
     r"|te?mp|temporary( internet)?( files| items)?|to delete|thumbnails|thumbs|previews)[\W_]*"
 )
 _DOWNLOADS_NAME = re.compile(r"(\w+ )?downloads?|téléchargements|descargas|scaricati|загрузки|ダウンロード|下载")
-_SIGN_OF_WORK = {".xmp": b"rdf:", ".aae": b"plist", ".dop": b"Sidecar", ".pp3": b"[Version]"}
+_SIGN_OF_WORK = {".xmp": b"rdf:", ".aae": b"plist", ".dop": b"Sidecar", ".pp3": b"[Version]", ".txt": b""}
 _MAX_SIDECAR_BYTES = 16 * 1024**2
 
 
@@ -55,6 +72,7 @@ class _Listing(NamedTuple):
     has_catalogue: bool
     raw_stems: frozenset[str]
     jpeg_stems: frozenset[str]
+    memo_stems: frozenset[str]
 
 
 class Surroundings:
@@ -66,6 +84,7 @@ class Surroundings:
         self._listing = functools.cache(_list_folder)
         self.sidecars = SidecarFinder()
         self._described = functools.cache(self._find_described)
+        self.count_pictures_under = functools.cache(self._count_pictures_under)
         self.facts_beside = functools.cache(self._read_facts_beside)
         self.work_beside = functools.cache(self._read_work_beside)
 
@@ -81,18 +100,32 @@ class Surroundings:
         is_paired = _stem(name) in listing.raw_stems and _stem(name) in listing.jpeg_stems
         if is_paired and extension(name) in (*RAW_EXTENSIONS, *_CAMERA_EXTENSIONS):
             return PAIRED
+        if _stem(name) in listing.memo_stems:
+            return "a voice memo lies beside it"
         return None
 
     def place_of(self, path: str) -> Place:
         """Tell a trash, a cache or a download folder by its name, or by that of one above it within the source."""
-        folder = os.path.dirname(path)
-        root = next((root for root in self._roots if is_under(folder, root)), folder)
-        names = PurePath(folder[len(os.path.dirname(root)) :]).parts
+        names = map(os.path.basename, self.folders_above(path))
         return min(map(place_called, names), default=Place.ARCHIVE)
 
     def count_pictures(self, folder: str) -> int:
         """Count the pictures in a folder, without its subfolders."""
         return len(self._listing(folder).pictures)
+
+    def folders_above(self, path: str) -> list[str]:
+        """Return a file's folder, and then those above it within its source."""
+        folder = os.path.dirname(path)
+        root = next((root for root in self._roots if is_under(folder, root)), folder)
+        return [above for above in self_and_parents(folder) if is_under(above, root)]
+
+    def _count_pictures_under(self, folder: str) -> int:
+        """Count the pictures in a folder and in its subfolders."""
+        subfolders = []
+        with suppress(OSError), os.scandir(folder) as children:
+            subfolders = [child for child in children if child.is_dir(follow_symlinks=False)]
+        visible = (child.path for child in subfolders if not child.name.startswith("."))
+        return self.count_pictures(folder) + sum(map(self.count_pictures_under, visible))
 
     def video_of(self, path: str) -> str | None:
         """Return the video that may make the picture a Live Photo."""
@@ -119,18 +152,20 @@ class Surroundings:
         return {} if is_url_or_member(path) else read_sidecar_facts(self.sidecars.describing(path))
 
     def _read_work_beside(self, path: str) -> frozenset[bytes]:
-        """Return the hashes of the picture's own sidecars in which an editor keeps edits, ratings and keywords."""
+        """Return a token for each piece of work in a picture's own sidecars: edits, ratings, names and notes."""
         if is_url_or_member(path):
             return frozenset()
-        hashes = set()
+        tokens = set()
         companions = self.sidecars.companions(path)
         for sidecar in companions.own + companions.live:
-            if sign := _SIGN_OF_WORK.get(extension(sidecar)):
+            if (sign := _SIGN_OF_WORK.get(extension(sidecar))) is not None:
                 with suppress(PictureError, OSError), open_file(sidecar) as file:
                     content = file.read(_MAX_SIDECAR_BYTES)
-                    if sign in content:
-                        hashes.add(hashlib.sha256(content).digest())
-        return frozenset(hashes)
+                    if content.strip() and sign in content:
+                        tokens.add(hashlib.sha256(content).digest())
+            elif extension(sidecar) == ".json":
+                tokens.update(_takeout_marks(sidecar))
+        return frozenset(tokens)
 
 
 def place_called(name: str) -> Place:
@@ -177,6 +212,18 @@ def link_targets(roots: Sequence[str]) -> set[str]:
     return {target for target in targets if not any(is_under(root, target) for root in roots)}
 
 
+def _takeout_marks(sidecar: str) -> list[bytes]:
+    """Return the people that Google Photos has named, and its star. The rest differs between any two exports."""
+    with (
+        suppress(PictureError, OSError, ValueError, RecursionError, AttributeError, TypeError),
+        open_file(sidecar) as file,
+    ):
+        record = json.loads(file.read(_MAX_SIDECAR_BYTES))
+        marks = [*record.get("people", ()), *(["favorited"] if record.get("favorited") else [])]
+        return [json.dumps(mark).encode() for mark in marks]
+    return []
+
+
 def _list_folder(folder: str) -> _Listing:
     names: list[str] = []
     with suppress(OSError):
@@ -184,7 +231,8 @@ def _list_folder(folder: str) -> _Listing:
     return _Listing(
         pictures=list(filter(is_picture_name, names)),
         has_catalogue=any(extension(name) == ".lrcat" for name in names),
-        raw_stems=frozenset(_stem(name) for name in names if extension(name) in RAW_EXTENSIONS),
+        raw_stems=frozenset(_stem(name) for name in names if extension(name) in _RAW_EXTENSIONS),
+        memo_stems=frozenset(_stem(name) for name in names if extension(name) == ".wav"),
         jpeg_stems=frozenset(_stem(name) for name in names if extension(name) in _CAMERA_EXTENSIONS),
     )
 

@@ -114,7 +114,7 @@ def _exif_of(image: Image.Image) -> Image.Exif:
 
 def _holdings(image: Image.Image, file: IO[bytes], xmp: bytes) -> Iterator[str]:
     tiff_tags = getattr(image, "tag_v2", {})
-    if image.format == "PSD" or _PHOTOSHOP_LAYERS in tiff_tags:
+    if (image.format == "PSD" and getattr(image, "n_frames", 1) > 1) or _PHOTOSHOP_LAYERS in tiff_tags:
         yield LAYERS
     bits = max(image.info.get("bit_depth", 8), *tiff_tags.get(Base.BitsPerSample, (8,)))
     is_deep_png = image.format == "PNG" and any(";16" in str(tile.args) for tile in getattr(image, "tile", ()))

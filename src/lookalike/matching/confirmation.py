@@ -16,6 +16,7 @@ MAX_PIXELS = 6_000_000  # an A4 page at 250 dots an inch
 _MAX_CORNER_SHIFT = 1.0  # pixels at the small size
 _MAX_STRETCH = 0.02
 _MAX_SHARPENING = 1.15
+_MAX_JPEG_SHARPENING = 1.08
 
 
 def confirm(match: Match, small: tuple[Array, Array], first: Encoded, second: Encoded) -> Verdict:
@@ -93,7 +94,9 @@ def _confirm_in_place(verdict: Verdict, first: Encoded, second: Encoded) -> Verd
         derivation = trace_same_size(first, second)
         is_explained = derivation.evidence >= Evidence.TRACED or first.has_palette or second.has_palette
         sharpening = differences.sharpness_ratio(*greys)
-        is_sharpened = max(sharpening, 1 / sharpening) > _MAX_SHARPENING
+        are_jpegs = first.steps is not None and second.steps is not None  # other formats smooth a little
+        limit = _MAX_JPEG_SHARPENING if are_jpegs and not is_explained else _MAX_SHARPENING
+        is_sharpened = max(sharpening, 1 / sharpening) > limit
         if is_sharpened or (not is_explained and differences.differs_in_grain(*greys)):
             return verdict._replace(changes=Change.FILTERED)
     return verdict._replace(derived=derivation.derived, evidence=derivation.evidence)

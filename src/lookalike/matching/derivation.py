@@ -78,10 +78,15 @@ def _guess_derived(pictures: dict[int, Encoded], greys: dict[int, Array]) -> int
     for one, picture in pictures.items():
         if picture.has_palette and not pictures[-one].has_palette:
             return -one if _is_drawing(greys[one]) else one
-    detail = {one: np.mean(np.abs(_coefficients(grey)) > 2) for one, grey in greys.items()}
+        if pictures[-one].is_lossy and not picture.is_lossy and _is_drawing(greys[one]):
+            return -one
+    # Only what the coarser table would keep is counted, or a poor copy that was saved finely would seem the richer.
+    steps = max(pictures.values(), key=_coarseness).steps
+    least = 2 if steps is None else np.maximum(2, steps.ravel() / 2)
+    detail = {one: np.mean(np.abs(_coefficients(grey, pictures[one].grid)) > least) for one, grey in greys.items()}
     poorer = min(detail, key=lambda one: detail[one])
-    are_jpegs = all(picture.steps is not None for picture in pictures.values())  # which have fewer than other formats
-    is_telling = are_jpegs or not (pictures[poorer].is_lossy or _is_drawing(greys[poorer]))
+    are_jpegs = all(picture.steps is not None for picture in pictures.values())  # other formats have other blocks
+    is_telling = are_jpegs or not pictures[poorer].is_lossy
     return poorer if is_telling and detail[poorer] < 0.85 * detail[-poorer] else NEITHER
 
 

@@ -86,8 +86,10 @@ def find_edit(before: Array, after: Array, overlap: Array, is_plain: bool, may_b
         return Edit(False, is_greyed, is_retoned, is_retouched=True) if is_small and may_be_retouched else None
     if max(cv2.boundingRect(differs.astype(np.uint8))[2:]) < _MIN_OVERLAY_SPAN * max(differs.shape):
         return Edit(False, is_greyed, is_retoned, is_retouched=True)
-    is_covered = _sharpness(new, differs) > 1.1 * _sharpness(expected, differs)
-    return Edit(bool(is_covered), is_greyed, is_retoned)
+    is_covered = bool(_sharpness(new, differs) > 1.1 * _sharpness(expected, differs))
+    if is_retoned and np.mean(((old[differs] < 8) | (old[differs] > 247)).any(axis=-1)) > 0.6:
+        is_covered = False  # the other picture has lost that detail to clipping
+    return Edit(is_covered, is_greyed, is_retoned)
 
 
 def find_background(pixels: Array, overlap: Array) -> Background:

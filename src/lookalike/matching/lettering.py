@@ -22,8 +22,11 @@ def differs_in_words(first: Array, second: Array, spots: Array, mask: Array, is_
     if all(_is_document(greys[one], dark[one], light[one], mask) for one in (0, 1)):
         return True
     lighter = np.mean(greys[0][spots > 0] > greys[1][spots > 0])
-    if max(cv2.boundingRect(spots)[2:]) > 4 * side and not 0.1 < lighter < 0.9:
-        return False  # ink was only added, and more than one letter has
+    _, _, width, height = cv2.boundingRect(spots)
+    is_added = max(width, height) > 4 * side and not 0.1 < lighter < 0.9
+    is_solid = min(width, height) > 1.5 * side and cv2.countNonZero(spots) > 0.75 * width * height
+    if is_added or is_solid:
+        return False
     near = cv2.dilate(spots, np.ones((2 * side + 1, 2 * side + 1), np.uint8)) > 0
     if not is_covered and _have_one_colour(first, second, spots > 0, near, side):
         return True
