@@ -274,19 +274,35 @@ def test_all_that_have_the_words_are_counted(many):
     assert len(found) == sum({"quay", "ridge"} <= title for title in titles) > 0
 
 
-def test_an_item_that_lacks_an_attribute_is_not_relevant_however_close(many, monkeypatch):
+@pytest.mark.parametrize(("text", "are_many"), [("quay south", True), ("quay ridge south", False)])
+def test_an_item_that_lacks_a_required_word_is_not_relevant_however_close(many, monkeypatch, text, are_many):
     monkeypatch.setattr("lookalike.search.grouping._KEYWORD_DEPTH", 1)
     cut_off_at(monkeypatch, -1)
-    whole = many.search("quay south", 1000, where="id!=P3")
+    whole = many.search(text, 1000, where="id!=P3")
     for match in whole:
-        is_contradicted = "quay" in match.metadata["title"] and match.metadata["shelf"] != "south"
-        assert match.relevant != is_contradicted
+        has_required = match.metadata["shelf"] == "south" and ("quay" in match.metadata["title"] or not are_many)
+        assert match.relevant == has_required
     fitting = [match.key for match in whole if match.relevant]
     assert [match.key for match in whole[: len(fitting)]] == fitting
-    for k in (3, 25, 40, len(fitting) + 2):
-        assert [match.key for match in many.search("quay south", k, where="id!=P3")] == [one.key for one in whole[:k]]
-    assert many.search("quay south", relevant=True, where="id!=P3").total == len(fitting)
+    for k in (3, 15, 40, len(fitting) + 2):
+        assert [match.key for match in many.search(text, k, where="id!=P3")] == [one.key for one in whole[:k]]
+    assert many.search(text, relevant=True, where="id!=P3").total == len(fitting)
     assert all(match.relevant for match in many.search("quay south north", 1000))  # which no item has
+
+
+def test_a_photo_with_no_columns_is_judged_by_its_cosine(collection, tmp_path, photos, monkeypatch):
+    cut_off_at(monkeypatch, -1)
+    colours = ["black", "black", "black", "grey"]
+    index_rows(collection, tmp_path, [{"id": f"P{n}", "title": "Cap", "colour": one} for n, one in enumerate(colours)])
+    collection.index(photos)
+    assert [match.id for match in collection.search("black cap", 20) if not match.relevant] == ["P3"]
+
+
+def test_a_known_word_may_have_lost_a_letter_but_that_is_only_a_guess(shop, monkeypatch):
+    monkeypatch.setattr("lookalike.search.keywords.KeywordMatcher._is_known_word", lambda *_: True)
+    found = shop.search("harbor NL", 20)
+    assert [(match.id, match.relevant) for match in found if "title" in match.matched] == [("NL-4471-NV", None)]
+    assert not any("title" in match.matched for match in shop.search("karbour NL", 20))
 
 
 def test_a_vector_database_gives_the_same_ranking(collection, tmp_path, monkeypatch):

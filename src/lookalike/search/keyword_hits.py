@@ -56,7 +56,7 @@ class KeywordHits:
     keys: Keys  # of all items, sorted
     levels: NDArray[np.uint8]  # each one's score, times LEVELS
     complete: Mask  # whether it has all the query's words
-    contradicted: Mask  # whether it has some of them, and lacks one that is an attribute, such as a colour
+    contradicted: Mask  # whether it lacks one that is required, such as a colour
     passing: Mask | None  # whether it passes the filter, if there is one
     terms: Sequence[TermHit]
     sample: Keys  # some of the items that pass the filter, evenly spaced

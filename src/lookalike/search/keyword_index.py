@@ -147,6 +147,8 @@ class VisibleIndex:
         roles = find_roles(sorted({field.name for field in self._fields.values()}))
         self.title = roles.get("title", "text")  # the names of these columns
         self.description = roles.get("description")
+        # If not, an item with none of a query's words may be a photo from a folder, of which no column speaks.
+        self.is_one_catalogue = columns is not None or len(snapshot.schema.source_names) == 1
 
     @property
     def keys(self) -> Keys:

@@ -20,6 +20,7 @@ _MIN_CODE_PREFIX = 4
 _SHORTEST = 3  # letters, of a word that is corrected and of its correction
 _LONGEST = 30
 _MAX_CORRECTIONS = 2  # words of one text
+_MANY_COMPLETE = 10  # items
 _MAX_ORDINARY_DIGITS = 2  # as in "2 dogs"
 
 
@@ -31,7 +32,7 @@ class FoundWord:
     is_ordinary: bool  # whether the model knows it, and so can look for it in the pictures
     hits: list[TermHit]
     is_expanded: bool = False  # whether the hits are of longer words, or of a correction
-    is_attribute: bool = False  # whether it is a value of a column such as the colour
+    is_required: bool = False  # whether an item that lacks it cannot fit
 
     @property
     def is_guess(self) -> bool:
@@ -54,7 +55,7 @@ def find_words(index: VisibleIndex, text: str, is_known: Callable[[str], bool]) 
             word.hits = index.find_prefix(word.text)
             word.is_expanded = True
     _correct_typos(index, words)
-    _mark_attributes(index, words)
+    _mark_required(index, words)
     return words
 
 
@@ -141,10 +142,11 @@ def _corrections(index: VisibleIndex, word: FoundWord, *, has_context: bool) -> 
     if has_digit(text) or is_unspaced(text) or not _SHORTEST <= len(text) <= _LONGEST:
         return []
     if word.is_ordinary:
-        # A model has tokens for most runs of three letters, so such a one may still be a word that has lost a letter.
-        if not has_context or len(text) > _SHORTEST:
+        # It may still have lost a letter, as "harbor" has. A model has tokens for most runs of three letters.
+        if not has_context:
             return []
-        edits = {edit for edit in one_edit_away(text) if len(edit) > len(text)}
+        longer = {edit for edit in one_edit_away(text) if len(edit) > len(text)}
+        edits = {edit for edit in longer if edit[0] == text[0] or len(text) == _SHORTEST}
     elif has_context:
         edits = one_edit_away(text)
     elif len(text) > _SHORTEST:
@@ -157,11 +159,18 @@ def _corrections(index: VisibleIndex, word: FoundWord, *, has_context: bool) -> 
     return list(by_word.values())
 
 
-def _mark_attributes(index: VisibleIndex, words: list[FoundWord]) -> None:
-    """Note which words are values of a column, if an item has them all. Else a "dress shirt" would be a dress."""
-    if len(words) > 1 and all(word.hits and not word.is_guess for word in words) and _having_all(index, words).any():
-        for word in words:
-            word.is_attribute = any(map(index.is_attribute, word.hits))
+def _mark_required(index: VisibleIndex, words: list[FoundWord]) -> None:
+    """Note the words without which an item does not fit, however close its picture is.
+
+    Those are the values of columns, if an item has all the words. If none has, a "dress shirt" need be no dress.
+    If many have, the catalogue says what was asked for in the same words, and so all of them are required.
+    """
+    if len(words) < 2 or not all(word.hits and not word.is_guess for word in words):
+        return
+    complete = np.count_nonzero(_having_all(index, words))
+    are_attributes = [complete > 0 and any(map(index.is_attribute, word.hits)) for word in words]
+    for word, is_attribute in zip(words, are_attributes, strict=True):
+        word.is_required = bool(is_attribute or (any(are_attributes) and complete >= _MANY_COMPLETE))
 
 
 def _having_all(index: VisibleIndex, words: list[FoundWord]) -> Mask:

@@ -75,7 +75,7 @@ def _score_words(
     plain = np.zeros(size, np.uint16)  # sums of percents
     weighted = np.zeros(size, np.float32)
     complete = np.full(size, all(word.hits and not word.is_guess for word in words))
-    lacks_attribute = np.zeros(size, bool)
+    lacks_required = np.zeros(size, bool)
     total_idf = 0.0
     for word in words:
         weigh = partial(_weight, index, word)
@@ -86,15 +86,15 @@ def _score_words(
         idf = math.log(1 + (item_count - frequency + 0.5) / (frequency + 0.5))  # as in BM25
         total_idf += idf
         complete &= percents > 0
-        if word.is_attribute:
-            lacks_attribute |= percents == 0
+        if word.is_required:
+            lacks_required |= percents == 0
         if frequency:
             plain += percents
             weighted += percents * np.float32(idf)
     weighted *= plain
     weighted *= _INCOMPLETE / (100 * total_idf * 100 * len(words))
     weighted[np.flatnonzero(complete)] /= _INCOMPLETE
-    return weighted, complete, lacks_attribute & (plain > 0)
+    return weighted, complete, lacks_required if index.is_one_catalogue else lacks_required & (plain > 0)
 
 
 def _weight(index: VisibleIndex, word: FoundWord, hit: TermHit) -> float:
