@@ -68,6 +68,12 @@ def test_a_large_original_never_moves_for_a_smaller_export(drive, seed):
     assert "a.png" not in drive.move()
 
 
+def test_an_enlargement_that_cannot_be_traced_follows_its_original_and_stays(drive):
+    large = scene().resize((520, 390), Image.Resampling.BICUBIC).resize((800, 600), Image.Resampling.BILINEAR)
+    drive.put({"b.jpg": encoded(large, quality=95), "a.png": encoded(scene(), "PNG")})
+    assert (drive.groups(), drive.move()) == ([("copy", "a.png", "b.jpg")], set())
+
+
 def test_a_scan_is_kept_over_a_small_jpeg_which_stays_for_its_date(drive):
     drive.put({"small.jpg": encoded(scene().reduce(2), exif=tags()), "scan.tif": deep_tiff(scene())})
     assert (drive.groups(), drive.move()) == ([("copy", "scan.tif", "small.jpg")], set())

@@ -137,8 +137,9 @@ class Grouper:
         if any(relation(file, other, verdict) not in _RELATIONS_WITHIN[kind] for other, verdict in judged):
             return False
         for other, verdict in judged:
-            if file.pixels != other.pixels and verdict.evidence < Evidence.TRACED:
-                verdict = verdict._replace(derived=NEITHER)  # sharpened exports are commoner than enlargements
+            larger = max(file, other, key=lambda one: one.pixels)
+            if file.pixels != other.pixels and verdict.evidence < Evidence.TRACED and not larger.traits.is_lossy:
+                verdict = verdict._replace(derived=NEITHER)  # a soft scan beside its sharpened export looks enlarged
             self._flaws[file.digest] |= verdict.flaws_of(FIRST)
             self._flaws[other.digest] |= verdict.flaws_of(SECOND)
         return True
