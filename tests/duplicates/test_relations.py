@@ -30,6 +30,24 @@ def test_a_digit_shows_in_faded_or_small_print(drive, paper, ink, size, shrink):
     assert drive.put({"a.jpg": encoded(page(36)), "b.jpg": encoded(other, quality=80)}).groups() == []
 
 
+@pytest.mark.parametrize(("paper", "ink"), [("white", "black"), ("#202124", "#e8eaed")])
+@pytest.mark.parametrize("shrink", [2, 2.5, 3, 4])
+def test_a_page_with_another_digit_stays_however_far_it_was_shrunk(drive, paper, ink, shrink):
+    def page(number):
+        image = Image.new("RGB", (960, 1200), paper)
+        lines = (
+            f"{word} shelves, paid on day {7 * len(word)}"
+            for word in ["Oak", "Walnut", "Pine", "Birch", "Mahogany"] * 4
+        )
+        ImageDraw.Draw(image).text((30, 30), "\n".join([*lines, f"Total {number}"]), ink, font_size=24, spacing=28)
+        return image
+
+    other = page(88).resize((round(960 / shrink), round(1200 / shrink)), Image.Resampling.LANCZOS)
+    drive.put({"a.jpg": encoded(page(86), quality=75), "b.jpg": encoded(other, quality=75)})
+    assert "copy" not in [kind for kind, *_ in drive.groups()]
+    assert drive.move() == set()
+
+
 def test_a_scrolled_chat_with_another_digit_is_no_edit(drive):
     first, second = documents.chat(scene(), np.random.default_rng(0))
     drive.put({"a.jpg": encoded(first.crop((0, 0, 720, 1200))), "b.jpg": encoded(second.crop((0, 37, 720, 1237)))})

@@ -21,7 +21,7 @@ _RELATIONS_WITHIN = {  # what any two members of a group of each kind may be to 
     "similar": set(KINDS),
 }
 _WHY_IT_STAYS = {
-    "unconfirmed": "only a thumbnail or a preview of it was compared",
+    "unconfirmed": "it was compared at a size that would hide a small difference",
     "edit": "it is an edit",
     "pair": PAIRED,
     "similar": "it is another shot",

@@ -10,7 +10,7 @@ from lookalike.reports.text import format_bytes, list_some, short_path
 KINDS = {
     "identical": "the same bytes",
     "copy": "the same picture, resized, recompressed or converted",
-    "unconfirmed": "the same on a thumbnail or a preview",
+    "unconfirmed": "the same, at a size that would hide a small difference",
     "edit": "the same photograph, changed by someone",
     "pair": "a RAW file and its JPEG",
     "similar": "another shot of the same scene",

@@ -19,6 +19,7 @@ from lookalike.ingest.standalone import Listing, list_sources
 from lookalike.models.arrays import Vectors
 from lookalike.results import Skipped
 from lookalike.sources.tables.options import TableArguments
+from lookalike.sources.tars import member_stamp
 from lookalike.store.pictures import picture_facts
 
 if TYPE_CHECKING:
@@ -72,9 +73,7 @@ def _embed(listing: Listing, embedder: Embedder) -> tuple[dict[bytes, list[Refer
 
     def requests() -> Iterator[Request]:
         for number, listed in enumerate(listing):
-            # Any other stamp would spare the fetch of a picture that has not been read yet.
-            is_in_shard = listed.source.kind == "shards"
-            stamp = listed.stamp if is_in_shard else None
+            stamp = member_stamp(listed.stamp)
             yield Request(listed.entry.location, stamp=stamp, tag=number, allowed_hosts=listed.source.allowed_hosts)
 
     embedder.embed_stream(requests(), len(listing), on_result)

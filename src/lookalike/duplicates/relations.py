@@ -23,7 +23,7 @@ def relation(first: File, second: File, verdict: Verdict | None) -> str | None:
     if verdict.is_edit:
         return "edit"
     are_both_raw = first.traits.format == second.traits.format == "RAW"  # and only their previews were compared
-    return "unconfirmed" if verdict.evidence == Evidence.THUMBNAILS or are_both_raw else "copy"
+    return "unconfirmed" if verdict.evidence < Evidence.CONFIRMED or are_both_raw else "copy"
 
 
 def _are_two_shots(first: File, second: File, verdict: Verdict) -> bool:

@@ -9,7 +9,7 @@ from lookalike.matching.copies import Match
 from lookalike.matching.derivation import Derivation, Encoded, resize_to, trace_enlargement, trace_same_size
 from lookalike.matching.differences import to_grey
 from lookalike.matching.features import Array, scaled_size
-from lookalike.matching.lettering import differs_in_words
+from lookalike.matching.lettering import differs_in_words, loses_its_print
 from lookalike.matching.verdicts import Change, Evidence, Verdict
 
 MAX_PIXELS = 6_000_000  # an A4 page at 250 dots an inch
@@ -87,6 +87,9 @@ def _confirm_in_place(verdict: Verdict, first: Encoded, second: Encoded) -> Verd
     derivation = Derivation()
     if first.area < second.area:
         derivation = trace_enlargement(first, second, shrunk)
+        scale = len(first.pixels) / len(second.pixels)
+        if derivation.evidence < Evidence.TRACED and loses_its_print(second.pixels, scale):
+            return verdict._replace(derived=derivation.derived, evidence=Evidence.ILLEGIBLE)
     elif first.pixels.shape == second.pixels.shape:
         if first.patch and second.patch:
             first, second = first.patch, second.patch

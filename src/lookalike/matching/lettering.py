@@ -8,6 +8,7 @@ from lookalike.matching.features import Array
 _INK_CONTRAST = 50  # levels between a stroke and what is around it
 _INK_SPREAD = 15  # levels
 _COLOUR_SPREAD = 35
+_MIN_LETTER_HEIGHT = 6.5  # pixels, for the median letter, which is print of about 11 pixels
 
 
 def differs_in_words(first: Array, second: Array, spots: Array, mask: Array, is_covered: bool) -> bool:
@@ -15,7 +16,7 @@ def differs_in_words(first: Array, second: Array, spots: Array, mask: Array, is_
 
     If one `is_covered` by what looks like a caption or a watermark, it takes more to say so.
     """
-    side = max(5, round(np.sqrt(spots.size) / 45)) | 1  # strokes are thinner than this
+    side = _stroke_limit(spots)
     greys = [cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) for pixels in (first, second)]
     dark = [_strokes(grey, cv2.MORPH_BLACKHAT, side) & (mask > 0) for grey in greys]
     light = [_strokes(grey, cv2.MORPH_TOPHAT, side) & (mask > 0) for grey in greys]
@@ -35,6 +36,24 @@ def differs_in_words(first: Array, second: Array, spots: Array, mask: Array, is_
     if is_covered:
         return any((purity > 0.85 and balance > 0.35) or (purity > 0.6 and balance > 0.55) for purity, balance in found)
     return any(purity > 0.6 and balance > 0.35 for purity, balance in found)
+
+
+def loses_its_print(pixels: Array, scale: float) -> bool:
+    """Tell whether a picture is a page or a screen whose letters, shrunk by `scale`, are too small to be compared."""
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    dark = _strokes(grey, cv2.MORPH_BLACKHAT, _stroke_limit(grey))
+    light = _strokes(grey, cv2.MORPH_TOPHAT, _stroke_limit(grey))
+    if not _is_document(grey, dark, light, np.ones_like(grey)):
+        return False
+    ink = dark if np.median(grey) > grey.mean() else light
+    _, _, shapes, _ = cv2.connectedComponentsWithStats(ink.astype(np.uint8))
+    heights = shapes[1:, cv2.CC_STAT_HEIGHT]  # the first is the background
+    return bool(len(heights) and np.median(heights) * scale < _MIN_LETTER_HEIGHT)
+
+
+def _stroke_limit(grey: Array) -> int:
+    """Return an odd number of pixels that a picture's strokes are thinner than."""
+    return max(5, round(np.sqrt(grey.size) / 45)) | 1
 
 
 def _strokes(grey: Array, operation: int, side: int) -> Array:

@@ -31,6 +31,7 @@ class Change(IntFlag):
 class Evidence(IntEnum):
     """How much is known of a copy. Each level includes those before it."""
 
+    ILLEGIBLE = -1  # a shrunk page, whose print is too small to tell one digit from another
     THUMBNAILS = 0
     CONFIRMED = 1  # at a resolution where one digit shows
     TRACED = 2  # the derived picture is shown to be made from the other
