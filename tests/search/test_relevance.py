@@ -118,6 +118,22 @@ def test_ruling_out_reads_a_bounded_number_of_vectors(shop, rule):
     assert (whole.is_total_exact, cut.is_total_exact, cut.total <= 2 < whole.total) == (True, False, True)
 
 
+def test_steered_pages_neither_repeat_nor_skip(tmp_path):
+    vectors = clustered(450)
+    with lookalike.Collection(tmp_path / "c") as collection:
+        collection.index({"ids": range(450), "vectors": vectors})
+        pages = [collection.search(vectors[0], 75, unlike=vectors[1], offset=start) for start in range(0, 450, 75)]
+    assert len({match.id for page in pages for match in page}) == 450
+
+
+def test_hidden_items_do_not_weigh_a_querys_parts(shop):
+    query = ["red", Item("b")]
+    before = shop.search(query, scope=Scope(["live=true"]))
+    shop.remove("a")
+    after = shop.search(query, scope=Scope(["live=true"]))
+    assert [match.score for match in before] == pytest.approx([match.score for match in after], abs=1e-5)
+
+
 def test_less_like_this_stays_within_what_was_asked_for(tmp_path):
     """Shoes, hats and bags, each black or white. A plain sum would put white hats before white shoes."""
     kinds, colours = np.divmod(np.arange(120) % 6, 2)

@@ -153,7 +153,7 @@ class Answers:
         return self.snapshot.index.search(vectors, depth, without_hints, self.snapshot.by_text)
 
     def _rank(self, queries: Sequence[ComposedQuery], targets: Sequence[Target], k: int) -> list[list[Match]]:
-        found = self._search_groups(targets, max(k, steering.POOL) if any(query.unlike for query in queries) else k)
+        found = self._search_groups(targets, steering.whole_pools(k) if any(query.unlike for query in queries) else k)
         return [self._steer(*one)[:k] for one in zip(queries, targets, found, strict=True)]
 
     def _search_groups(self, targets: Sequence[Target], k: int) -> list[list[Match]]:
@@ -171,6 +171,10 @@ class Answers:
         )
 
     def _steer(self, query: ComposedQuery, target: Target, matches: list[Match]) -> list[Match]:
+        pools = (matches[start : start + steering.POOL] for start in range(0, len(matches), steering.POOL))
+        return [match for pool in pools for match in self._steer_pool(query, target, pool)]
+
+    def _steer_pool(self, query: ComposedQuery, target: Target, matches: list[Match]) -> list[Match]:
         if query.unlike is None or query.vector is None or not matches:
             return matches
         keys = np.array([match.key for match in matches], np.int64)
@@ -208,7 +212,7 @@ class Answers:
         """Return the k best that fit, in the order of a plain search."""
         lowest = self._lowest(target)
         judged = replace(target, cutoff=math.inf if lowest is None else lowest, wants_only_relevant=True)
-        depth = max(k, steering.POOL) if query.unlike else k
+        depth = steering.whole_pools(k) if query.unlike else k
         while True:
             [matches] = self._search_groups([judged], depth)
             fitting = [match for match in self._steer(query, judged, matches) if match.relevant]

@@ -18,12 +18,14 @@ from lookalike.results import Match
 from lookalike.search.lookup import missing_item, picture_keys
 from lookalike.search.queries import UNLIKE_WEIGHT, Item, Query, has_text
 from lookalike.store.database import Database
+from lookalike.store.filters import filter_keys
 from lookalike.store.items import StoredItem, evenly_spaced_keys, read_items
 from lookalike.store.spaces import Space
 from lookalike.store.vectors import item_vectors
 
 _MIN_LENGTH = 1e-4  # of a sum of parts. A shorter one has no direction but that of its rounding errors
 _SAMPLE = 256  # items, over which the spread of a part's cosines is measured
+_OVERSAMPLING = 4  # times as many are tried, where a filter leaves some out
 _MIN_SAMPLE = 4  # fewer items tell nothing of a spread
 _MIN_SPREAD = 1e-4
 _SAME_PICTURE = 0.999  # a cosine above this is the part's own picture, which says nothing of the others
@@ -57,7 +59,11 @@ class QueryComposer:
     It loads the model only for texts, and for pictures that are not in the collection.
     """
 
-    def __init__(self, db: Database, space: Space, heads: Heads, models: ModelLoader) -> None:
+    def __init__(
+        self, db: Database, space: Space, heads: Heads, models: ModelLoader, visible: Sequence[str] = ()
+    ) -> None:
+        """`visible` is the filter that the sample is held to."""
+        self._visible = visible
         self._db = db
         self._space = space
         self._heads = heads
@@ -149,9 +155,17 @@ class QueryComposer:
 
     def _sample(self, by_text: bool) -> Vectors:
         if by_text not in self._samples:
-            stored = item_vectors(self._db, self._space, evenly_spaced_keys(self._db, _SAMPLE))
+            stored = item_vectors(self._db, self._space, self._sample_keys())
             self._samples[by_text] = self._heads.for_gallery(by_text)(stored)
         return self._samples[by_text]
+
+    def _sample_keys(self) -> list[int]:
+        if not self._visible:
+            return evenly_spaced_keys(self._db, _SAMPLE)
+        with self._db.reading():
+            candidates = np.array(evenly_spaced_keys(self._db, _OVERSAMPLING * _SAMPLE), np.int64)
+            keys: list[int] = filter_keys(self._db, candidates, self._visible).tolist()
+        return keys[:: len(keys) // (_SAMPLE + 1) + 1]
 
     def _read_items(self, part: Query) -> list[StoredItem]:
         """Return the pictures that a part names, if it is something in the collection."""

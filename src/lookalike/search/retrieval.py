@@ -123,7 +123,7 @@ class Retriever:
             options.check(schema)
             if by_text and self._has_only_keywords(space, queries, options):
                 return [Question(ComposedQuery(parts, None), None) for parts in queries]
-            composed = QueryComposer(self._db, space, heads, self._models).compose(queries)
+            composed = QueryComposer(self._db, space, heads, self._models, options.scope.where).compose(queries)
             return [Question(query, rule_for(self._models, space, query.like, by_text)) for query in composed]
 
         def work(snapshot: Snapshot, questions: list[Question]) -> Result:

@@ -14,9 +14,14 @@ from lookalike.models.arrays import Vectors
 from lookalike.results import Match
 from lookalike.search.composer import Unlike
 
-POOL = 200  # matches, at least, are put in a new order
+POOL = 200  # matches at a time are put in a new order, so that the order does not depend on how many are asked for
 _TYPICAL = 50  # of the best matches stand for what was asked for
 _MIN_LEAD = 1e-4  # of their mean cosine over the gallery's
+
+
+def whole_pools(count: int) -> int:
+    """Return how many matches must be steered for the first `count` to be known."""
+    return -(-count // POOL) * POOL
 
 
 def steer(
