@@ -168,7 +168,8 @@ class Embedder:
         if uncached:
             side = self.backbone.preprocessor.decode_side
             decoded = (read_picture(pictures[position], side, boxes[position]) for position in uncached)
-            vectors.update(zip(uncached, self.backbone.embed_images(decoded), strict=True))
+            embedded = self.backbone.embed_query_pictures(decoded, len(uncached))
+            vectors.update(zip(uncached, embedded, strict=True))
         return [vectors[position] for position in range(len(pictures))]
 
     def embed_queries(self, texts: Sequence[str]) -> Vectors:

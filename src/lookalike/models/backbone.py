@@ -131,6 +131,12 @@ class Backbone:
             return self._embed_in_batches(runner, iter(pictures))
         return self._embed_on_cpu(PICTURES, pictures).reshape(-1, self.dimensions)
 
+    def embed_query_pictures(self, pictures: Iterable[Picture], count: int) -> Vectors:
+        """Embed `count` pictures whose vectors are not stored. A few go through whichever graph answers soonest."""
+        if count > _MAX_QUERY_INPUTS or self.runner(count):
+            return self.embed_images(pictures)
+        return self._embed_on_cpu(self.cpu_towers.graph_for_queries(), pictures).reshape(-1, self.dimensions)
+
     def embed_patches(self, pictures: Pictures) -> Vectors:
         """Return the last layer's patch tokens: (pictures, rows, columns, width)."""
         if self._library_network:

@@ -73,6 +73,18 @@ def test_a_picture_has_one_vector_alone_and_in_bulk(runtime, monkeypatch):
     assert np.allclose(alone, in_bulk, atol=1e-5)
 
 
+def test_a_search_by_one_picture_does_not_wait_for_openvino(tmp_path):
+    with lookalike.Collection(tmp_path) as collection:
+        collection.index(*PATHS, model="dinov2")
+    code = f"""
+import sys, lookalike
+from PIL import Image
+best = lookalike.Collection({str(tmp_path)!r}).search(Image.open({str(PATHS[0])!r}))[0]
+print(best.path == {str(PATHS[0])!r}, best.score > 0.99, "openvino" in sys.modules)
+"""
+    assert run_python(code).split() == ["True", "True", "False"]
+
+
 @needs_openvino
 def test_without_vnni_the_trial_refuses_openvino_for_its_error_alone(tmp_path):
     code = """

@@ -31,15 +31,17 @@ class GraphName(NamedTuple):
 
     kind: Literal["texts", "pictures", "regions", "patches", "tokens", "tapped", "top"]
     block: int | None = None  # where the last three kinds are cut
+    loads_quickly: bool = False  # it stays on ONNX Runtime, since OpenVINO takes longer to load than to answer a query
 
     def __str__(self) -> str:
         return self.kind if self.block is None else f"{self.kind}-{self.block}"
 
 
-TEXTS = GraphName("texts")
+TEXTS = GraphName("texts", loads_quickly=True)
 PICTURES = GraphName("pictures")
 REGIONS = GraphName("regions")
-PATCHES = GraphName("patches")
+PATCHES = GraphName("patches", loads_quickly=True)
+QUERY_PICTURES = GraphName("pictures", loads_quickly=True)
 
 
 @dataclass(frozen=True)
@@ -133,13 +135,14 @@ class CpuTowers:
                 self._sessions[graph, mode] = self._open(graph, mode)
             return self._sessions[graph, mode]
 
-    def kernels(self, graph: GraphName) -> KernelsName:
-        """Return the kernels that the graph runs on.
+    def graph_for_queries(self) -> GraphName:
+        """Return the graph that indexing uses if that is loaded already, and else the one that loads quickly."""
+        with self._loading:
+            return PICTURES if any(graph == PICTURES for graph, _ in self._sessions) else QUERY_PICTURES
 
-        Texts and patches stay on ONNX Runtime. They mostly serve one query, which OpenVINO would take longer to load
-        for than to answer. A picture's vector has to be the same alone and in bulk, so it has one runtime for both.
-        """
-        if self._source.precision == "fp32" or graph in (TEXTS, PATCHES):
+    def kernels(self, graph: GraphName) -> KernelsName:
+        """Return the kernels that the graph runs on. A stored picture has one runtime, alone and in bulk."""
+        if self._source.precision == "fp32" or graph.loads_quickly:
             return self._source.precision
         with self._loading:
             if self._picture_kernels is None:
