@@ -102,7 +102,7 @@ def forget_place(root):
                     (str(root), NOWHERE),
                 )
         db.execute("VACUUM")
-    for record in root.rglob("tuned.json"):
+    for record in (*root.rglob("tuned.json"), root / "aside" / ".lookalike-ignore"):
         record.write_text(record.read_text().replace(str(root), NOWHERE))
 
 
@@ -122,7 +122,7 @@ def main(root):
         collection.reindex(root / "tuned", speed="exact")
         collection.add(upload.getvalue(), "upload", {"price": 7.25, "text": "sent in"})
         collection.not_duplicates(album / "twin-a.jpg", album / "twin-b.jpg")
-        collection.move_duplicates(collection.duplicates(), root / "aside")
+        collection.move_duplicates(collection.duplicates(), root / "aside", folders=album / "trip")
         first, second, other = (collection.items(lookalike.Item(name))[0] for name in ("000", "001", "050"))
         collection.mark(first, second, True)
         collection.mark(picture(0, (32, 32)), other, False)

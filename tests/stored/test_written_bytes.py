@@ -18,9 +18,6 @@ from lookalike.store.database import Database
 from lookalike.store.migrations import FORMAT_VERSION
 
 ARCHIVE = Path(__file__).parent / f"format-{FORMAT_VERSION}.zip"
-# Keys of this format that the archive does without, and that readers must therefore not require.
-OPTIONAL_SOURCE_SETTINGS = {"shards": None}
-OPTIONAL_INDEX_CHOICE = {"url": None}
 
 
 def query(folder, statement):
@@ -65,7 +62,7 @@ def rewritten(root):
         collection.reindex(root / "tuned", speed="exact")
         collection.add((root / "upload.png").read_bytes(), "upload", {"price": 7.25, "text": "sent in"})
         collection.not_duplicates(album / "twin-a.jpg", album / "twin-b.jpg")
-        collection.move_duplicates(collection.duplicates(), root / "aside again")
+        collection.move_duplicates(collection.duplicates(), root / "aside again", folders=album / "trip")
         first, second = (collection.items(lookalike.Item(name))[0] for name in ("000", "001"))
         collection.mark(first, second, True)
         collection.remove("099")
@@ -104,9 +101,10 @@ def test_a_collection_is_written_as_the_archive_has_it(root, rewritten):
         assert then, statement
 
     for (today,), (then,) in zip(*both("SELECT settings FROM sources ORDER BY id"), strict=True):
-        assert json.loads(today) == OPTIONAL_SOURCE_SETTINGS | json.loads(then)
+        file_time = r"\b[0-9a-f]{16}\b"  # unpacking gives the table new ones
+        assert json.loads(re.sub(file_time, "", today)) == json.loads(re.sub(file_time, "", then))
     for (today,), (then,) in zip(*both("SELECT index_choice FROM state"), strict=True):
-        assert json.loads(today) == OPTIONAL_INDEX_CHOICE | json.loads(then)
+        assert json.loads(today) == json.loads(then)
     for (today,), (then,) in zip(*both("SELECT segments FROM indexes ORDER BY name"), strict=True):
         assert keys_and_types(json.loads(today)) == keys_and_types(json.loads(then))
 
@@ -132,8 +130,8 @@ def test_a_source_stores_its_table_options_by_their_public_names(collection, pho
     collection.index(table, **options)
     settings = json.loads(query(collection.folder, "SELECT settings FROM sources")[0][0])
     assert settings["options"] == options | {"path_template": None}
-    assert settings["columns"]["price"] == {"type": "number", "reading": "comma", "why_text": None}
-    assert settings["columns"]["day"] == {"type": "date", "reading": "dmy", "why_text": None}
+    assert settings["columns"]["price"] == {"type": "number", "reading": "comma", "why_text": None, "currency": None}
+    assert settings["columns"]["day"] == {"type": "date", "reading": "dmy", "why_text": None, "currency": None}
 
 
 def test_a_move_that_is_under_way_is_stored_as_a_list(collection):
