@@ -156,7 +156,9 @@ def test_random_shops_and_deltas_agree_with_a_plain_loop(collection, write):
     def expected(name, passing):
         owned = {variant["own"] for variant in shop[name]} - {""}
         gallery = {galleries[name]} - owned
-        shown = set().union(*({variant["own"]} if variant["own"] else gallery or owned for variant in passing))
+        shown = set().union(
+            *({variant["own"]} if variant["own"] else gallery or {galleries[name]} for variant in passing)
+        )
         return shown | gallery if owned <= shown and len(passing) >= min(2, len(shop[name])) else shown
 
     for _ in range(6):

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from lookalike.errors import ConflictError, MissingItemError, UsageError
-from lookalike.ingest.deltas import ProductEdit, is_stock_or_price
+from lookalike.filtering.columns import UNDECIDED
+from lookalike.ingest.deltas import ProductEdit, is_stock_or_price, sku_in
 from lookalike.ingest.planning import KINDS_WITH_ROWS, export_stamp
 from lookalike.ingest.uploads import MAX_COLUMNS, change_upload, parse_columns
 from lookalike.results import Match
@@ -43,6 +44,10 @@ def _register_columns(db: Database, source: Source, item: StoredItem, metadata: 
         for name, value in metadata.items()
     }
     entry, columns = parse_columns(item.id, renamed, source.columns)
+    for name, column in columns.items():
+        stored = source.columns.get(name)
+        if stored and stored.type == "text" and stored.reading != UNDECIDED and column.type == "list":
+            raise UsageError(f"{name} is a text column, so it cannot take a list")
     new_columns = {name: columns[name] for name in entry.metadata if name not in source.columns}
     if new_columns and len(source.columns) + len(new_columns) > MAX_COLUMNS:
         raise UsageError(f"{source.name} would be over the limit of {MAX_COLUMNS} columns")
@@ -73,6 +78,7 @@ def _change_product(db: Database, item: StoredItem, values: Metadata, sku: str |
         edit.set_columns(range(len(edit.rows)), of_product)
     else:
         numbers = [number for number, row in enumerate(edit.rows) if picture in row.pictures]
+    _check_sku(edit, numbers, values)
     edit.set_columns(numbers, values)
 
     after = edit.result()
@@ -81,6 +87,14 @@ def _change_product(db: Database, item: StoredItem, values: Metadata, sku: str |
     variants.save_product(db, name, before, after)
     variant = after.variants[numbers[0]].metadata if after.variants else None
     return items.required_item(db, item.key).as_match(0, variant)
+
+
+def _check_sku(edit: ProductEdit, numbers: list[int], values: Metadata) -> None:
+    """Refuse a new SKU that several of a product's variants would then have."""
+    sku = sku_in(values)
+    holders = set(edit.with_sku(sku))
+    if sku and not holders.issuperset(numbers) and len(holders.union(numbers)) > 1:
+        raise UsageError(f"two variants of one product cannot have the SKU {sku!r}")
 
 
 def _shown_by(product: Product, picture: tuple[str, str]) -> list[int]:

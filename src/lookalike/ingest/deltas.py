@@ -3,25 +3,21 @@
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, cached_property
 from typing import Any
 
 from lookalike.filtering.text import fold, group_key
 from lookalike.filtering.variants import common_columns, varying_columns
+from lookalike.ingest.delta_keys import ProductFinder, is_sku_column
 from lookalike.ingest.planning import Scan
 from lookalike.results import Skipped
-from lookalike.sources.tables.roles import find_roles
 from lookalike.store import variants
-from lookalike.store.database import Database
-from lookalike.store.encoding import to_blob, to_text
+from lookalike.store.encoding import to_text
 from lookalike.store.listing import LooseRow
 from lookalike.store.products import Metadata, Picture, Product, ProductName, StoredVariant, without
-from lookalike.store.sources import Source
 from lookalike.store.staging import Staging
 
 # These columns say how a variant is doing. Any other in which a product's variants differ says which one it is.
 _STOCK_OR_PRICE = re.compile(r"stock|qty|quantit|inventor|on.?hand|availab|backorder|pric|cost|currenc|sale|discount")
-_VARIANT_ID = re.compile(r"(variant|variation).?id")
 _STATUS = re.compile(r"status|publish|visib|active|enabled|updated|modified")
 
 
@@ -66,6 +62,9 @@ class ProductEdit:
         options = tuple(name for name, value in values.items() if name in varying and _is_option(name, value))
         if change.sku and any(self._index(None)):
             numbers = self.with_sku(change.sku)
+            if len(numbers) > 1:  # siblings that share a SKU are told apart by their options
+                with_options = self._index(options).get(_options_of(values, options), [])
+                numbers = [number for number in with_options if self.rows[number].sku == change.sku] or numbers
         elif options:
             numbers = self._index(options).get(_options_of(values, options), [])
         else:
@@ -155,7 +154,7 @@ def product_rows(product: Product) -> list[StoredVariant]:
 def sku_in(metadata: Metadata) -> str:
     """Return the SKU among some columns, or the empty text."""
     for name, value in metadata.items():
-        if _is_sku_column(name) and value is not None and not isinstance(value, list):
+        if is_sku_column(name) and value is not None and not isinstance(value, list):
             return str(value)
     return ""
 
@@ -191,18 +190,23 @@ def apply_loose_rows(staging: Staging, scan: Scan) -> None:
     db = staging.db
     source = scan.source.id
     empty = dict.fromkeys(scan.report.columns)
-    finder = _ProductFinder(db, scan.source)
+    finder = ProductFinder(db, scan)
 
     def skip(row: LooseRow, reason: str) -> None:
         scan.report.skipped.append(Skipped("", reason, scan.table_name(row.row), row.row))
 
     def found_rows() -> Iterator[tuple[bytes, int, str]]:
         for row in staging.listed.loose_rows(scan.loose_rows):
-            found = finder.find(row)
+            found = finder.find(row.id, row.sku)
             if not found:
-                skip(row, f"no product or variant has the id {row.id!r}")
-            for product_id, sku in found:
-                yield product_id, row.number, sku
+                column = scan.report.roles.get("id", "id")
+                skip(row, f"no product or variant has the {column} {row.id!r}")
+            elif finder.is_ambiguous(found):
+                first, second, *_ = dict.fromkeys(to_text(target.id) for target in found)
+                skip(row, f"{row.id!r} may mean the product {first!r} or {second!r}. Give both its id and its SKU")
+            else:
+                skus = {target.id: target.sku for target in reversed(found)}
+                yield from ((product_id, row.number, sku) for product_id, sku in skus.items())
 
     by_product = staging.listed.sorted_by_product(found_rows())
     for product_id, found in itertools.groupby(by_product, lambda found: found[0]):
@@ -213,7 +217,10 @@ def apply_loose_rows(staging: Staging, scan: Scan) -> None:
         is_applied = False
         options = edit.options_among([row.metadata for row in rows])
         for row in rows:
-            if edit.apply(StoredVariant(row.sku, empty | row.metadata, ()), also_varying=options):
+            values = empty | row.metadata
+            if before.variants and not row.sku:  # a product's own SKU is none of its variants'
+                values = without(values, list(filter(is_sku_column, values)))
+            if edit.apply(StoredVariant(row.sku, values, ()), also_varying=options):
                 is_applied = True
             elif row.sku:
                 skip(row, f"{to_text(product_id)!r} has no variant with the SKU {row.sku!r}")
@@ -222,39 +229,6 @@ def apply_loose_rows(staging: Staging, scan: Scan) -> None:
         if is_applied:
             changed = variants.save_product(db, name, before, edit.result())
             staging.count_unlisted(updated=changed, unchanged=len(before.pictures) - changed)
-
-
-class _ProductFinder:
-    """Looks a delta's ids up among a source's products, and else among their variants."""
-
-    def __init__(self, db: Database, source: Source) -> None:
-        self._db = db
-        self._source = source
-
-    def find(self, row: LooseRow) -> list[tuple[bytes, str]]:
-        """Return the ids of the products that a row is about, each with the SKU that it names there, if any."""
-        if row.sku == row.id and (found := self._with_sku(row.id)):
-            return found
-        if variants.has_product(self._db, ProductName(to_blob(row.id), self._source.id)):
-            return [(to_blob(row.id), "" if row.sku == row.id else row.sku)]
-        return self._with_sku(row.id) or self._with_sku(row.sku)
-
-    def _with_sku(self, sku: str) -> list[tuple[bytes, str]]:
-        if not sku:
-            return []
-        ids = variants.ids_with_sku(self._db, self._source.id, sku)
-        return [(product_id, sku) for product_id in ids] or self._by_column.get(sku, [])
-
-    @cached_property
-    def _by_column(self) -> dict[str, list[tuple[bytes, str]]]:
-        """A row with pictures to itself has its SKU as a column of its items, and a variant may have an id too."""
-        columns = [name for name in self._source.columns if _is_sku_column(name) or _VARIANT_ID.fullmatch(fold(name))]
-        return variants.ids_by_value(self._db, self._source.id, columns)
-
-
-@cache
-def _is_sku_column(name: str) -> bool:
-    return "sku" in find_roles([name])
 
 
 def _is_option(name: str, value: Any) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from lookalike.images.formats import extension, is_object, is_url
+from lookalike.ingest.delta_keys import without_misplaced_pictures
 from lookalike.ingest.left_out import find_removed
 from lookalike.ingest.planning import Scan
 from lookalike.results import IndexReport
@@ -38,7 +39,10 @@ def list_for_collection(db: Database, scan: Scan) -> StampedEntries:
         find_removed(db, scan)
     absolute = os.path.join(db.folder, KEPT_PICTURES, "")
     relative = f"{KEPT_PICTURES}/"
-    for entry, stamp in list_scan(scan, db.folder):
+    entries = list_scan(scan, db.folder)
+    if scan.source.kind in ("table", "records") and not scan.is_complete:
+        entries = without_misplaced_pictures(db, scan, entries)
+    for entry, stamp in entries:
         if entry.location.startswith(absolute):
             entry = entry._replace(
                 id=entry.id.replace(absolute, relative), location=entry.location.replace(absolute, relative)

@@ -25,13 +25,20 @@ def explain_no_pictures(report: IndexReport, scans: Sequence[Scan]) -> str | Non
     names = ", ".join(
         scan.target if isinstance(scan.target, str) else scan.source.name for scan in scans[:_NAMES_IN_MESSAGE]
     )
+    if report.skipped and all(scan.source.kind in KINDS_WITH_ROWS and not scan.is_complete for scan in scans):
+        example = _commonest(report.skipped)
+        if not example.path and example.reason != NO_PICTURE:
+            return f"no row of {names} could be applied. In row {example.row}, {example.reason}"
+    for scan in scans:
+        location = scan.source.location or ""
+        if scan.source.kind == "folder" and location in scan.report.unsure and not os.path.exists(location):
+            return f"no picture was found, since {location} is not there. If its drive is away, connect it"
     return f"no picture was found in {names}: {_cause(report, scans)}"
 
 
 def _cause(report: IndexReport, scans: Sequence[Scan]) -> str:
     if report.skipped:
-        reason, _ = Counter(skipped.reason for skipped in report.skipped).most_common(1)[0]
-        return _cause_of_skips(next(skipped for skipped in report.skipped if skipped.reason == reason))
+        return _cause_of_skips(_commonest(report.skipped))
     if report.excluded:
         return "--exclude leaves them all out"
     if report.passed_over:
@@ -39,6 +46,11 @@ def _cause(report: IndexReport, scans: Sequence[Scan]) -> str:
         others = count(sum(report.passed_over.values()), "other file")
         return f"there is nothing but {others} ({kinds}). A table is read only if it is named itself"
     return "it has no rows" if scans[0].source.kind in KINDS_WITH_ROWS else "it is empty, or its drive is away"
+
+
+def _commonest(skips: Sequence[Skipped]) -> Skipped:
+    reason, _ = Counter(skipped.reason for skipped in skips).most_common(1)[0]
+    return next(skipped for skipped in skips if skipped.reason == reason)
 
 
 def _cause_of_skips(example: Skipped) -> str:

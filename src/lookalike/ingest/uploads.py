@@ -67,6 +67,10 @@ def parse_columns(
         raise UsageError("the id is empty")
     report = ListingReport()
     entry = parse_metadata({"id": item_id, **metadata}, report, known_columns)
+    for name, column in report.columns.items():
+        known = known_columns.get(name)
+        if known and known.type not in ("text", "list") and column.type == "list":
+            raise UsageError(f"{name} is a {known.type} column, so it cannot take a list")
     return entry, report.columns
 
 

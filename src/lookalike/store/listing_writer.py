@@ -154,7 +154,9 @@ class ListingWriter:
 def read_listed_product(connection: sqlite3.Connection, name: ProductName) -> Product:
     """Return a listed product."""
     return Product.decode(
-        connection.execute("SELECT location, box, metadata FROM listed WHERE (id, source) = (?, ?)", name),
+        connection.execute(
+            "SELECT location, box, metadata FROM listed WHERE (id, source) = (?, ?) ORDER BY number", name
+        ),
         connection.execute("SELECT sku, metadata, pictures FROM listed_variants WHERE (id, source) = (?, ?)", name),
     )
 

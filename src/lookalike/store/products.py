@@ -140,7 +140,8 @@ class PictureAssignment(NamedTuple):
 def assign_pictures(pictures: Iterable[Picture], own_pictures: Sequence[str]) -> PictureAssignment:
     """Assign a product's pictures to its variants, whose own are given as they are stored.
 
-    A variant is shown by its own pictures. With none that is indexed it is shown by the gallery, or else by all.
+    A variant is shown by its own pictures. With none that is indexed it is shown by the gallery, or else by the first
+    picture, so the pictures must be in the order in which they were listed.
     """
     numbers = {picture: number for number, picture in enumerate(pictures)}
     indexed = {
@@ -148,7 +149,7 @@ def assign_pictures(pictures: Iterable[Picture], own_pictures: Sequence[str]) ->
         for stored in dict.fromkeys(own_pictures)
     }
     owned: set[int] = set().union(*indexed.values())
-    gallery = tuple(number for number in numbers.values() if number not in owned) or tuple(numbers.values())
+    gallery = tuple(number for number in numbers.values() if number not in owned) or tuple(numbers.values())[:1]
     groups: dict[tuple[int, ...], int] = {}
     group_of = {stored: groups.setdefault(own or gallery, len(groups)) for stored, own in indexed.items()}
     return PictureAssignment([group_of[stored] for stored in own_pictures], list(groups), owned)

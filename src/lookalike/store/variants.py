@@ -109,7 +109,7 @@ def _passing_variants(
 def read_product(db: Database, name: ProductName) -> Product:
     """Return a product. One that is not stored has no pictures."""
     return Product.decode(
-        db.execute("SELECT location, box, metadata FROM items WHERE (id, source) = (?, ?)", name),
+        db.execute("SELECT location, box, metadata FROM items WHERE (id, source) = (?, ?) ORDER BY key", name),
         db.execute("SELECT sku, metadata, pictures FROM variants WHERE (id, source) = (?, ?) ORDER BY number", name),
     )
 
@@ -221,6 +221,6 @@ def read_outlines(db: Database, keys: Sequence[int] | None) -> Iterator[ProductO
     rows = db.execute(statement, (None if keys is None else to_json(keys),))
     for name, grouped in itertools.groupby(rows, lambda row: row[:2]):
         variants = list(grouped)
-        items = db.execute("SELECT location, box, key FROM items WHERE (id, source) = (?, ?)", name)
+        items = db.execute("SELECT location, box, key FROM items WHERE (id, source) = (?, ?) ORDER BY key", name)
         if item_keys := {(to_text(location), box): key for location, box, key in items}:
             yield ProductOutline(item_keys, [row[2] for row in variants], [row[3] for row in variants])
