@@ -53,6 +53,10 @@ def changed_stocks(collection):
         (WOO, [["SKU", "Stock"], [205, 0], [101, 1], [12, 2], [10, 9]], {1: 0, 3: 1, 2: 2}, [5]),
         (WOO, [["ID", "Stock"], [205, 0], [101, 1], [12, 2], [11, 3]], {2: 0, 1: 1, 4: 2, 3: 3}, []),
         (WOO, [["ID", "SKU", "Stock"], ["", 205, 0], [11, 101, 1]], {1: 0, 3: 1}, []),
+        (WOO, [["SKU", "Stock"], ["HD", 0]], {3: 0, 4: 0}, []),
+        (WOO, [["ID", "SKU", "Stock"], [10, "HD", 0]], {3: 0, 4: 0}, []),
+        (SHOPIFY, [["SKU", "On hand", "Available"], [1002, 9, 7]], {2: 7}, []),
+        (SHOPIFY, [["SKU", "On hand"], [1002, 9]], {2: 9}, []),
         (SHOPIFY, [["SKU", "stock"], [1002, 0], [1001, 1], ["bag", 2]], {2: 0}, [3, 4]),
         (SHOPIFY, [["Handle", "stock"], [1002, 0], ["BG", 1]], {3: 0}, [3]),
         (SHOPIFY, [["id", "stock"], [1002, 0], ["bag", 1]], {4: 1, 5: 1}, [2]),
@@ -121,3 +125,30 @@ def test_a_change_keeps_a_columns_type_and_the_skus_apart(collection, index, pho
         collection.add(photos / "3.png", metadata={"Variant Price": [1, 2]})
     assert collection.items(Item("tee")) == [tee]
     assert [match.id for match in collection.search(QUERY, where="Variant Price<2")] == ["tee"]
+
+
+@pytest.mark.parametrize("column", ["Available", "Available (not editable)", "On hand (current)"])
+def test_shopifys_inventory_export_sets_the_stock_of_all_locations(collection, index, column):
+    index(SHOPIFY)
+    rows = [
+        ["Handle", "Title", "Option1 Name", "Option1 Value", "SKU", "Location", "Committed", column],
+        ["tee", "Tee", "Size", "S", "1001", "Quay", 1, 5],
+        ["tee", "Tee", "Size", "M", "1002", "Quay", 0, "not stocked"],
+        ["tee", "Tee", "Size", "S", "1001", "Depot", 2, 5],
+        ["bag", "Bag", "Size", "M", "", "Quay", 0, 1],
+        ["bag", "Bag", "Size", "M", "", "Depot", 0, 2],
+    ]
+    for _ in range(2):
+        report = index(rows, append=True)
+        assert (report.skipped, report.odd_cells) == ([], [])
+        assert changed_stocks(collection) == {1: 10, 2: 0, 5: 3}
+
+
+@pytest.mark.parametrize("odd", ["backorder", "[1, 2]"])
+def test_a_deltas_odd_cells_have_no_value_however_many_they_are(collection, index, odd):
+    index(WOO)
+    report = index([["ID", "Stock"], [101, odd], [205, odd], [11, 9]], append=True)
+    assert [cell.row for cell in report.odd_cells] == [2, 3]
+    assert len(index([["ID", "Stock"], [12, odd]], append=True).odd_cells) == 1
+    assert changed_stocks(collection) == {1: None, 2: None, 3: 9, 4: None}
+    assert [match.id for match in collection.search(QUERY, where="Stock>0")] == ["10"]

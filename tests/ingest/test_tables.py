@@ -85,9 +85,10 @@ def test_a_delta_changes_only_its_own_rows_and_columns(collection, export):
     }
     assert metadata(collection) == expected
     collection.index()  # the older full export must not undo the delta
-    with pytest.raises(SourceError, match="price is a number column"):
-        collection.index(export("id,path,price", "a,0.png,ask", name="bad.csv"), append=True)
     assert metadata(collection) == expected
+    report = collection.index(export("id,path,price", "a,0.png,ask", name="odd.csv"), append=True)
+    assert [cell.row for cell in report.odd_cells] == [2]
+    assert metadata(collection) == expected | {"a": {"size": "M", "sale": "yes"}}
     export("id,path,price", "a,0.png,11")
     assert counts(collection.index()) == (0, 1, 2, 0)
     assert collection.info().columns == {"price": "number"}

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from lookalike.errors import ConflictError, MissingItemError, UsageError
-from lookalike.filtering.columns import UNDECIDED
 from lookalike.ingest.deltas import ProductEdit, is_stock_or_price, sku_in
 from lookalike.ingest.planning import KINDS_WITH_ROWS, export_stamp
 from lookalike.ingest.uploads import MAX_COLUMNS, change_upload, parse_columns
@@ -44,10 +43,6 @@ def _register_columns(db: Database, source: Source, item: StoredItem, metadata: 
         for name, value in metadata.items()
     }
     entry, columns = parse_columns(item.id, renamed, source.columns)
-    for name, column in columns.items():
-        stored = source.columns.get(name)
-        if stored and stored.type == "text" and stored.reading != UNDECIDED and column.type == "list":
-            raise UsageError(f"{name} is a text column, so it cannot take a list")
     new_columns = {name: columns[name] for name in entry.metadata if name not in source.columns}
     if new_columns and len(source.columns) + len(new_columns) > MAX_COLUMNS:
         raise UsageError(f"{source.name} would be over the limit of {MAX_COLUMNS} columns")

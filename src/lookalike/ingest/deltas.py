@@ -10,6 +10,7 @@ from lookalike.filtering.variants import common_columns, varying_columns
 from lookalike.ingest.delta_keys import ProductFinder, is_sku_column
 from lookalike.ingest.planning import Scan
 from lookalike.results import Skipped
+from lookalike.sources.tables.layouts import LAYOUTS, PLAIN
 from lookalike.store import variants
 from lookalike.store.encoding import to_text
 from lookalike.store.listing import LooseRow
@@ -18,6 +19,8 @@ from lookalike.store.staging import Staging
 
 # These columns say how a variant is doing. Any other in which a product's variants differ says which one it is.
 _STOCK_OR_PRICE = re.compile(r"stock|qty|quantit|inventor|on.?hand|availab|backorder|pric|cost|currenc|sale|discount")
+_QUANTITY = re.compile(r"qty|quantity|on.?hand|available|committed|incoming")
+_OPTION_VALUE = re.compile(r"option\d.value")
 _STATUS = re.compile(r"status|publish|visib|active|enabled|updated|modified")
 
 
@@ -189,7 +192,11 @@ def apply_loose_rows(staging: Staging, scan: Scan) -> None:
     """Apply a delta's rows that name no picture. Those that mean nothing stored are reported as skipped."""
     db = staging.db
     source = scan.source.id
-    empty = dict.fromkeys(scan.report.columns)
+    stock_location = LAYOUTS.get(scan.source.layout or "", PLAIN).stock_location
+    locations = [name for name in scan.report.columns if re.fullmatch(stock_location, fold(name))]
+    if not any(_QUANTITY.search(fold(name)) for name in scan.report.columns):
+        locations = []
+    empty = dict.fromkeys(name for name in scan.report.columns if name not in locations)
     finder = ProductFinder(db, scan)
 
     def skip(row: LooseRow, reason: str) -> None:
@@ -211,6 +218,8 @@ def apply_loose_rows(staging: Staging, scan: Scan) -> None:
     by_product = staging.listed.sorted_by_product(found_rows())
     for product_id, found in itertools.groupby(by_product, lambda found: found[0]):
         rows = [row for _, row in found]
+        if locations:
+            rows = _summed_over_locations(rows, locations)
         name = ProductName(product_id, source)
         before = variants.read_product(db, name)
         edit = ProductEdit(before)
@@ -229,6 +238,22 @@ def apply_loose_rows(staging: Staging, scan: Scan) -> None:
         if is_applied:
             changed = variants.save_product(db, name, before, edit.result())
             staging.count_unlisted(updated=changed, unchanged=len(before.pictures) - changed)
+
+
+def _summed_over_locations(rows: Iterable[LooseRow], locations: Sequence[str]) -> list[LooseRow]:
+    """Return one row for each variant of a product, with the sums of its quantities in all the locations."""
+    by_variant: dict[tuple[str, ...], dict[tuple[str, ...], LooseRow]] = {}
+    for row in rows:
+        options = [str(value) for name, value in row.metadata.items() if _OPTION_VALUE.fullmatch(fold(name))]
+        by_variant.setdefault((row.sku, *options), {})[_options_of(row.metadata, locations)] = row
+    summed = []
+    for first, *others in (by_location.values() for by_location in by_variant.values()):
+        values = without(first.metadata, locations)
+        for name, value in (cell for row in others for cell in row.metadata.items()):
+            if _QUANTITY.search(fold(name)) and isinstance(value, int | float):
+                values[name] = values.get(name, 0) + value
+        summed.append(first._replace(metadata=values))
+    return summed
 
 
 def _is_option(name: str, value: Any) -> bool:

@@ -10,7 +10,7 @@ from lookalike.embedding.caches import StoreCache
 from lookalike.embedding.embedder import Embedder
 from lookalike.embedding.records import CacheKey
 from lookalike.errors import UsageError
-from lookalike.filtering.columns import Column
+from lookalike.filtering.columns import UNDECIDED, Column
 from lookalike.results import Match
 from lookalike.sources.entries import Entry, ListingReport
 from lookalike.sources.tables.cells import encode_picture
@@ -69,18 +69,18 @@ def parse_columns(
     entry = parse_metadata({"id": item_id, **metadata}, report, known_columns)
     for name, column in report.columns.items():
         known = known_columns.get(name)
-        if known and known.type not in ("text", "list") and column.type == "list":
-            raise UsageError(f"{name} is a {known.type} column, so it cannot take a list")
+        if known and known.type == "text" and known.reading != UNDECIDED and column.type == "list":
+            raise UsageError(f"{name} is a text column, so it cannot take a list")
     return entry, report.columns
 
 
 def _register_metadata(db: Database, item_id: str, metadata: Mapping[str, Any]) -> Entry:
     """Parse metadata as one more row of the collection's columns, and store any new column with the uploads' source."""
     sources = read_sources(db)
-    entry, columns = parse_columns(item_id, metadata, merged_columns(sources))
-
     uploads = next((source for source in sources if source.id == UPLOADS_SOURCE), None)
     uploads = uploads or Source(UPLOADS_SOURCE, "(uploads)", "records", None)
+    lists = {name: column for name, column in uploads.columns.items() if column.type == "list"}  # merged, may be text
+    entry, columns = parse_columns(item_id, metadata, merged_columns(sources) | lists)
     uploads.columns |= {name: column for name, column in columns.items() if name in entry.metadata}
     if len(uploads.columns) > MAX_COLUMNS:
         raise UsageError(f"uploads are over the limit of {MAX_COLUMNS} columns")

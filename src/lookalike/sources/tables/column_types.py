@@ -79,6 +79,7 @@ class TypeChoice:
     known: Column | None
     is_quantity: bool  # by its name, as a price or a stock is
     allows_odd_cells: bool  # in a column that is new
+    is_delta: bool  # whose rows are too few of its source's to show that a column has changed
 
     def new_column(self) -> Column:
         """Return the type that the values show."""
@@ -127,7 +128,9 @@ class TypeChoice:
         doubt = self._doubt(column)
         odd = sum((misfits | values.ambiguous(column_type) if doubt else misfits).values())
         subject = f"{self.table_name}: {self.name} is a {column_type} column"
-        if 2 * odd > values.total and (odd >= _FEW_ODD_CELLS or 2 * odd > self.rows):
+        is_mostly_odd = 2 * odd > values.total and (odd >= _FEW_ODD_CELLS or 2 * odd > self.rows)
+        keeps_known_type = self.is_delta and self.known is not None and self.known.type == column_type
+        if is_mostly_odd and (doubt or not keeps_known_type):
             if doubt:
                 raise SourceError(f"{subject} in this source, but {doubt}")
             example = f"{values.example(misfits)!r:.80}"

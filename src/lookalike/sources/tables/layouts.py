@@ -37,6 +37,10 @@ class Layout:
     keywords: str = NO_COLUMN  # in these, a space and an underscore are the same
     quotes_cells: bool = True  # if not, a quote in tab-separated text may be an ordinary character
 
+    # Its export of stock, as a delta
+    stock_names: tuple[str, ...] = (r"(qty_|quantity_|stock_)?on_?hand",)  # the first of these is the stock
+    stock_location: str = NO_COLUMN  # a variant has a row for each of these, and their quantities add up
+
     # Options such as size and colour, each of which becomes a column under its own name
     option_names: str = NO_COLUMN  # the group in the pattern pairs a name with its value
     option_values: str = NO_COLUMN
@@ -91,6 +95,8 @@ def _by_translation(translations: Mapping[str, str]) -> dict[str, str]:
 
 PLAIN = Layout()
 
+_SHOPIFY_QUANTITIES = r"((un)?available|on_hand|committed|incoming)(_\(.*\))?"
+
 SHOPIFY = Layout(
     name="shopify",
     title="Shopify",
@@ -100,12 +106,16 @@ SHOPIFY = Layout(
     picture_details="image_position|image_alt_text",
     texts=r"(url_)?handle|title|body_\(?html\)?|description|vendor|type|status|option\d_(name|value)|seo_.*",
     lists="tags",
+    synonyms={_SHOPIFY_QUANTITIES: {"not stocked": "0"}},
+    stock_names=(r"available(_\(not_editable\))?", r"on_hand(_\(current\))?"),
+    stock_location="location",
     option_names=r"option(\d)_name",
     option_values=r"option(\d)_value",
     variant_columns=_any_of(
         r"variant_.*|option\d_value|.*\(variant\.metafields\..*",
         r"sku|barcodes?|(compare_at_)?price(_/_.*)?|cost_per_item|unit_price_.*|charge_tax|tax_code",
         r"inventory_.*|continue_selling_when_out_of_stock|weight_.*|requires_shipping|fulfillment_service",
+        _SHOPIFY_QUANTITIES,
     ),
     product_columns=r"title|body_\(?html\)?|description|vendor|type|tags|status|published(_on_online_store)?",
 )

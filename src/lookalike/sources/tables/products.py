@@ -175,6 +175,9 @@ class _ProductParser:
         self._add_translated_titles(product, parts)
         if self._has_parent(parts):
             product |= self._parser.options(main_cells, main_cells)
+            sku = self._parser.sku(main_cells)
+            if sku and self._parser.columns.ids != self._with_roles("sku"):  # the column of SKUs is its variants'
+                self._parser.add_option(product, "Parent SKU", [sku])
         return product
 
     def _has_parent(self, parts: _Parts) -> bool:

@@ -23,9 +23,10 @@ from lookalike.sources.tables.fields import (
     typed_parser,
 )
 from lookalike.sources.tables.header import normalise_name
+from lookalike.sources.tables.layouts import LAYOUTS, Layout
 from lookalike.sources.tables.notations import NOTATIONS_BY_TYPE, parse_each_way
 from lookalike.sources.tables.options import DECIMALS, TableOptions
-from lookalike.sources.tables.roles import CODE_NAMES, OPTION_NAMES, QUANTITY_NAMES, meant_column
+from lookalike.sources.tables.roles import CODE_NAMES, OPTION_NAMES, QUANTITY_NAMES, first_column, meant_column
 from lookalike.sources.tables.type_inference import ValueCounts
 
 ColumnBatch: TypeAlias = Sequence[Sequence[Cell]]  # some rows' cells, column by column
@@ -115,7 +116,7 @@ class _Inference:
         self._known_names = {normalise_name(name): name for name in history.columns}
         self._header_names = set(map(normalise_name, columns.header))
         if history.is_delta and history.layout:
-            self._add_synonyms()
+            self._add_synonyms(LAYOUTS[history.layout])
 
         layout = columns.layout
         self._codes = set(columns.find(CODE_NAMES) if lists_products else ())
@@ -133,10 +134,14 @@ class _Inference:
             if column_type not in NOTATIONS_BY_TYPE:
                 self._fixed[position] = Column(column_type)
 
-    def _add_synonyms(self) -> None:
+    def _add_synonyms(self, layout: Layout) -> None:
         """A delta's `stock` must not become a new column beside the `qty` that filters use."""
-        for name in self._columns.metadata.values():
-            meant = None if normalise_name(name) in self._known_names else meant_column(name, self._history.columns)
+        names = list(self._columns.metadata.values())
+        stock = first_column(layout.stock_names, list(map(normalise_name, names)))
+        for number, name in enumerate(names):
+            if normalise_name(name) in self._known_names:
+                continue
+            meant = meant_column("stock" if number == stock else name, self._history.columns)
             if meant and normalise_name(meant) not in self._header_names:
                 log.warning("%s: %s is taken for %s", os.path.basename(self._table_name), name, meant)
                 self._known_names[normalise_name(name)] = meant
@@ -193,13 +198,14 @@ class _Inference:
             known,
             is_quantity=position in self._quantities,
             allows_odd_cells=self._lists_products and position not in self._options,
+            is_delta=is_delta and self._lists_products,
         )
-        if is_delta and known and 2 * values.of_type("list") > values.total:
-            return Column("list")
         if column_type := self._required_type(position):
             column = choice.kept_type(column_type, is_given=position in self._columns.given_types)
             is_priced = is_delta and known and known.currency  # a delta's few rows do not change the currency
             return replace(column, currency=known.currency) if known and is_priced else column
+        if is_delta and known and 2 * values.of_type("list") > values.total:
+            return Column("list")
         if known and known.type in ("text", "list") and (is_delta or not values.total):
             return known
         if known and known.type == "text" and known.reading != UNDECIDED and self._history.layout:
