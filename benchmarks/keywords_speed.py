@@ -56,7 +56,7 @@ def million(data, work):
 
 def _vector_of(collection, match):
     with collection._db.reading():
-        return collection._searcher.view().read_vectors(collection._db, np.array([match.key]))[0]
+        return collection._searcher.gallery().read_vectors(collection._db, np.array([match.key]))[0]
 
 
 def _write_table(data, centres, path):

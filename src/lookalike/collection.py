@@ -145,7 +145,7 @@ class Collection:
 
         with self._db.errors():
             added = add_upload(self._db, self._models, picture, id, metadata or {})
-            self._searcher.tell_database()
+            self._searcher.update_after_short_write()
             return added
 
     def change(self, key: int, metadata: Mapping[str, Any], *, variant: str | None = None) -> Match:
@@ -154,7 +154,7 @@ class Collection:
 
         with self._db.errors():
             changed = change_item(self._db, key, metadata, variant)
-            self._searcher.tell_database()
+            self._searcher.update_after_short_write()
             return changed
 
     def public_items(self, where: Sequence[str]) -> PublicItems:
@@ -357,7 +357,7 @@ class Collection:
         from lookalike.export.vectors import check_output_path, export
 
         with self._db.reading():
-            return export(self._db, self._searcher.view(), check_output_path(out))
+            return export(self._db, self._searcher.gallery(), check_output_path(out))
 
     def warm_up(self) -> None:
         """Load the model and the index now, for a process that will answer many queries from many threads."""
@@ -371,4 +371,4 @@ class Collection:
             self._refresh_index(wait=False)
 
     def _refresh_index(self, wait: bool = True) -> None:
-        self._searcher.keep_up(wait)
+        self._searcher.update_indexes(wait)

@@ -14,7 +14,7 @@ from lookalike.indexes.local import update
 from lookalike.indexes.local.segments import Segment
 from lookalike.indexes.local.vector_file import VectorFile
 from lookalike.indexes.remote.connection import connection_to
-from lookalike.search import grouping, searcher
+from lookalike.search import answers, grouping
 from lookalike.store import items, spaces
 from lookalike.store.vectors import item_vectors
 
@@ -83,15 +83,15 @@ def test_a_search_that_is_overtaken_by_writes_and_later_searches_sees_none_of_th
         return {match.id for match in collection.search(VECTORS[0], 1000, where="shelf=0")}
 
     def search_after_being_overtaken(*arguments, **options):
-        monkeypatch.setattr(searcher, "search_groups", search_groups)
+        monkeypatch.setattr(answers, "search_groups", search_groups)
         later = in_another_thread(overtake)
         assert ({"new", "2"} - later, {"0", "3"} & later) == (set(), set())
         return search_groups(*arguments, **options)
 
-    monkeypatch.setattr(searcher, "search_groups", search_after_being_overtaken)
+    monkeypatch.setattr(answers, "search_groups", search_after_being_overtaken)
     found = collection.search(VECTORS[0], 1000, where="shelf=0")
     assert {match.id: match.score for match in found} == pytest.approx(expected, abs=1e-5)
-    assert grouping.search_groups is search_groups
+    assert answers.search_groups is search_groups
 
 
 @pytest.mark.parametrize("kind", ["flat", "compressed", "hnsw", "qdrant", "weaviate"])
@@ -100,11 +100,11 @@ def test_searches_beside_random_writes_agree_with_brute_force_in_their_own_trans
     search_groups = grouping.search_groups
     hits = []
 
-    def search_and_compare(db, index, queries, *, k, where, **options):
-        [found] = search_groups(db, index, queries, k=k, where=where, **options)
+    def search_and_compare(db, index, gallery, targets, *, k, where, **options):
+        [found] = search_groups(db, index, gallery, targets, k=k, where=where, **options)
         stored = items.read_items(db, items.all_keys(db).tolist())
         keys = [key for key, item in stored.items() if not where or item.metadata["shelf"] == 1]
-        scores = dict(zip(keys, item_vectors(db, spaces.required_space(db), keys) @ queries[0], strict=True))
+        scores = dict(zip(keys, item_vectors(db, spaces.required_space(db), keys) @ targets[0].vector, strict=True))
         best = sorted(scores.values(), reverse=True)[:k]
         assert len({match.key for match in found}) == len(best)
         assert [match.score for match in found] == pytest.approx([scores[match.key] for match in found], abs=1e-5)
@@ -125,7 +125,7 @@ def test_searches_beside_random_writes_agree_with_brute_force_in_their_own_trans
             if writing.done():
                 return
 
-    monkeypatch.setattr(searcher, "search_groups", search_and_compare)
+    monkeypatch.setattr(answers, "search_groups", search_and_compare)
     with ThreadPoolExecutor(4) as pool:
         writing = pool.submit(write)
         list(pool.map(search, range(3)))
@@ -182,3 +182,26 @@ def test_a_call_is_repeated_when_another_thread_has_closed_its_connection(tmp_pa
         return client.owner_tag("things")
 
     assert connection.read(read_tag) == "ours"
+
+
+def test_closing_leaves_another_threads_transaction_whole_and_closes_idle_connections(make):
+    collection = make("flat")
+    db = collection._db
+    began, closed = threading.Event(), threading.Event()
+
+    def write():
+        with db.writing():
+            db.execute("UPDATE items SET captions = '[\"first\"]' WHERE key = 1")
+            began.set()
+            assert closed.wait(NEVER)
+            db.execute("UPDATE items SET captions = '[\"second\"]' WHERE key = 2")
+
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(write)
+        assert began.wait(NEVER)
+        collection.close()
+        closed.set()
+        writing.result()
+        assert [match.captions for match in pool.submit(collection.browse, 2).result()[0]] == [["first"], ["second"]]
+        collection.close()
+        assert not (collection.folder / "collection.sqlite-wal").exists()

@@ -37,7 +37,7 @@ def reindex(db: Database, models: ModelLoader, searcher: Searcher, options: Rein
         index_choice = build.read_choice(db).changed(options.kind, options.recall, options.url)
         if options.kind:
             index_choice.require_trainable(items.count_items(db))
-        searcher.reach(index_choice)  # a database that is down fails now, before any picture is embedded
+        searcher.ping(index_choice)  # a database that is down fails now, before any picture is embedded
 
         names_an_index = options.kind or options.recall or options.url
         if options.regions and not wanted_model.name:
@@ -46,7 +46,7 @@ def reindex(db: Database, models: ModelLoader, searcher: Searcher, options: Rein
             report = _switch_model(db, models, wanted_model, options)
         else:
             report = IndexReport(unchanged=items.count_items(db))
-        searcher.switch(index_choice)
+        searcher.switch_index(index_choice)
         return report
 
 

@@ -42,7 +42,7 @@ def sample(
 ) -> tuple[Results, Vectors, int]:
     """Return a seeded sample of the items that pass, with scores of 0; their vectors; and how many pass."""
     with db.reading():
-        view = searcher.view(for_text)
+        view = searcher.gallery(for_text)
         keys, bound = _passing(db, items.all_keys(db), where)
         chosen = sorted(np.random.default_rng(0).permutation(keys)[:size].tolist())
         found = items.read_items(db, chosen, bound)

@@ -16,8 +16,8 @@ def collection_info(db: Database, searcher: Searcher) -> Info:
         previous_model = spaces.previous_model(db)
         sources = read_sources(db)
         sizes = items.count_by_source(db)
-        picture_view = searcher.view(by_text=False)
-        text_view = searcher.view(by_text=True)
+        picture_view = searcher.gallery(by_text=False)
+        text_view = searcher.gallery(by_text=True)
         return Info(
             folder=db.folder,
             items=sum(sizes.values()),

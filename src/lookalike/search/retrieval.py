@@ -110,7 +110,7 @@ class Retriever:
         assert query.vector is not None  # only words can go without one
         with self._db.errors():
             model = self._models.for_space(required_space(self._db))
-            matches = rerank_matches(self._db, self._searcher.view(), model, parts[0], query.vector, page.matches)
+            matches = rerank_matches(self._db, self._searcher.gallery(), model, parts[0], query.vector, page.matches)
         return page._replace(matches=matches[options.offset : end])
 
     def _read(
@@ -134,7 +134,9 @@ class Retriever:
             return answer(answers, questions)
 
         with self._db.errors():
-            return self._searcher.read(by_text, prepare, work)
+            return (
+                self._searcher.read(by_text, prepare, work) if queries else self._searcher.read_listing(prepare, work)
+            )
 
     def _has_only_keywords(self, space: Space, queries: Sequence[list[Query]], options: Options) -> bool:
         """Return whether these are words that the model cannot embed, and that can still be matched."""

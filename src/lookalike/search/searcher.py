@@ -75,15 +75,23 @@ class Searcher:
         """
         return self._state().backend.run_search(partial(self._read, by_text, prepare, work), self._repair)
 
+    def read_listing(
+        self,
+        prepare: Callable[[spaces.Space, Heads, Schema], Prepared],
+        work: Callable[[Snapshot, Prepared], Result],
+    ) -> Result:
+        """As `read`, for work that searches no vectors. It succeeds while a vector database is down."""
+        return self._read(False, prepare, work)
+
     def nearest_pictures(self, vectors: Vectors, k: int) -> list[list[bytes]]:
         """Return for each of the backbone's vectors the digests of its k nearest distinct pictures, or of fewer."""
         return self._state().backend.run_search(partial(self._nearest_pictures, vectors, k), self._repair)
 
-    def view(self, by_text: bool = False) -> Gallery:
+    def gallery(self, by_text: bool = False) -> Gallery:
         """Return the gallery that pictures search, or the one that texts do."""
         return self._state().gallery(by_text)
 
-    def keep_up(self, wait: bool = True) -> None:
+    def update_indexes(self, wait: bool = True) -> None:
         """Update the indexes after a write. If they cannot follow, the write stands and the user is warned."""
         backend = self._state().backend
         try:
@@ -91,17 +99,17 @@ class Searcher:
         except CollectionError as error:
             log.warning("%s %s", backend.stale_notice, error)
 
-    def tell_database(self) -> None:
+    def update_after_short_write(self) -> None:
         """Update the indexes after a short write, if they are of a kind that follows those."""
         if self._state().backend.follows_short_writes:
-            self.keep_up(wait=False)
+            self.update_indexes(wait=False)
 
-    def reach(self, choice: IndexChoice) -> None:
+    def ping(self, choice: IndexChoice) -> None:
         """Raise if the indexes of this choice cannot be reached."""
         self._next_backend = build.make_backend(self._db, choice)
         self._next_backend.ping()
 
-    def switch(self, choice: IndexChoice) -> None:
+    def switch_index(self, choice: IndexChoice) -> None:
         """Build or check the indexes of this choice, and use them from then on."""
         self._next_backend = build.make_backend(self._db, choice)
         build.switch(self._db, self._next_backend, self._indexed_galleries(), self._probe_texts)
@@ -198,6 +206,6 @@ class Searcher:
         return False
 
     def _probe_texts(self, gallery: Gallery) -> Vectors | None:
-        if gallery.name != self.view(by_text=True).name or not self._takes_text(gallery.space):
+        if gallery.name != self.gallery(by_text=True).name or not self._takes_text(gallery.space):
             return None
         return embed_probe_texts(self._db, self._models.for_space(gallery.space))

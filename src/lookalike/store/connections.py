@@ -26,6 +26,9 @@ class Connection(sqlite3.Connection):
 
     immutable_state: FileState | None = None  # if it does, the state that it relies on
 
+    def __del__(self) -> None:
+        self.close()  # else Python 3.13 warns of one that its thread has left open
+
 
 def file_state(file: str) -> FileState:
     """Return the present state of a SQLite file."""

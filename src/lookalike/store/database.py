@@ -1,5 +1,6 @@
 """A collection's SQLite file: a connection for each thread, transactions, and the lock for bulk jobs."""
 
+import gc
 import os
 import sqlite3
 import threading
@@ -37,13 +38,17 @@ class Database:
         self.folder = folder
         self.file = os.path.join(folder, schema.FILE_NAME)
         self._thread = _ThreadState()
+        self._in_transaction = _ThreadState()  # outlasts `close`, so that a transaction ends where it began
         self._connections: weakref.WeakSet[Connection] = weakref.WeakSet()
 
     def close(self) -> None:
-        """Close every thread's connection. Using the store again opens it again."""
+        """Close every thread's connection, each once it is no longer in use. Using the store again opens it again."""
+        if own := self._thread.connection:
+            own.close()
+            self._connections.discard(own)
         self._thread = _ThreadState()
-        for connection in list(self._connections):
-            connection.close()
+        if self._connections:
+            gc.collect()  # closes those that are idle. To close one during its statement would crash the process
 
     @property
     def connection(self) -> sqlite3.Connection:
@@ -133,11 +138,17 @@ class Database:
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:
-        with self.errors(), self.connection:
-            self.execute(begin)
-            yield
+        with self.errors(), self._connect(create=False) as connection:
+            connection.execute(begin)
+            self._in_transaction.connection = connection
+            try:
+                yield
+            finally:
+                self._in_transaction.connection = None
 
     def _connect(self, *, create: bool) -> Connection:
+        if connection := self._in_transaction.connection:
+            return connection
         connection = self._thread.connection
         if connection is None or self._is_outdated(connection):
             connection = open_connection(self.folder, create=create)
