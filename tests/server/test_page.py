@@ -177,3 +177,11 @@ def test_a_phone_needs_no_sideways_scrolling_and_a_stranger_must_sign_in(page, s
     page.get_by_label("Token").fill(server.token)
     page.keyboard.press("Enter")
     expect(page.locator(".card").first).to_be_visible()
+
+
+def test_a_product_is_captioned_by_its_title_and_not_by_its_description(browser, tmp_path, tiny):
+    row = {"id": "cap", "path": draw(tmp_path / "0.png", 0), "Title": "Cap", "Body": "<p>A cap of fine wool</p>"}
+    lookalike.Collection(tmp_path / "c").index([row], model=tiny)
+    with served(tmp_path / "c") as shop, browser.new_page() as page:
+        page.goto(shop.link)
+        expect(page.locator(".card .line")).to_have_text("Cap")

@@ -105,8 +105,10 @@ function chips({ parameters, picture, change }, signal) {
   return all;
 }
 
-/** Where a table names no caption, its longest phrase is most likely one. */
+/** Where a table names no caption: its title or name, else its longest phrase. */
 function productName({ metadata }) {
+  const column = Object.keys(metadata).find((name) => /^(product[ _]?)?(title|name)$/i.test(name));
+  if (column && typeof metadata[column] === "string") return metadata[column];
   const phrases = Object.values(metadata).filter((value) => typeof value === "string" && value.split(" ").length > 2);
   return phrases.sort((a, b) => b.length - a.length)[0];
 }
