@@ -263,7 +263,8 @@ def test_a_full_queue_is_refused_and_recovers(shop):
     stalled = [socket.create_connection((host, int(port))) for _ in range(limits.WAITING)]
     for connection in stalled:
         connection.sendall(
-            f"POST /api/query HTTP/1.1\r\nAuthorization: Bearer {OWNER}\r\nContent-Length: 9\r\n\r\n".encode()
+            f"POST /api/query HTTP/1.1\r\nHost: {host}\r\nAuthorization: Bearer {OWNER}\r\n"
+            "Content-Length: 9\r\n\r\n".encode()
         )
 
     def becomes(status):
