@@ -1,7 +1,8 @@
 """Read the change log, which holds for each key the sequence number of the last write to it, removals included."""
 
+import sqlite3
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +37,14 @@ def written_keys(db: Database, since: int) -> NDArray[np.int64]:
     """Return the sorted keys of the items that were added or changed after `since`, and still exist."""
     rows = db.execute("SELECT key FROM changes CROSS JOIN items USING (key) WHERE sequence > ?", (since,))
     return np.sort(_as_keys(rows))
+
+
+def select_written(db: Database, statement: str, values: Sequence[Any], since: int) -> sqlite3.Cursor:
+    """Run a SELECT that ends in its WHERE clause on the items written after `since`, by key. With 0, on all items."""
+    if since:
+        is_recent = "key IN (SELECT key FROM changes WHERE sequence > ?)"
+        return db.execute(f"{statement} AND {is_recent} ORDER BY key", (*values, since))
+    return db.execute(f"{statement} ORDER BY key", values)
 
 
 def unchanged_keys(db: Database, keys: Sequence[int], since: int) -> set[int]:

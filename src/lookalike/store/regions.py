@@ -9,6 +9,7 @@ import numpy as np
 
 from lookalike.images.boxes import Box
 from lookalike.models.arrays import Vectors
+from lookalike.store.changes import select_written
 from lookalike.store.database import Database
 from lookalike.store.encoding import to_json
 from lookalike.store.indexes import delete_region_indexes
@@ -80,11 +81,7 @@ def item_regions(db: Database, space: Space, keys: Sequence[int]) -> ItemRegions
 def read_regions(db: Database, space: Space, since: int = 0) -> Iterator[tuple[list[int], Quantised]]:
     """Yield the keys and region vectors of the items written after the sequence number `since`, in batches, by key."""
     statement = f"SELECT key, vectors {_OF_ITEMS}"
-    if since:
-        is_recent = "key IN (SELECT key FROM changes WHERE sequence > ?)"
-        cursor = db.execute(f"{statement} AND {is_recent} ORDER BY key", (space.id, since))
-    else:
-        cursor = db.execute(f"{statement} ORDER BY key", (space.id,))
+    cursor = select_written(db, statement, (space.id,), since)
     while rows := cursor.fetchmany(_READ_BATCH):
         yield [key for key, _ in rows], _unpack(db, space, [blob for _, blob in rows])
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from lookalike.models.arrays import Vectors
+from lookalike.store.changes import select_written
 from lookalike.store.database import Database
 from lookalike.store.encoding import to_text
 
@@ -64,11 +65,7 @@ def item_vectors(db: Database, space: "Space", keys: Iterable[int]) -> Vectors:
 def read_vectors(db: Database, space: "Space", since: int = 0) -> Iterator[tuple[list[int], Vectors]]:
     """Yield the keys and vectors of the items written after the sequence number `since`, in batches, by key."""
     statement = "SELECT key, vector FROM items CROSS JOIN vectors USING (digest, box) WHERE space = ?"
-    if since:
-        is_recent = "key IN (SELECT key FROM changes WHERE sequence > ?)"
-        cursor = db.execute(f"{statement} AND {is_recent} ORDER BY key", (space.id, since))
-    else:
-        cursor = db.execute(f"{statement} ORDER BY key", (space.id,))
+    cursor = select_written(db, statement, (space.id,), since)
     while rows := cursor.fetchmany(_READ_BATCH):
         yield [key for key, _ in rows], unpack_checked(db, [blob for _, blob in rows])
 
