@@ -1,7 +1,7 @@
 """Tell by its name what a column is for, in any table: the title, the price, the SKU and so on."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from lookalike.sources.tables.header import SKU_NAMES, normalise_name
 from lookalike.sources.tables.layouts import PLAIN, find_columns
@@ -53,11 +53,6 @@ def meant_column(name: str, known_names: Iterable[str]) -> str | None:
             positions = [position for position, key in enumerate(keys) if re.fullmatch(pattern, key)]
             return known_names[positions[0]] if len(positions) == 1 else None
     return None
-
-
-def source_roles(stored: Mapping[str, str], columns: Iterable[str]) -> dict[str, str]:
-    """Return a source's roles: those stored with it, and for the rest its columns with the usual names."""
-    return find_roles(columns) | dict(stored)
 
 
 def first_column(patterns: Iterable[str], keys: Sequence[str]) -> int | None:
